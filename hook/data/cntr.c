@@ -1,0 +1,315 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "data/cntr.h"
+
+#include <limits.h>
+#include <sched.h>
+#include <stdlib.h>
+
+#include "binding.h"
+#include "data/cq.h"
+
+enum {
+	/* If no entry has explained a count by then, it is something that we do not know of. */
+	LONGEST_HOLD_BACK_MS = 1000,
+	/* A full CQ can stall the provider, so a long wait stops to drain it. */
+	WAIT_SLICE_MS = 10
+};
+
+static bool is_gated(const struct hmem_cntr *cntr)
+{
+	return cntr->domain->engine.gated;
+}
+
+void hmem_cntr_link(struct hmem_cntr *cntr, struct hmem_count_link *link)
+{
+	hmem_object_hold(&cntr->object);
+	link->cntr = cntr;
+	pthread_mutex_lock(&cntr->lock);
+	LIST_INSERT_HEAD(&cntr->links, link, link);
+	pthread_mutex_unlock(&cntr->lock);
+}
+
+void hmem_cntr_unlink(struct hmem_count_link *link)
+{
+	struct hmem_cntr *cntr = link->cntr;
+
+	/* What was still in flight on that endpoint may have been counted, and never will be
+	 * tallied. */
+	cntr->tally.mixed = true;
+	pthread_mutex_lock(&cntr->lock);
+	LIST_REMOVE(link, link);
+	pthread_mutex_unlock(&cntr->lock);
+	link->cntr = NULL;
+	hmem_object_release(&cntr->object);
+}
+
+void hmem_cntr_note_foreign(struct fid *fid)
+{
+	if (hmem_object_of(fid) && fid->fclass == FI_CLASS_CNTR)
+		HMEM_SELF(struct hmem_cntr, fid)->tally.mixed = true;
+}
+
+/* These need the lock, from here to visible_errors(). */
+static void drain(struct hmem_cntr *cntr, bool fully)
+{
+	const struct hmem_count_link *link;
+	const struct hmem_cq *previous = NULL;
+
+	LIST_FOREACH(link, &cntr->links, link) {
+		struct hmem_cq *cq = hmem_port_cq(link->port, hmem_side_of(link->kind));
+
+		if (!cq || cq == previous)
+			continue;
+		if (fully)
+			hmem_cq_drain(cq);
+		else
+			hmem_cq_try_drain(cq);
+		previous = cq;
+	}
+}
+
+static uint64_t hold_back(struct hmem_cntr *cntr, uint64_t counted)
+{
+	const uint64_t explained = cntr->base + cntr->tally.finished;
+
+	if (counted > explained && !cntr->tally.mixed && cntr->domain->engine.copy_backs) {
+		const int64_t now = hmem_coarse_ms();
+
+		if (!cntr->behind_since || explained != cntr->explained)
+			cntr->behind_since = now;
+		cntr->explained = explained;
+		if (now - cntr->behind_since < LONGEST_HOLD_BACK_MS)
+			return explained;
+		cntr->tally.mixed = true;
+	}
+	cntr->behind_since = 0;
+	return counted;
+}
+
+static uint64_t visible_count(struct hmem_cntr *cntr)
+{
+	const uint64_t counted = fi_cntr_read(cntr->object.inner.cntr);
+	uint64_t count;
+	uint64_t lost;
+
+	if (counted != cntr->drained_at || cntr->domain->engine.copy_backs)
+		drain(cntr, counted != cntr->drained_at);
+	cntr->drained_at = counted;
+	count = hold_back(cntr, counted);
+
+	/* We may learn of a loss before the provider has counted it, and must not go backwards. */
+	lost = cntr->tally.lost - cntr->lost_at_set;
+	cntr->shown = lost ? hmem_max(cntr->shown, count - hmem_min(count, lost)) : count;
+	return cntr->shown;
+}
+
+static uint64_t visible_errors(struct hmem_cntr *cntr)
+{
+	return fi_cntr_readerr(cntr->object.inner.cntr) + (cntr->tally.lost - cntr->lost_at_seterr);
+}
+
+static uint64_t cntr_read(struct fid_cntr *fid)
+{
+	struct hmem_cntr *cntr = HMEM_SELF(struct hmem_cntr, fid);
+	uint64_t count;
+
+	if (!is_gated(cntr)) {
+		count = fi_cntr_read(cntr->object.inner.cntr);
+		if (!is_gated(cntr))
+			return count;
+	}
+	pthread_mutex_lock(&cntr->lock);
+	count = visible_count(cntr);
+	pthread_mutex_unlock(&cntr->lock);
+	hmem_engine_idle(&cntr->domain->engine);
+	return count;
+}
+
+static uint64_t cntr_readerr(struct fid_cntr *fid)
+{
+	struct hmem_cntr *cntr = HMEM_SELF(struct hmem_cntr, fid);
+	uint64_t errors;
+
+	if (!is_gated(cntr)) {
+		errors = fi_cntr_readerr(cntr->object.inner.cntr);
+		if (errors != cntr->errors_known)
+			cntr->errors_known = errors;
+		return errors;
+	}
+	pthread_mutex_lock(&cntr->lock);
+	drain(cntr, false);
+	errors = cntr->errors_known = visible_errors(cntr);
+	pthread_mutex_unlock(&cntr->lock);
+	return errors;
+}
+
+static int cntr_add(struct fid_cntr *fid, uint64_t value)
+{
+	struct hmem_cntr *cntr = HMEM_SELF(struct hmem_cntr, fid);
+	int ret;
+
+	pthread_mutex_lock(&cntr->lock);
+	ret = fi_cntr_add(cntr->object.inner.cntr, value);
+	if (!ret) {
+		cntr->base += value;
+		cntr->shown += value;
+	}
+	pthread_mutex_unlock(&cntr->lock);
+	return ret;
+}
+
+static int cntr_set(struct fid_cntr *fid, uint64_t value)
+{
+	struct hmem_cntr *cntr = HMEM_SELF(struct hmem_cntr, fid);
+	int ret;
+
+	pthread_mutex_lock(&cntr->lock);
+	if (is_gated(cntr))
+		drain(cntr, true);
+	ret = fi_cntr_set(cntr->object.inner.cntr, value);
+	if (!ret) {
+		cntr->base = value - cntr->tally.finished;
+		cntr->lost_at_set = cntr->tally.lost;
+		cntr->shown = cntr->drained_at = value;
+	}
+	pthread_mutex_unlock(&cntr->lock);
+	return ret;
+}
+
+static int cntr_adderr(struct fid_cntr *cntr, uint64_t value)
+{
+	return fi_cntr_adderr(HMEM_INNER(cntr).cntr, value);
+}
+
+static int cntr_seterr(struct fid_cntr *fid, uint64_t value)
+{
+	struct hmem_cntr *cntr = HMEM_SELF(struct hmem_cntr, fid);
+	int ret;
+
+	pthread_mutex_lock(&cntr->lock);
+	ret = fi_cntr_seterr(cntr->object.inner.cntr, value);
+	if (!ret) {
+		cntr->lost_at_seterr = cntr->tally.lost;
+		cntr->errors_known = value;
+	}
+	pthread_mutex_unlock(&cntr->lock);
+	return ret;
+}
+
+/*
+ * A wait ends when the error count changes. Reading it drives progress, and so can swallow the
+ * very error that we wait for. We start instead from what the application last knew, unless it has
+ * since read errors from a CQ.
+ */
+static uint64_t errors_before_wait(struct hmem_cntr *cntr)
+{
+	const unsigned errors_read = cntr->domain->errors_read;
+
+	if (atomic_exchange(&cntr->errors_read, errors_read) != errors_read)
+		return cntr_readerr(&cntr->object.outer.cntr);
+	return cntr->errors_known;
+}
+
+static int wait_gated(struct hmem_cntr *cntr, uint64_t threshold, int64_t deadline)
+{
+	struct fid_cntr *outer = &cntr->object.outer.cntr;
+	const uint64_t errors = errors_before_wait(cntr);
+
+	for (bool last = false;; last = !hmem_time_left(deadline, 1)) {
+		int ret;
+
+		if (cntr_read(outer) >= threshold)
+			return 0;
+		if (cntr_readerr(outer) != errors)
+			return -FI_EAVAIL;
+		if (last)
+			return -FI_ETIMEDOUT;
+
+		/* For the next count only, so that copies run while later messages arrive. */
+		ret = fi_cntr_wait(cntr->object.inner.cntr, cntr->drained_at + !cntr->behind_since,
+				   hmem_time_left(deadline, WAIT_SLICE_MS));
+		if (ret && ret != -FI_ETIMEDOUT && ret != -FI_EAVAIL)
+			return ret;
+		if (cntr->behind_since)
+			sched_yield();
+	}
+}
+
+static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
+{
+	struct hmem_cntr *cntr = HMEM_SELF(struct hmem_cntr, fid);
+	const int64_t deadline = hmem_deadline(timeout);
+
+	if (!is_gated(cntr)) {
+		const int ret = fi_cntr_wait(cntr->object.inner.cntr, threshold, timeout);
+
+		if (ret == -FI_EAVAIL)
+			cntr_readerr(fid);
+		if (ret || !is_gated(cntr))
+			return ret;
+	}
+	return wait_gated(cntr, threshold, deadline);
+}
+
+static HMEM_PADDED(struct fi_ops_cntr) cntr_ops = {
+	{
+		.size = sizeof(struct fi_ops_cntr),
+		.read = cntr_read,
+		.readerr = cntr_readerr,
+		.add = cntr_add,
+		.set = cntr_set,
+		.wait = cntr_wait,
+		.adderr = cntr_adderr,
+		.seterr = cntr_seterr,
+	},
+	HMEM_PADDING,
+};
+
+static int cntr_close(struct hmem_object *object)
+{
+	const int ret = fi_close(object->inner.fid);
+
+	if (!ret)
+		hmem_wait_set_leave(&HMEM_SELF(struct hmem_cntr, object)->wait_set);
+	return ret;
+}
+
+static bool cntr_has_news(struct hmem_object *object)
+{
+	return HMEM_SELF(struct hmem_cntr, object)->behind_since != 0;
+}
+
+static const struct hmem_class cntr_class = { .close = cntr_close, .has_news = cntr_has_news };
+
+int hmem_cntr_open(struct fid_domain *fid, struct fi_cntr_attr *attr, struct fid_cntr **opened,
+		   void *context)
+{
+	struct hmem_domain *domain = HMEM_SELF(struct hmem_domain, fid);
+	struct fi_cntr_attr inner_attr = attr ? *attr : (struct fi_cntr_attr){ 0 };
+	struct hmem_cntr *cntr;
+	int ret;
+
+	if (inner_attr.flags & FI_PEER)
+		return fi_cntr_open(domain->object.inner.domain, attr, opened, context);
+	inner_attr.wait_set = hmem_inner_wait_set(inner_attr.wait_obj, inner_attr.wait_set);
+	cntr = hmem_object_alloc(sizeof(*cntr));
+	ret = cntr ? fi_cntr_open(domain->object.inner.domain, attr ? &inner_attr : NULL,
+				  &cntr->object.inner.cntr, context) :
+		     -FI_ENOMEM;
+	if (ret) {
+		free(cntr);
+		return ret;
+	}
+	cntr->domain = domain;
+	cntr->errors_read = domain->errors_read;
+	cntr->tally.mixed = inner_attr.events != FI_CNTR_EVENTS_COMP;
+	pthread_mutex_init(&cntr->lock, NULL);
+	hmem_object_init(&cntr->object, &cntr_class, &domain->object);
+	cntr->object.outer.cntr.ops = &cntr_ops.ops;
+	if (attr) {
+		hmem_wait_set_join(&cntr->wait_set, &cntr->object, attr->wait_obj, attr->wait_set);
+		HMEM_WRITE_BACK(attr, &inner_attr, wait_obj);
+	}
+	*opened = &cntr->object.outer.cntr;
+	return 0;
+}

@@ -1,0 +1,300 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "data/cq_gate.h"
+
+#include <sched.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "data/cntr.h"
+#include "hmem/op.h"
+
+enum {
+	/* How long a sleeper can hold others up if the provider loses a signal. */
+	SLEEP_SLICE_MS = 250,
+	LOCK_RETRY_MS = 1
+};
+
+/* How to wait in the provider's queue. */
+struct sleep {
+	const void *condition;
+	int timeout;
+};
+
+static bool lock_within(struct hmem_cq *cq, int milliseconds)
+{
+	const int64_t until = hmem_clock_ns(CLOCK_REALTIME) + (int64_t)milliseconds * 1000000;
+	const struct timespec limit = { until / 1000000000, until % 1000000000 };
+
+	return !pthread_mutex_timedlock(&cq->lock, &limit);
+}
+
+void hmem_cq_enter(struct hmem_cq *cq)
+{
+	if (!pthread_mutex_trylock(&cq->lock))
+		return;
+	cq->waiters++;
+	do {
+		if (cq->sleeping && cq->can_signal)
+			fi_cq_signal(cq->object.inner.cq);
+	} while (!lock_within(cq, LOCK_RETRY_MS));
+	cq->waiters--;
+}
+
+void hmem_cq_leave(struct hmem_cq *cq)
+{
+	pthread_mutex_unlock(&cq->lock);
+}
+
+/* Makes the entry the application's. Returns HMEM_SHOW for one that already is. */
+static enum hmem_outcome finish(struct hmem_cq *cq, struct fi_cq_tagged_entry *entry, int error)
+{
+	const struct hmem_completion completion = {
+		.entry = entry,
+		.error = error < 0 ? -error : error, /* shm 1.17 gives it a sign */
+		.selective = cq->selective_shared_rx,
+		.shared_tally = cq->shared_rx_cntr ? &cq->shared_rx_cntr->tally : NULL,
+		.idler = &cq->idler,
+	};
+	struct hmem_op *op = hmem_records_find(&cq->engine->records, entry->op_context);
+
+	if (!op)
+		op = hmem_op_find_unswapped(cq->engine, entry->op_context);
+	return op ? hmem_op_complete(op, &completion) : HMEM_SHOW;
+}
+
+static void absorb(struct hmem_cq *cq, const void *entries, size_t count, const fi_addr_t *sources)
+{
+	for (size_t i = 0; i < count; i++) {
+		struct hmem_held_entry held = { .source = sources ? sources[i] : FI_ADDR_NOTAVAIL };
+		enum hmem_outcome outcome;
+
+		memcpy(&held.entry, (const char *)entries + i * cq->inner_size, cq->inner_size);
+		outcome = finish(cq, &held.entry, 0);
+		if (outcome == HMEM_FAIL) {
+			held.error = FI_EIO;
+			held.entry.len = 0;
+		}
+		if (outcome != HMEM_HIDE && !cq->is_private)
+			hmem_held_push(&cq->held, &held);
+	}
+}
+
+static ssize_t call_provider(struct fid_cq *cq, void *batch, size_t count, fi_addr_t *sources,
+			     const struct sleep *sleep)
+{
+	if (sleep && sources)
+		return fi_cq_sreadfrom(cq, batch, count, sources, sleep->condition, sleep->timeout);
+	if (sleep)
+		return fi_cq_sread(cq, batch, count, sleep->condition, sleep->timeout);
+	return sources ? fi_cq_readfrom(cq, batch, count, sources) : fi_cq_read(cq, batch, count);
+}
+
+/*
+ * Moves one batch from the provider to the held entries, and returns what the provider did.
+ * It asks for sources if it can, as we do not know which call will read these entries.
+ */
+static ssize_t pull(struct hmem_cq *cq, size_t count, bool needs_sources, const struct sleep *sleep)
+{
+	bool *lacks_sources = sleep ? &cq->lacks_sreadfrom : &cq->lacks_readfrom;
+	struct fi_cq_tagged_entry batch[HMEM_CQ_BATCH];
+	fi_addr_t sources[HMEM_CQ_BATCH];
+	ssize_t ret = hmem_held_reserve(&cq->held, count);
+
+	if (ret)
+		return ret;
+	if (!*lacks_sources) {
+		for (size_t i = 0; i < count; i++)
+			sources[i] = FI_ADDR_NOTAVAIL;
+		ret = call_provider(cq->object.inner.cq, batch, count, sources, sleep);
+		*lacks_sources = ret == -FI_ENOSYS;
+	}
+	if (*lacks_sources)
+		ret = needs_sources ? -FI_ENOSYS :
+				      call_provider(cq->object.inner.cq, batch, count, NULL, sleep);
+	if (sleep)
+		cq->sleeping = false;
+	if (ret > 0)
+		absorb(cq, batch, (size_t)ret, *lacks_sources ? NULL : sources);
+	return ret;
+}
+
+/* An error entry begins like a tagged one, and every API version has that much of it. */
+static void finish_error(struct hmem_cq *cq, struct fi_cq_err_entry *error)
+{
+	struct fi_cq_tagged_entry entry;
+
+	memcpy(&entry, error, sizeof(entry));
+	finish(cq, &entry, error->err ? error->err : FI_EOTHER);
+	memcpy(error, &entry, sizeof(entry));
+}
+
+static bool pull_error(struct hmem_cq *cq)
+{
+	union hmem_cq_err_entry error = { .tail.src_addr = FI_ADDR_NOTAVAIL };
+	struct fid_cq *inner = cq->object.inner.cq;
+
+	if (hmem_held_reserve(&cq->held, 1) || inner->ops->readerr(inner, &error.entry, 0) <= 0)
+		return false;
+	finish_error(cq, &error.entry);
+	if (!cq->is_private)
+		hmem_held_push_error(&cq->held, &error);
+	return true;
+}
+
+/* Leaves the lock. */
+static void drain_and_leave(struct hmem_cq *cq)
+{
+	const size_t before = cq->held.count;
+	ssize_t ret = cq->closed ? -FI_EAGAIN : 1;
+
+	hmem_raise(&cq->engine->gated);
+	while (ret > 0 || (ret == -FI_EAVAIL && pull_error(cq)))
+		ret = pull(cq, HMEM_CQ_BATCH, false, NULL);
+
+	/* The provider would have woken whoever sleeps on its wait object. Now we must. */
+	if (cq->held.count > before && cq->can_signal && cq->watched)
+		fi_cq_signal(cq->object.inner.cq);
+	hmem_cq_leave(cq);
+}
+
+void hmem_cq_drain(struct hmem_cq *cq)
+{
+	hmem_cq_enter(cq);
+	drain_and_leave(cq);
+}
+
+void hmem_cq_try_drain(struct hmem_cq *cq)
+{
+	if (!pthread_mutex_trylock(&cq->lock))
+		drain_and_leave(cq);
+}
+
+void hmem_cq_drive_locked(struct hmem_idler *idler)
+{
+	struct hmem_cq *cq = HMEM_CONTAINER(idler, struct hmem_cq, idler);
+	struct fi_cq_tagged_entry unused;
+
+	if (!cq->closed)
+		fi_cq_read(cq->object.inner.cq, &unused, 0);
+}
+
+void hmem_cq_drive(struct hmem_cq *cq)
+{
+	if (pthread_mutex_trylock(&cq->lock))
+		return;
+	hmem_cq_drive_locked(&cq->idler);
+	hmem_cq_leave(cq);
+}
+
+static ssize_t hand_over(struct hmem_cq *cq, const struct hmem_cq_read *read)
+{
+	return hmem_held_read(&cq->held, read->buf, cq->entry_size, read->count, read->sources);
+}
+
+static ssize_t read_locked(struct hmem_cq *cq, const struct hmem_cq_read *read)
+{
+	ssize_t ret;
+	size_t want;
+
+	/* Even with enough held, the application relies on this call for progress. */
+	do {
+		want = hmem_min(read->count - hmem_min(read->count, cq->held.count), HMEM_CQ_BATCH);
+		ret = pull(cq, want, read->sources != NULL, NULL);
+	} while (ret > 0 && cq->held.count < read->count &&
+		 ((size_t)ret == want || !cq->held.count));
+	return cq->held.count && ret != -FI_ENOSYS ? hand_over(cq, read) : ret;
+}
+
+ssize_t hmem_cq_read_gated(struct hmem_cq *cq, const struct hmem_cq_read *read)
+{
+	ssize_t ret;
+
+	/* A sleeper means that the queue is empty, and that it will get the next entry. */
+	if (cq->sleeping)
+		return -FI_EAGAIN;
+	hmem_cq_enter(cq);
+	ret = read_locked(cq, read);
+	hmem_cq_leave(cq);
+	return ret;
+}
+
+ssize_t hmem_cq_adopt(struct hmem_cq *cq, const void *entries, size_t count,
+		      const struct hmem_cq_read *read)
+{
+	ssize_t ret;
+
+	hmem_cq_enter(cq);
+	/* They have left the provider's queue, so giving up would lose them. */
+	while (hmem_held_reserve(&cq->held, count))
+		usleep(1000);
+	absorb(cq, entries, count, read->sources);
+	ret = hand_over(cq, read);
+	hmem_cq_leave(cq);
+	return ret;
+}
+
+static ssize_t sread_locked(struct hmem_cq *cq, const struct hmem_cq_read *read,
+			    struct sleep *sleep)
+{
+	ssize_t ret;
+
+	if (cq->held.count)
+		return read_locked(cq, read);
+	cq->sleeping = true;
+	if (cq->waiters || cq->signalled)
+		sleep->timeout = 0;
+	ret = pull(cq, hmem_min(read->count, HMEM_CQ_BATCH), read->sources != NULL, sleep);
+	cq->sleeping = false;
+	if (ret <= 0)
+		return ret;
+	return (size_t)ret == HMEM_CQ_BATCH && cq->held.count < read->count ?
+		       read_locked(cq, read) :
+		       hand_over(cq, read);
+}
+
+/* Hidden entries and our own signals end the provider's wait, but must not end the application's.
+ */
+ssize_t hmem_cq_sread(struct hmem_cq *cq, const struct hmem_cq_read *read, const void *condition,
+		      int timeout)
+{
+	const int64_t deadline = hmem_deadline(timeout);
+	ssize_t ret = -FI_EAGAIN;
+
+	for (;;) {
+		if (cq->waiters) {
+			sched_yield();
+		} else if (lock_within(cq, hmem_time_left(deadline, 10 * LOCK_RETRY_MS))) {
+			struct sleep sleep = { condition,
+					       hmem_time_left(deadline, SLEEP_SLICE_MS) };
+
+			ret = sread_locked(cq, read, &sleep);
+			hmem_cq_leave(cq);
+		}
+		if (ret != -FI_EAGAIN && ret != -FI_ETIMEDOUT)
+			return ret;
+		if (atomic_exchange(&cq->signalled, false) || !hmem_time_left(deadline, 1))
+			return ret;
+		hmem_engine_idle(cq->engine);
+	}
+}
+
+ssize_t hmem_cq_readerr(struct hmem_cq *cq, struct fi_cq_err_entry *error, uint64_t flags)
+{
+	struct fid_cq *inner = cq->object.inner.cq;
+	ssize_t ret;
+
+	hmem_cq_enter(cq);
+	if (cq->held.count) {
+		ret = hmem_held_read_error(&cq->held, error, cq->domain->api_version);
+	} else {
+		/* Not fi_cq_readerr(): in 2.x headers it writes a field that the caller may lack.
+		 */
+		ret = inner->ops->readerr(inner, error, flags);
+		if (ret > 0)
+			finish_error(cq, error);
+	}
+	hmem_cq_leave(cq);
+	if (ret > 0)
+		cq->domain->errors_read++;
+	return ret;
+}

@@ -1,0 +1,261 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "data/post.h"
+
+#include <string.h>
+
+#include <rdma/fi_trigger.h>
+
+#include "binding.h"
+#include "data/cntr.h"
+#include "data/cq.h"
+#include "hmem/log.h"
+
+#define UNUSUAL_FLAGS \
+	(HMEM_INJECT_CALL | FI_INJECT | FI_FENCE | FI_TRIGGER | FI_MULTI_RECV | FI_CLAIM)
+
+enum {
+	/* A program need never read the CQ that its unsignalled operations would not have used. */
+	SILENT_POSTS_PER_DRAIN = 16
+};
+
+const struct iovec hmem_no_buffer;
+
+HMEM_INLINE bool scan_segment(const struct hmem_ep *ep, const void *buf, size_t len,
+			      struct hmem_scan *scan)
+{
+	if (HMEM_UNLIKELY(!hmem_thread_stack.high))
+		hmem_host_learn_stack();
+	scan->addr = (uintptr_t)buf;
+	scan->len = len;
+	scan->found = len && !hmem_in_stack(buf) &&
+		      hmem_device_query(ep->port->runtimes, buf, &scan->memory);
+	return !scan->found;
+}
+
+bool hmem_scan_buffer(const struct hmem_ep *ep, const void *buf, size_t len, struct hmem_scan *scan)
+{
+	scan->host_segments = 0;
+	return scan_segment(ep, buf, len, scan);
+}
+
+static bool scan_more(const struct hmem_ep *ep, const struct iovec *iov, size_t count,
+		      struct hmem_scan *scan)
+{
+	for (size_t i = 0; iov && i < count; i++, scan->host_segments++)
+		if (!hmem_surely_host(iov[i].iov_base) &&
+		    !scan_segment(ep, iov[i].iov_base, iov[i].iov_len, scan))
+			return false;
+	return true;
+}
+
+bool hmem_scan_vector(const struct hmem_ep *ep, const struct iovec *iov, size_t count,
+		      struct hmem_scan *scan)
+{
+	scan->host_segments = 0;
+	scan->found = false;
+	return scan_more(ep, iov, count, scan);
+}
+
+bool hmem_scan_lists(const struct hmem_ep *ep, const struct hmem_list *lists, size_t count,
+		     struct hmem_scan *scan)
+{
+	scan->host_segments = 0;
+	scan->found = false;
+	for (size_t i = 0; i < count; i++)
+		if (!scan_more(ep, lists[i].iov, lists[i].count, scan))
+			return false;
+	return true;
+}
+
+size_t hmem_vector_bytes(const struct iovec *iov, size_t count)
+{
+	size_t bytes = 0;
+
+	for (size_t i = 0; iov && i < count; i++)
+		if (__builtin_add_overflow(bytes, iov[i].iov_len, &bytes))
+			return SIZE_MAX;
+	return bytes;
+}
+
+void hmem_attend(struct hmem_port *port, enum hmem_kind kind, size_t bytes)
+{
+	const unsigned attention = port->attention[kind];
+
+	if (attention & HMEM_ATTEND_STATS) {
+		hmem_count(&port->domain->engine.counters.host_operations, 1);
+		hmem_count(&port->domain->engine.counters.host_bytes, bytes);
+	}
+	if (attention & HMEM_ATTEND_COUNTER) {
+		port->counters[kind].cntr->tally.mixed = true;
+		port->attention[kind] &= (unsigned char)~HMEM_ATTEND_COUNTER;
+	}
+}
+
+static size_t first_list_bytes(const struct hmem_transfer *transfer)
+{
+	const struct hmem_list *list = &transfer->lists[0];
+
+	return hmem_vector_bytes(list->iov, list->count) * list->unit;
+}
+
+/* Providers inject from host memory only, and are done with it when the call returns. */
+static int plan_inject(const struct hmem_port *port, struct hmem_post *post, bool has_device_memory)
+{
+	struct hmem_transfer *transfer = &post->transfer;
+	const size_t bytes = first_list_bytes(transfer);
+	const size_t most = port->profile.inject_size + transfer->prefix;
+
+	if (transfer->lists[0].flow != HMEM_FLOW_OUT || !has_device_memory)
+		return 0;
+	/* Most providers do not check, and would overrun a buffer of their own. */
+	if (port->profile.inject_size && bytes > most)
+		return HMEM_REFUSE(FI_EMSGSIZE, "cannot inject %zu bytes: inject_size is %zu",
+				   bytes, most);
+	transfer->must_stage = FI_HOOK_HMEM_INJECT;
+	transfer->transient = transfer->list_count == 1;
+	return 0;
+}
+
+/* The provider orders its own work, but not our copies: those of earlier reads must be over. */
+static int await_reads(struct hmem_port *port)
+{
+	if (!hmem_tracker_in_flight(port->tracker, HMEM_READ))
+		return 0;
+	if (port->sides[HMEM_TX].cq)
+		hmem_cq_drain(port->sides[HMEM_TX].cq);
+	return hmem_tracker_in_flight(port->tracker, HMEM_READ) ? -FI_EAGAIN : 0;
+}
+
+static void plan_completion(struct hmem_port *port, struct hmem_post *post)
+{
+	struct hmem_transfer *transfer = &post->transfer;
+	struct hmem_side *side = &port->sides[hmem_side_of(transfer->kind)];
+
+	if (port->is_shared_rx)
+		transfer->op_flags |= HMEM_OP_SHARED;
+
+	/* Providers report collectives whether asked or not. */
+	if (post->flags & FI_COMPLETION || transfer->kind == HMEM_COLLECTIVE || transfer->transient)
+		return;
+	if (port->is_shared_rx)
+		transfer->op_flags |= HMEM_OP_MAYBE_SILENT;
+	else if (side->selective || !side->cq)
+		transfer->op_flags |= HMEM_OP_SILENT;
+}
+
+static HMEM_OUT_OF_LINE int plan_unusual(struct hmem_port *port, struct hmem_post *post,
+					 const struct hmem_scan *scan)
+{
+	struct hmem_transfer *transfer = &post->transfer;
+	struct hmem_side *side = &port->sides[hmem_side_of(transfer->kind)];
+	const uint64_t flags = post->flags;
+	int ret = 0;
+
+	if (transfer->prefix)
+		transfer->must_stage = FI_HOOK_HMEM_PREFIX;
+	if (transfer->kind == HMEM_COLLECTIVE)
+		transfer->must_stage = FI_HOOK_HMEM_COLLECTIVE;
+	else if (flags & (HMEM_INJECT_CALL | FI_INJECT))
+		ret = plan_inject(port, post, scan->found);
+	if (flags & FI_TRIGGER) {
+		transfer->triggered = true;
+		if (!transfer->context)
+			return HMEM_REFUSE(FI_EINVAL,
+					   "FI_TRIGGER needs a struct fi_triggered_context");
+	} else if (!ret && flags & FI_FENCE && transfer->kind != HMEM_RECV) {
+		ret = await_reads(port);
+	}
+	if (transfer->kind == HMEM_RECV && flags & FI_MULTI_RECV)
+		transfer->op_flags |= HMEM_OP_MULTI_RECV;
+
+	/* The provider finds the message by the context of the peek, which we never saw. */
+	if (transfer->kind == HMEM_RECV && flags & FI_CLAIM)
+		transfer->op_flags |= HMEM_OP_UNSWAPPED;
+	plan_completion(port, post);
+	if (transfer->op_flags & (HMEM_OP_SILENT | HMEM_OP_MAYBE_SILENT) && side->cq &&
+	    ++side->silent_posts % SILENT_POSTS_PER_DRAIN == 0)
+		hmem_cq_try_drain(side->cq);
+	return ret;
+}
+
+/* The record stands in for the triggered context as well, with the provider's counter in it. */
+static void copy_trigger(struct hmem_op *op)
+{
+	struct fi_triggered_context trigger;
+	struct fid_cntr **cntr = &trigger.trigger.threshold.cntr;
+
+	memcpy(&trigger, op->context, sizeof(trigger));
+	if (trigger.event_type == FI_TRIGGER_THRESHOLD)
+		*cntr = (struct fid_cntr *)hmem_unwrap((struct fid *)*cntr);
+	memcpy(&op->provider_context, &trigger, sizeof(trigger));
+}
+
+static HMEM_OUT_OF_LINE int finish_unusual(struct hmem_ep *ep, struct hmem_post *post)
+{
+	const struct hmem_transfer *transfer = &post->transfer;
+	const enum hmem_side_id side = hmem_side_of(transfer->kind);
+	int ret;
+
+	if (!transfer->tracked)
+		return 0;
+	if (transfer->triggered)
+		copy_trigger(transfer->op);
+	if (transfer->op_flags & (HMEM_OP_SILENT | HMEM_OP_MAYBE_SILENT) ||
+	    transfer->kind == HMEM_COLLECTIVE)
+		post->flags |= FI_COMPLETION;
+	ret = ep->port->sides[side].cq ? 0 : hmem_ep_provide_cq(ep, side);
+	if (ret)
+		hmem_op_settle(ep->port->tracker, transfer, false);
+	return ret;
+}
+
+static HMEM_OUT_OF_LINE int refuse_list(const struct hmem_list *list, size_t limit)
+{
+	if (!list->iov)
+		return HMEM_REFUSE(FI_EINVAL, "a list of %zu segments is NULL", list->count);
+	return HMEM_REFUSE(FI_EINVAL, "cannot post %zu segments: iov_limit is %zu", list->count,
+			   limit);
+}
+
+int hmem_post_begin(struct hmem_ep *ep, struct hmem_post *post, const struct hmem_scan *scan)
+{
+	struct hmem_transfer *transfer = &post->transfer;
+	const enum hmem_side_id side_id = hmem_side_of(transfer->kind);
+	struct hmem_port *port = ep->port;
+	struct hmem_side *side = &port->sides[side_id];
+	const bool unusual = post->flags & UNUSUAL_FLAGS || transfer->prefix || !side->cq ||
+			     (side->selective && !(post->flags & FI_COMPLETION)) ||
+			     port->is_shared_rx || transfer->kind == HMEM_COLLECTIVE;
+	int ret;
+
+	for (size_t i = 0; i < transfer->list_count; i++)
+		if (HMEM_UNLIKELY(transfer->lists[i].count > port->profile.iov_limit[side_id] ||
+				  (!transfer->lists[i].iov && transfer->lists[i].count)))
+			return refuse_list(&transfer->lists[i], port->profile.iov_limit[side_id]);
+	post->flags = hmem_host_flags(ep, post->flags);
+	transfer->runtimes = port->runtimes;
+	transfer->must_stage = FI_HOOK_HMEM_NO_REASON;
+	transfer->op_flags = 0;
+	transfer->transient = transfer->triggered = false;
+	transfer->idler = &side->idler;
+	transfer->most_bytes = side_id == HMEM_TX ? port->profile.max_msg_size : SIZE_MAX;
+
+	ret = HMEM_UNLIKELY(unusual) ? plan_unusual(port, post, scan) : 0;
+	if (!ret)
+		ret = hmem_op_prepare(port->tracker, transfer, scan);
+	if (HMEM_UNLIKELY(ret)) {
+		hmem_post_refused(ep, post, ret);
+		return ret;
+	}
+	return HMEM_UNLIKELY(unusual) ? finish_unusual(ep, post) : 0;
+}
+
+/* What is full may be the CQ, with entries that the application does not know to read. */
+void hmem_post_refused(struct hmem_ep *ep, const struct hmem_post *post, ssize_t ret)
+{
+	struct hmem_cq *cq = ep->port->sides[hmem_side_of(post->transfer.kind)].cq;
+
+	if (ret == -FI_EAGAIN && cq &&
+	    post->transfer.op_flags & (HMEM_OP_SILENT | HMEM_OP_MAYBE_SILENT))
+		hmem_cq_try_drain(cq);
+}

@@ -1,0 +1,214 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "domain.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_collective.h>
+
+#include "data/cntr.h"
+#include "data/cq.h"
+#include "data/deferred.h"
+#include "endpoint.h"
+#include "extension.h"
+#include "hmem/log.h"
+#include "object/av.h"
+#include "object/mr.h"
+#include "object/sets.h"
+#include "report.h"
+
+void hmem_profile_read_tx(struct hmem_profile *profile, const struct fi_tx_attr *attr)
+{
+	if (!attr)
+		return;
+	profile->op_flags[HMEM_TX] = attr->op_flags;
+	profile->inject_size = hmem_max(profile->inject_size, attr->inject_size);
+	if (attr->iov_limit)
+		profile->iov_limit[HMEM_TX] = attr->iov_limit;
+}
+
+void hmem_profile_read_rx(struct hmem_profile *profile, const struct fi_rx_attr *attr)
+{
+	if (!attr)
+		return;
+	profile->op_flags[HMEM_RX] = attr->op_flags;
+	if (attr->iov_limit)
+		profile->iov_limit[HMEM_RX] = attr->iov_limit;
+}
+
+void hmem_profile_read(struct hmem_profile *profile, const struct fi_info *info)
+{
+	if (!info)
+		return;
+	profile->caps = info->caps;
+	hmem_profile_read_tx(profile, info->tx_attr);
+	hmem_profile_read_rx(profile, info->rx_attr);
+	if (!info->ep_attr)
+		return;
+	profile->prefix_size = info->mode & FI_MSG_PREFIX ? info->ep_attr->msg_prefix_size : 0;
+	if (info->ep_attr->max_msg_size)
+		profile->max_msg_size = info->ep_attr->max_msg_size;
+}
+
+static int domain_close(struct hmem_object *object)
+{
+	struct hmem_domain *domain = HMEM_SELF(struct hmem_domain, object);
+	struct fi_hook_hmem_stats stats;
+	int ret;
+
+	/* Only what is idle goes, so the domain is still whole if the provider says no. */
+	hmem_engine_stats(&domain->engine, &stats);
+	hmem_engine_flush(&domain->engine);
+	hmem_domain_close_stuck_mrs(domain);
+	ret = fi_close(object->inner.fid);
+	if (!ret)
+		hmem_report_closed(domain, &stats);
+	return ret;
+}
+
+static void domain_destroy(struct hmem_object *object)
+{
+	struct hmem_domain *domain = HMEM_SELF(struct hmem_domain, object);
+
+	hmem_space_close(&domain->engine, &domain->scope.space);
+	hmem_engine_destroy(&domain->engine);
+}
+
+static int domain_bind(struct hmem_object *object, struct fid *eq, uint64_t flags)
+{
+	HMEM_SELF(struct hmem_domain, object)->has_eq = true;
+	return fi_domain_bind(object->inner.domain, hmem_unwrap(eq), flags);
+}
+
+static int domain_control(struct hmem_object *object, int command, void *arg)
+{
+	if (arg && (command == FI_QUEUE_WORK || command == FI_CANCEL_WORK))
+		return hmem_deferred_control(HMEM_SELF(struct hmem_domain, object), command, arg);
+	return fi_control(object->inner.fid, command,
+			  command == FI_FLUSH_WORK ? hmem_unwrap(arg) : arg);
+}
+
+static void *domain_extension(struct hmem_object *object, const char *name)
+{
+	return strcmp(name, FI_HOOK_HMEM_OPS) ? NULL :
+						&HMEM_SELF(struct hmem_domain, object)->extension;
+}
+
+static const struct hmem_class domain_class = {
+	.close = domain_close,
+	.destroy = domain_destroy,
+	.bind = domain_bind,
+	.control = domain_control,
+	.extension = domain_extension,
+};
+
+static int domain_stx_ctx(struct fid_domain *fid, struct fi_tx_attr *attr, struct fid_stx **stx,
+			  void *context)
+{
+	const struct hmem_domain *domain = HMEM_SELF(struct hmem_domain, fid);
+	struct fi_tx_attr inner_attr;
+
+	if (attr) {
+		inner_attr = *attr;
+		hmem_terms_apply_tx(&domain->terms, &inner_attr);
+	}
+	return fi_stx_context(domain->object.inner.domain, attr ? &inner_attr : NULL, stx, context);
+}
+
+static int domain_query_atomic(struct fid_domain *domain, enum fi_datatype datatype, enum fi_op op,
+			       struct fi_atomic_attr *attr, uint64_t flags)
+{
+	return fi_query_atomic(HMEM_INNER(domain).domain, datatype, op, attr, flags);
+}
+
+static int domain_query_collective(struct fid_domain *domain, enum fi_collective_op coll,
+				   struct fi_collective_attr *attr, uint64_t flags)
+{
+	return fi_query_collective(HMEM_INNER(domain).domain, coll, attr, flags);
+}
+
+static HMEM_PADDED(struct fi_ops_domain) domain_ops = {
+	{
+		.size = sizeof(struct fi_ops_domain),
+		.av_open = hmem_av_open,
+		.cq_open = hmem_cq_open,
+		.endpoint = hmem_endpoint,
+		.scalable_ep = hmem_scalable_ep,
+		.cntr_open = hmem_cntr_open,
+		.poll_open = hmem_poll_open,
+		.stx_ctx = domain_stx_ctx,
+		.srx_ctx = hmem_srx_ctx,
+		.query_atomic = domain_query_atomic,
+		.query_collective = domain_query_collective,
+		.endpoint2 = hmem_endpoint2,
+	},
+	HMEM_PADDING,
+};
+
+static void read_info(struct hmem_domain *domain, const struct fi_info *info)
+{
+	const char *provider = info->fabric_attr ? info->fabric_attr->prov_name : NULL;
+	const bool needs_descriptors = domain->engine.abilities.registers_host ||
+				       domain->terms.needs_mr_hmem ||
+				       info->domain_attr->mr_mode & FI_MR_HMEM;
+
+	domain->profile = (struct hmem_profile){ .iov_limit = { SIZE_MAX, SIZE_MAX },
+						 .max_msg_size = SIZE_MAX };
+	hmem_profile_read(&domain->profile, info);
+	domain->mr_mode = info->domain_attr->mr_mode;
+	domain->mr_key_size = info->domain_attr->mr_key_size;
+	domain->has_collectives = info->caps & FI_COLLECTIVE;
+	domain->binds_mrs = domain->mr_mode & FI_MR_ENDPOINT && needs_descriptors;
+	domain->hides_descriptors = domain->mr_mode & FI_MR_ENDPOINT && !needs_descriptors;
+	snprintf(domain->name, sizeof(domain->name), "%s/%s", provider ? provider : "?",
+		 info->domain_attr->name ? info->domain_attr->name : "?");
+}
+
+static int open_inner(struct hmem_domain *domain, struct hmem_fabric *fabric, struct fi_info *info,
+		      uint64_t flags, void *context)
+{
+	struct hmem_engine *engine = &domain->engine;
+	struct fi_info *inner_info;
+	int ret = hmem_settings_load(&engine->settings);
+
+	if (!ret)
+		ret = hmem_terms_negotiate(fabric, info, &engine->settings, &domain->terms,
+					   &engine->abilities);
+	if (!ret)
+		ret = hmem_terms_apply(&domain->terms, info, &inner_info);
+	if (ret)
+		return ret;
+	ret = hmem_open_inner_domain(fabric, inner_info, &domain->object.inner.domain, flags,
+				     context);
+	hmem_terms_free(info, inner_info);
+	return ret;
+}
+
+int hmem_domain_open(struct hmem_fabric *fabric, struct fi_info *info, struct fid_domain **opened,
+		     uint64_t flags, void *context)
+{
+	struct hmem_domain *domain = hmem_object_alloc(sizeof(*domain));
+	const int ret = domain ? open_inner(domain, fabric, info, flags, context) : -FI_ENOMEM;
+
+	if (ret) {
+		free(domain);
+		return ret;
+	}
+	domain->api_version = fabric->object.outer.fabric.api_version;
+	domain->extension = hmem_extension;
+	read_info(domain, info);
+	pthread_mutex_init(&domain->own_mr_lock, NULL);
+	hmem_engine_init(&domain->engine);
+	hmem_scope_open(&domain->scope, domain, NULL);
+	hmem_object_init(&domain->object, &domain_class, &fabric->object);
+	domain->object.outer.domain.ops = &domain_ops.ops;
+	domain->object.outer.domain.mr = &hmem_mr_ops;
+	hmem_report_opened(domain);
+
+	/* Attaching now keeps that work out of the first message. */
+	hmem_device_loaded(domain->engine.settings.runtimes);
+	*opened = &domain->object.outer.domain;
+	return 0;
+}

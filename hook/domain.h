@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The wrapped domain, which owns the engine. */
+#ifndef HMEM_HOOK_DOMAIN_H
+#define HMEM_HOOK_DOMAIN_H
+
+#include "registrar.h"
+#include "terms.h"
+
+enum hmem_side_id {
+	HMEM_TX,
+	HMEM_RX
+};
+
+/* What the application was promised for an endpoint. Contexts inherit it. */
+struct hmem_profile {
+	uint64_t caps;
+	uint64_t op_flags[2]; /* by enum hmem_side_id, as are the limits */
+	size_t iov_limit[2];
+	size_t inject_size;
+	size_t prefix_size;
+	size_t max_msg_size;
+};
+
+struct hmem_domain {
+	struct hmem_object object;
+	struct hmem_engine engine;
+	struct hmem_scope scope;
+	struct fi_hook_hmem_ops extension;
+
+	/* Constant. */
+	struct hmem_terms terms;
+	struct hmem_profile profile;
+	uint32_t api_version;
+	int mr_mode;
+	size_t mr_key_size;
+	bool has_collectives;
+	bool hides_descriptors; /* they are optional, and would have to be bound to each endpoint */
+	bool binds_mrs;		/* so each endpoint has a scope of its own */
+	char name[2 * FI_NAME_MAX];
+
+	bool has_eq;
+	atomic_size_t most_peers;
+	atomic_uint errors_read; /* from its CQs, by the application */
+	_Atomic uint64_t keys_issued;
+
+	pthread_mutex_t own_mr_lock; /* guards the hook's own registrations */
+	LIST_HEAD(, hmem_own_mr) own_mrs;
+	atomic_size_t own_mr_count;
+	bool has_stuck_mrs;
+
+	LIST_ENTRY(hmem_domain) report_link; /* report.c's */
+};
+
+int hmem_domain_open(struct hmem_fabric *fabric, struct fi_info *info, struct fid_domain **domain,
+		     uint64_t flags, void *context);
+
+/* Overrides `profile` with what the info or attributes state. Each may be NULL. */
+void hmem_profile_read(struct hmem_profile *profile, const struct fi_info *info);
+void hmem_profile_read_tx(struct hmem_profile *profile, const struct fi_tx_attr *attr);
+void hmem_profile_read_rx(struct hmem_profile *profile, const struct fi_rx_attr *attr);
+
+#endif

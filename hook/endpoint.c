@@ -1,0 +1,381 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Opening and closing endpoints, and their control calls. */
+#include "endpoint.h"
+
+#include <stdlib.h>
+
+#include "binding.h"
+#include "data/cq.h"
+#include "data/tables.h"
+#include "hmem/compat.h"
+#include "hmem/log.h"
+#include "nesting.h"
+#include "object/cm.h"
+
+static void wrap(struct hmem_ep *ep, struct hmem_object *parent, struct fid_ep **opened);
+
+static bool is_alias(const struct hmem_ep *ep)
+{
+	return ep->port != &ep->own_port;
+}
+
+static int ep_close(struct hmem_object *object)
+{
+	struct hmem_ep *ep = HMEM_SELF(struct hmem_ep, object);
+	struct hmem_port *port = ep->port;
+	int ret;
+
+	if (is_alias(ep))
+		return fi_close(object->inner.fid);
+
+	/* Some providers want an endpoint's MRs closed before it, and others after. */
+	if (port->owns_scope)
+		hmem_space_flush(&port->scope->space);
+	ret = fi_close(object->inner.fid);
+	if (ret)
+		return ret;
+
+	/* Finish what has completed, including whatever the close itself has cancelled. */
+	if (!hmem_tracker_is_idle(port->tracker))
+		hmem_port_drain(port);
+	hmem_tracker_close(port->tracker);
+	hmem_port_unbind(port);
+	if (port->owns_scope)
+		hmem_space_flush(&port->scope->space);
+	hmem_domain_close_stuck_mrs(port->domain);
+	return 0;
+}
+
+static void ep_destroy(struct hmem_object *object)
+{
+	struct hmem_port *port = &HMEM_SELF(struct hmem_ep, object)->own_port;
+
+	if (port->owns_scope) {
+		hmem_space_close(&port->domain->engine, &port->scope->space);
+		free(port->scope);
+	}
+}
+
+/* The flags name one side, and replace its defaults. */
+static void set_op_flags(struct hmem_ep *ep, uint64_t flags)
+{
+	ep->op_flags[flags & FI_TRANSMIT ? HMEM_TX : HMEM_RX] = flags & ~(FI_TRANSMIT | FI_RECV);
+}
+
+static int open_alias(struct hmem_ep *ep, const struct fi_alias *request)
+{
+	struct hmem_ep *alias = hmem_object_alloc(sizeof(*alias));
+	const int ret =
+		alias ? fi_alias(ep->object.inner.fid, &alias->object.inner.fid, request->flags) :
+			-FI_ENOMEM;
+	struct fid_ep *opened;
+
+	if (ret) {
+		free(alias);
+		return ret;
+	}
+	alias->port = ep->port;
+	alias->op_flags[HMEM_TX] = ep->op_flags[HMEM_TX];
+	alias->op_flags[HMEM_RX] = ep->op_flags[HMEM_RX];
+	set_op_flags(alias, request->flags);
+	wrap(alias, &ep->object, &opened);
+	*request->fid = &opened->fid;
+	return 0;
+}
+
+static int ep_control(struct hmem_object *object, int command, void *arg)
+{
+	struct hmem_ep *ep = HMEM_SELF(struct hmem_ep, object);
+	int ret;
+
+	if (command == FI_ALIAS && arg)
+		return open_alias(ep, arg);
+	hmem_nesting_enter();
+	ret = fi_control(object->inner.fid, command, arg);
+	hmem_nesting_leave();
+	if (!ret && command == FI_SETOPSFLAG)
+		set_op_flags(ep, *(const uint64_t *)arg);
+	return ret;
+}
+
+static const struct hmem_class ep_class = {
+	.close = ep_close,
+	.destroy = ep_destroy,
+	.bind = hmem_ep_bind,
+	.control = ep_control,
+};
+
+/* Returns false if no operation of ours in this tracker has the context. */
+static bool cancel_ours(struct hmem_ep *ep, struct hmem_tracker *tracker, void *context,
+			bool receive, ssize_t *ret)
+{
+	struct hmem_op *op = hmem_tracker_pick(tracker, context, receive);
+
+	if (!op)
+		return false;
+	/* The record goes with its error entry, whatever the call returns. */
+	*ret = fi_cancel(ep->object.inner.fid, op->flags & HMEM_OP_UNSWAPPED ? context : op);
+	hmem_op_unpin(op);
+	return true;
+}
+
+static ssize_t ep_cancel(fid_t fid, void *context)
+{
+	struct hmem_ep *ep = HMEM_SELF(struct hmem_ep, fid);
+	struct hmem_port *port = ep->port;
+	struct hmem_tracker *receives =
+		port->shared_rx ? port->shared_rx->port->tracker : port->tracker;
+	ssize_t ret;
+
+	/* Contexts may repeat, so we must not pick a receive that has completed unnoticed. */
+	if (hmem_tracker_has_twins(receives, context))
+		hmem_port_drain(port);
+	if (cancel_ours(ep, receives, context, true, &ret))
+		return ret;
+	ret = fi_cancel(ep->object.inner.fid, context);
+	cancel_ours(ep, port->tracker, context, false, &ret);
+	return ret;
+}
+
+/*
+ * Only a program that registers its own device memory can do without our CUDA calls. For any
+ * other, fi_endpoint(3) has the answer that support for CUDA memory relies on them.
+ */
+static int forbid_cuda_calls(struct hmem_ep *ep, int level, int name, const void *value, size_t len)
+{
+	struct hmem_port *port = ep->port;
+	const struct hmem_domain *domain = port->domain;
+	const unsigned cuda = 1U << HMEM_CUDA;
+	const bool registers_itself = domain->terms.asked && domain->mr_mode & FI_MR_HMEM &&
+				      !domain->engine.abilities.obstacle[HMEM_CUDA];
+	int ret;
+
+	if (!registers_itself && hmem_device_loaded(port->runtimes & cuda))
+		return HMEM_REFUSE(FI_EOPNOTSUPP,
+				   "cannot forbid CUDA calls: they are how this endpoint finds and "
+				   "moves device memory; leave cuda out of " HMEM_SETTING_PREFIX
+				   "RUNTIMES");
+	ret = hmem_setopt(&ep->object.outer.fid, level, name, value, len);
+	if (!ret)
+		port->runtimes &= ~cuda;
+	return ret;
+}
+
+static int ep_setopt(fid_t fid, int level, int name, const void *value, size_t len)
+{
+	struct hmem_ep *ep = HMEM_SELF(struct hmem_ep, fid);
+	const bool about_cuda = level == FI_OPT_ENDPOINT &&
+				name == HMEM_FI_OPT_CUDA_API_PERMITTED && value &&
+				len == sizeof(bool);
+	int ret;
+
+	if (about_cuda && !*(const bool *)value)
+		return forbid_cuda_calls(ep, level, name, value, len);
+	ret = hmem_setopt(fid, level, name, value, len);
+	if (!ret && about_cuda)
+		ep->port->runtimes = ep->port->domain->engine.settings.runtimes;
+	return ret;
+}
+
+/* `scope` is NULL for an endpoint that needs its own if the domain binds MRs. */
+static struct hmem_ep *create_ep(struct hmem_domain *domain, struct hmem_scope *scope)
+{
+	struct hmem_ep *ep = hmem_object_alloc(sizeof(*ep));
+	struct hmem_port *port;
+
+	if (!ep)
+		return NULL;
+	port = ep->port = &ep->own_port;
+	port->domain = domain;
+	port->profile = domain->profile;
+	port->runtimes = domain->engine.settings.runtimes;
+	port->scope = scope ? scope : &domain->scope;
+	if (!scope && domain->binds_mrs) {
+		port->scope = hmem_object_alloc(sizeof(*port->scope));
+		port->owns_scope = port->scope != NULL;
+		if (port->scope)
+			hmem_scope_open(port->scope, domain, NULL);
+	}
+	if (!port->scope ||
+	    hmem_tracker_open(&domain->engine, &port->scope->space, &port->tracker)) {
+		ep_destroy(&ep->object);
+		free(ep);
+		return NULL;
+	}
+	hmem_port_init_bindings(port);
+	return ep;
+}
+
+/* Takes the result of opening the inner endpoint, and destroys `ep` if that failed. */
+static int finish_ep(struct hmem_ep *ep, int ret, struct hmem_object *parent,
+		     struct fid_ep **opened)
+{
+	struct hmem_port *port = ep->port;
+
+	if (ret) {
+		hmem_tracker_close(port->tracker);
+		hmem_port_unbind(port);
+		ep_destroy(&ep->object);
+		free(ep);
+		return ret;
+	}
+	if (port->owns_scope)
+		port->scope->bind_to = ep->object.inner.ep;
+	ep->op_flags[HMEM_TX] = port->profile.op_flags[HMEM_TX];
+	ep->op_flags[HMEM_RX] = port->profile.op_flags[HMEM_RX];
+	wrap(ep, parent, opened);
+	return 0;
+}
+
+static struct hmem_ep *create_context(const struct hmem_ep *sep)
+{
+	struct hmem_ep *ep = create_ep(sep->port->domain, sep->port->scope);
+
+	if (ep) {
+		ep->port->profile = sep->port->profile;
+		ep->port->runtimes = sep->port->runtimes;
+		hmem_port_inherit_bindings(ep->port, sep->port);
+	}
+	return ep;
+}
+
+static int ep_tx_ctx(struct fid_ep *fid, int index, struct fi_tx_attr *attr, struct fid_ep **tx,
+		     void *context)
+{
+	struct hmem_ep *sep = HMEM_SELF(struct hmem_ep, fid);
+	struct hmem_ep *ep = create_context(sep);
+	struct fi_tx_attr inner_attr = attr ? *attr : (struct fi_tx_attr){ 0 };
+	int ret;
+
+	if (!ep)
+		return -FI_ENOMEM;
+	hmem_profile_read_tx(&ep->port->profile, attr);
+	hmem_terms_apply_tx(&sep->port->domain->terms, &inner_attr);
+	ret = fi_tx_context(sep->object.inner.ep, index, attr ? &inner_attr : NULL,
+			    &ep->object.inner.ep, context);
+	return finish_ep(ep, ret, &sep->object, tx);
+}
+
+static int ep_rx_ctx(struct fid_ep *fid, int index, struct fi_rx_attr *attr, struct fid_ep **rx,
+		     void *context)
+{
+	struct hmem_ep *sep = HMEM_SELF(struct hmem_ep, fid);
+	struct hmem_ep *ep = create_context(sep);
+	struct fi_rx_attr inner_attr = attr ? *attr : (struct fi_rx_attr){ 0 };
+	int ret;
+
+	if (!ep)
+		return -FI_ENOMEM;
+	hmem_profile_read_rx(&ep->port->profile, attr);
+	hmem_terms_apply_rx(&sep->port->domain->terms, &inner_attr);
+	ret = fi_rx_context(sep->object.inner.ep, index, attr ? &inner_attr : NULL,
+			    &ep->object.inner.ep, context);
+	return finish_ep(ep, ret, &sep->object, rx);
+}
+
+static ssize_t ep_rx_size_left(struct fid_ep *ep)
+{
+	return HMEM_INNER(ep).ep->ops->rx_size_left(HMEM_INNER(ep).ep);
+}
+
+static ssize_t ep_tx_size_left(struct fid_ep *ep)
+{
+	return HMEM_INNER(ep).ep->ops->tx_size_left(HMEM_INNER(ep).ep);
+}
+
+static HMEM_PADDED(struct fi_ops_ep) ep_ops = {
+	{
+		.size = sizeof(struct fi_ops_ep),
+		.cancel = ep_cancel,
+		.getopt = hmem_getopt,
+		.setopt = ep_setopt,
+		.tx_ctx = ep_tx_ctx,
+		.rx_ctx = ep_rx_ctx,
+		.rx_size_left = ep_rx_size_left,
+		.tx_size_left = ep_tx_size_left,
+	},
+	HMEM_PADDING,
+};
+
+static void wrap(struct hmem_ep *ep, struct hmem_object *parent, struct fid_ep **opened)
+{
+	struct fid_ep *outer = &ep->object.outer.ep;
+
+	hmem_object_init(&ep->object, &ep_class, parent);
+	outer->ops = &ep_ops.ops;
+	outer->cm = &hmem_cm_ops;
+	outer->msg = &hmem_msg_ops;
+	outer->rma = &hmem_rma_ops;
+	outer->tagged = &hmem_tagged_ops;
+	outer->atomic = &hmem_atomic_ops;
+	outer->collective = &hmem_collective_ops;
+	hmem_directory_add(&ep->object);
+	*opened = outer;
+}
+
+static int open_endpoint(struct fid_domain *fid, struct fi_info *info, bool scalable,
+			 uint64_t flags, struct fid_ep **opened, void *context)
+{
+	struct hmem_domain *domain = HMEM_SELF(struct hmem_domain, fid);
+	struct fid_domain *inner = domain->object.inner.domain;
+	struct fi_info *inner_info;
+	struct hmem_ep *ep;
+	int ret;
+
+	if (!info)
+		return -FI_EINVAL;
+	ep = create_ep(domain, NULL);
+	if (!ep)
+		return -FI_ENOMEM;
+	hmem_profile_read(&ep->port->profile, info);
+	ret = hmem_terms_apply(&domain->terms, info, &inner_info);
+	if (!ret) {
+		hmem_nesting_enter();
+		ret = scalable ?
+			      fi_scalable_ep(inner, inner_info, &ep->object.inner.ep, context) :
+			      fi_endpoint2(inner, inner_info, &ep->object.inner.ep, flags, context);
+		hmem_nesting_leave();
+		hmem_terms_free(info, inner_info);
+	}
+	return finish_ep(ep, ret, &domain->object, opened);
+}
+
+int hmem_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
+		  void *context)
+{
+	return open_endpoint(domain, info, false, 0, ep, context);
+}
+
+int hmem_endpoint2(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
+		   uint64_t flags, void *context)
+{
+	return open_endpoint(domain, info, false, flags, ep, context);
+}
+
+int hmem_scalable_ep(struct fid_domain *domain, struct fi_info *info, struct fid_ep **sep,
+		     void *context)
+{
+	return open_endpoint(domain, info, true, 0, sep, context);
+}
+
+int hmem_srx_ctx(struct fid_domain *fid, struct fi_rx_attr *attr, struct fid_ep **srx,
+		 void *context)
+{
+	struct hmem_domain *domain = HMEM_SELF(struct hmem_domain, fid);
+	struct fi_rx_attr inner_attr = attr ? *attr : (struct fi_rx_attr){ 0 };
+	struct hmem_ep *ep;
+	int ret;
+
+	/* The owner of a peer context posts the receives, and not through us. */
+	if (inner_attr.op_flags & FI_PEER)
+		return fi_srx_context(domain->object.inner.domain, attr, srx, context);
+	ep = create_ep(domain, NULL);
+	if (!ep)
+		return -FI_ENOMEM;
+	ep->port->is_shared_rx = true;
+	hmem_profile_read_rx(&ep->port->profile, attr);
+	hmem_terms_apply_rx(&domain->terms, &inner_attr);
+	ret = fi_srx_context(domain->object.inner.domain, attr ? &inner_attr : NULL,
+			     &ep->object.inner.ep, context);
+	return finish_ep(ep, ret, &domain->object, srx);
+}

@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Everything that transfers are posted on: endpoints, their contexts and aliases. */
+#ifndef HMEM_HOOK_ENDPOINT_H
+#define HMEM_HOOK_ENDPOINT_H
+
+#include "domain.h"
+#include "hmem/tracker.h"
+
+struct hmem_cq;
+struct hmem_cntr;
+struct hmem_ep;
+
+struct hmem_side {
+	struct hmem_cq *cq; /* referenced */
+	bool selective;
+	bool foreign_cq;	/* bound to a peer CQ, whose entries we never see */
+	struct hmem_cq *own_cq; /* opened by us, because the application bound none */
+	atomic_uint silent_posts;
+	struct hmem_idler idler; /* drives the provider while a copy runs */
+};
+
+/* One counter binding. It is on the counter's list while `cntr` is set. */
+struct hmem_count_link {
+	struct hmem_cntr *cntr; /* referenced */
+	struct hmem_port *port;
+	enum hmem_kind kind;
+	LIST_ENTRY(hmem_count_link) link;
+};
+
+/* Reasons for a host operation to do more than return the provider's answer. */
+enum hmem_attention {
+	HMEM_ATTEND_STATS = 1 << 0,  /* count it */
+	HMEM_ATTEND_COUNTER = 1 << 1 /* it is the first that its counter will see */
+};
+
+/*
+ * What an endpoint shares with its aliases. Bindings are set by control calls, which the
+ * application must serialise against transfers.
+ */
+struct hmem_port {
+	atomic_uchar attention[HMEM_COLLECTIVE + 1]; /* by enum hmem_kind */
+	unsigned runtimes;
+	bool is_shared_rx;
+	struct hmem_tracker *tracker;
+	struct hmem_domain *domain;
+	struct hmem_profile profile;
+	struct hmem_side sides[2];
+
+	struct hmem_scope *scope; /* the domain's, the scalable endpoint's, or our own */
+	bool owns_scope;
+	struct hmem_ep *shared_rx; /* referenced; where this endpoint's receives are posted */
+	struct hmem_count_link counters[HMEM_COUNTED_KINDS];
+};
+
+struct hmem_ep {
+	struct hmem_object object;
+	struct hmem_port *port; /* `own_port`, unless this is an alias */
+	uint64_t op_flags[2];
+	struct hmem_port own_port;
+};
+
+static inline enum hmem_side_id hmem_side_of(enum hmem_kind kind)
+{
+	return kind == HMEM_RECV ? HMEM_RX : HMEM_TX;
+}
+
+int hmem_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
+		  void *context);
+int hmem_endpoint2(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
+		   uint64_t flags, void *context);
+int hmem_scalable_ep(struct fid_domain *domain, struct fi_info *info, struct fid_ep **sep,
+		     void *context);
+int hmem_srx_ctx(struct fid_domain *domain, struct fi_rx_attr *attr, struct fid_ep **srx,
+		 void *context);
+
+#endif

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Connection management and passive endpoints, which only need their handles translated. */
+#ifndef HMEM_HOOK_OBJECT_CM_H
+#define HMEM_HOOK_OBJECT_CM_H
+
+#include "object/object.h"
+
+extern struct fi_ops_cm hmem_cm_ops;
+
+int hmem_passive_ep(struct fid_fabric *fabric, struct fi_info *info, struct fid_pep **pep,
+		    void *context);
+
+/* For an info's handle, which may instead be a connection request that has long been freed. */
+bool hmem_is_passive_ep(const struct fid *handle);
+
+/* For the fi_ops_ep of both kinds of endpoint. */
+int hmem_getopt(fid_t fid, int level, int name, void *value, size_t *len);
+int hmem_setopt(fid_t fid, int level, int name, const void *value, size_t len);
+
+#endif

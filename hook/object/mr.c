@@ -1,0 +1,415 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "object/mr.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "data/cntr.h"
+#include "domain.h"
+#include "hmem/compat.h"
+#include "hmem/log.h"
+
+#define HMEM_FLAGS (FI_HMEM_DEVICE_ONLY | FI_HMEM_HOST_ALLOC)
+
+struct mr {
+	struct hmem_object object;
+	struct hmem_domain *domain;
+	bool renamed; /* the application's key was taken, and the inner MR has one of ours */
+	bool listed;  /* `regions` are in the engine's tree */
+	size_t region_count;
+	struct hmem_region regions[]; /* the device memory that the provider has registered */
+};
+
+enum form {
+	FORM_REG,
+	FORM_REGV,
+	FORM_REGATTR
+};
+
+struct request {
+	struct hmem_domain *domain;
+	enum form form; /* which call to make; anything that needs an iface makes regattr */
+	union hmem_mr_attr attr;
+	uint64_t flags;
+	struct mr *mr;
+
+	size_t device_count;	   /* of the segments */
+	struct hmem_memory memory; /* of the first of those */
+	uintptr_t addr;
+	bool uniform; /* every segment is memory of that device */
+	bool managed; /* the CPU can use every segment */
+};
+
+/* Under FI_MR_ENDPOINT the key and descriptor appear only when the MR is bound and enabled. */
+static void list_regions(struct mr *mr, bool listed)
+{
+	struct hmem_regions *regions = &mr->domain->engine.regions;
+
+	for (size_t i = 0; i < mr->region_count; i++) {
+		if (mr->listed)
+			hmem_regions_remove(regions, &mr->regions[i]);
+		mr->regions[i].desc = mr->object.outer.mr.mem_desc;
+		if (listed)
+			hmem_regions_add(regions, &mr->regions[i]);
+	}
+	mr->listed = listed;
+}
+
+static int mirror(struct mr *mr, int ret)
+{
+	mr->object.outer.mr.mem_desc = mr->object.inner.mr->mem_desc;
+	if (!mr->renamed)
+		mr->object.outer.mr.key = mr->object.inner.mr->key;
+	list_regions(mr, true);
+	return ret;
+}
+
+static int mr_close(struct hmem_object *object)
+{
+	struct mr *mr = HMEM_SELF(struct mr, object);
+	int ret;
+
+	list_regions(mr, false);
+	ret = fi_close(object->inner.fid);
+	if (ret)
+		list_regions(mr, true);
+	return ret;
+}
+
+static int mr_bind(struct hmem_object *object, struct fid *other, uint64_t flags)
+{
+	hmem_cntr_note_foreign(other);
+	return mirror(HMEM_SELF(struct mr, object),
+		      fi_mr_bind(object->inner.mr, hmem_unwrap(other), flags));
+}
+
+static int mr_control(struct hmem_object *object, int command, void *arg)
+{
+	struct mr *mr = HMEM_SELF(struct mr, object);
+	const int ret = fi_control(object->inner.fid, command, arg);
+
+	return command == FI_ENABLE || command == FI_REFRESH ? mirror(mr, ret) : ret;
+}
+
+static const struct hmem_class mr_class = {
+	.close = mr_close,
+	.bind = mr_bind,
+	.control = mr_control,
+};
+
+static bool wants_remote_access(const struct request *request)
+{
+	return request->attr.attr.access & HMEM_FI_REMOTE_ACCESS;
+}
+
+static int call_provider(const struct request *request)
+{
+	struct fid_domain *domain = request->domain->object.inner.domain;
+	const struct fi_mr_attr *attr = &request->attr.attr;
+	struct fid_mr **mr = &request->mr->object.inner.mr;
+
+	if (request->form == FORM_REG)
+		return fi_mr_reg(domain, attr->mr_iov->iov_base, attr->mr_iov->iov_len,
+				 attr->access, attr->offset, attr->requested_key, request->flags,
+				 mr, attr->context);
+	if (request->form == FORM_REGV)
+		return fi_mr_regv(domain, attr->mr_iov, attr->iov_count, attr->access, attr->offset,
+				  attr->requested_key, request->flags, mr, attr->context);
+	return fi_mr_regattr(domain, attr, request->flags, mr);
+}
+
+/* Our registrations must not cost the application its key or its room. */
+static int register_inner(void *data)
+{
+	struct request *request = data;
+	struct hmem_domain *domain = request->domain;
+	const uint64_t key = request->attr.attr.requested_key;
+	int ret = call_provider(request);
+
+	if (!hmem_is_lack_of_room(ret) || !domain->own_mr_count)
+		return ret;
+	hmem_engine_flush(&domain->engine);
+	ret = call_provider(request);
+	if (ret != -FI_ENOKEY || !hmem_domain_uses_key(domain, key))
+		return ret;
+	if (wants_remote_access(request))
+		return HMEM_REFUSE(
+			FI_EAGAIN,
+			"key %#llx is held for a transfer in flight; retry when it completes",
+			(unsigned long long)key);
+
+	/* No peer will use this key, so nobody can tell if the provider has another. */
+	request->attr.attr.requested_key = hmem_domain_next_key(domain);
+	request->mr->renamed = true;
+	request->mr->object.outer.mr.key = key;
+	return call_provider(request);
+}
+
+static void set_host_iface(struct request *request)
+{
+	request->attr.attr.iface = FI_HMEM_SYSTEM;
+	request->attr.attr.device.reserved = 0;
+	request->attr.tail.hmem_data = NULL;
+	request->flags &= ~HMEM_FLAGS;
+}
+
+static int register_as_host(struct request *request)
+{
+	const struct hmem_terms *terms = &request->domain->terms;
+
+	request->mr->region_count = 0;
+
+	/* The provider must read the iface if and only if the application thinks that it does. */
+	if (terms->asked != terms->enabled)
+		set_host_iface(request);
+	return register_inner(request);
+}
+
+/*
+ * For device memory that will be staged. The provider registers a host byte in its place, so that
+ * the handle, its key and its descriptor behave as they always do.
+ */
+static int register_stand_in(struct request *request)
+{
+	static char stand_in;
+	const struct fi_mr_attr *attr = &request->attr.attr;
+	struct iovec *iov = calloc(attr->iov_count, sizeof(*iov));
+	const struct hmem_region *device = request->mr->regions;
+	int ret;
+
+	if (!iov)
+		return -FI_ENOMEM;
+	for (size_t i = 0, next = 0; i < attr->iov_count; i++) {
+		iov[i] = attr->mr_iov[i];
+		if (next < request->device_count &&
+		    device[next].start == (uintptr_t)iov[i].iov_base) {
+			iov[i] = (struct iovec){ &stand_in, sizeof(stand_in) };
+			next++;
+		}
+	}
+	request->attr.attr.mr_iov = iov;
+	request->mr->region_count = 0;
+	set_host_iface(request);
+	ret = register_inner(request);
+	free(iov);
+	return ret;
+}
+
+static int register_for_staging(struct request *request, enum fi_hook_hmem_reason reason)
+{
+	int ret;
+
+	if (request->managed) {
+		request->mr->region_count = 0;
+		set_host_iface(request);
+		return register_inner(request);
+	}
+	if (wants_remote_access(request))
+		return HMEM_REFUSE(
+			FI_EOPNOTSUPP,
+			"cannot register device memory for remote access: %s, and a "
+			"peer's reads and writes cannot be staged; register it for local "
+			"access only, or make a host buffer the target",
+			hmem_reason_text(reason));
+	ret = hmem_engine_allow_staging(&request->domain->engine, reason);
+	return ret ? ret : register_stand_in(request);
+}
+
+/* Failures that are about the request, and that host memory would have met as well. */
+static bool is_callers_fault(int error)
+{
+	return error == -FI_ENOKEY || error == -FI_EKEYREJECTED || error == -FI_EBADFLAGS ||
+	       error == -FI_EAGAIN;
+}
+
+static int register_device(struct request *request)
+{
+	struct hmem_engine *engine = &request->domain->engine;
+	const struct hmem_terms *terms = &request->domain->terms;
+	enum fi_hook_hmem_reason reason = hmem_engine_obstacle(engine, &request->memory);
+	const bool named = terms->asked && terms->enabled && request->attr.attr.iface;
+	int ret;
+
+	/* An application that names the iface gets the provider's own answer first. */
+	if (named && reason != FI_HOOK_HMEM_MODE_STAGE)
+		reason = FI_HOOK_HMEM_NO_REASON;
+	else if (!reason && !request->uniform)
+		reason = FI_HOOK_HMEM_MIXED_VECTOR;
+	if (reason)
+		return register_for_staging(request, reason);
+
+	if (!named) {
+		request->form = FORM_REGATTR;
+		request->flags = (request->flags & ~HMEM_FLAGS) |
+				 hmem_describe_device(&request->memory, &request->attr.attr);
+		hmem_device_order(&request->memory, request->addr);
+	}
+	ret = hmem_device_run(&request->memory, register_inner, request);
+	if (!ret || is_callers_fault(ret) ||
+	    (wants_remote_access(request) && ret != -FI_ENOSYS && !request->managed))
+		return ret;
+	return register_for_staging(request, hmem_engine_explain(engine, &request->memory, ret));
+}
+
+static int classify_segment(struct request *request, const struct iovec *segment)
+{
+	const struct hmem_terms *terms = &request->domain->terms;
+	const uintptr_t addr = (uintptr_t)segment->iov_base;
+	struct hmem_memory memory;
+	bool fits;
+
+	if (!segment->iov_len || !hmem_device_query(request->domain->engine.settings.runtimes,
+						    segment->iov_base, &memory)) {
+		request->uniform = request->uniform && !segment->iov_len;
+		return 0;
+	}
+	/* GPU-aware programs round their registrations out to whole pages, which is legal. */
+	fits = hmem_within(addr, segment->iov_len, memory.base, memory.size);
+	if (!fits &&
+	    (!(terms->asked && request->attr.attr.iface) || memory.flags & HMEM_MEMORY_UNKNOWN)) {
+		const int ret = hmem_device_check_bounds(&memory, addr, segment->iov_len);
+
+		if (ret)
+			return ret;
+	}
+	if (!request->device_count) {
+		request->memory = memory;
+		request->addr = addr;
+	}
+	request->uniform = request->uniform && memory.runtime == request->memory.runtime &&
+			   memory.device == request->memory.device;
+	request->managed = request->managed && memory.flags & HMEM_MEMORY_MANAGED;
+	request->mr->regions[request->device_count++] = (struct hmem_region){
+		.start = addr,
+		.len = segment->iov_len,
+		.id = memory.id,
+		.has_id = fits && !(memory.flags & (HMEM_MEMORY_MAPPED | HMEM_MEMORY_ANONYMOUS)),
+	};
+	request->mr->region_count = request->device_count;
+	return 0;
+}
+
+/* The application has described the memory in a way that only the provider can act on. */
+static int register_opaque(struct request *request, bool dmabuf)
+{
+	const struct hmem_fi_mr_dmabuf *parts = (const void *)request->attr.attr.mr_iov;
+
+	if (request->domain->terms.asked && !request->domain->terms.enabled)
+		return HMEM_REFUSE(FI_EOPNOTSUPP,
+				   "the provider does not offer FI_HMEM, so it cannot register %s",
+				   dmabuf ? "a dma-buf; register the address instead" :
+					    "this iface");
+	for (size_t i = 0; dmabuf && i < request->attr.attr.iov_count; i++)
+		request->mr->regions[request->mr->region_count++] = (struct hmem_region){
+			.start = (uintptr_t)parts[i].base_addr + parts[i].offset,
+			.len = parts[i].len,
+		};
+	return register_inner(request);
+}
+
+static int route(struct request *request)
+{
+	const struct fi_mr_attr *attr = &request->attr.attr;
+	const bool dmabuf = request->form == FORM_REGATTR && request->flags & HMEM_FI_MR_DMABUF &&
+			    request->domain->api_version >= FI_VERSION(1, 20);
+
+	if (!attr->mr_iov)
+		return register_as_host(request);
+	if (dmabuf || (request->domain->terms.asked && attr->iface > FI_HMEM_ZE))
+		return register_opaque(request, dmabuf);
+	request->uniform = request->managed = true;
+	for (size_t i = 0; i < attr->iov_count; i++) {
+		const int ret = classify_segment(request, &attr->mr_iov[i]);
+
+		if (ret)
+			return ret;
+	}
+	return request->device_count ? register_device(request) : register_as_host(request);
+}
+
+static int open_mr(struct request *request, struct fid_mr **opened)
+{
+	const size_t count = request->attr.attr.iov_count;
+	struct hmem_domain *domain = request->domain;
+	struct mr *mr;
+	int ret;
+
+	if (count > UINT32_MAX)
+		return -FI_EINVAL;
+	mr = request->mr = hmem_object_alloc(sizeof(*mr) + count * sizeof(mr->regions[0]));
+	ret = mr ? route(request) : -FI_ENOMEM;
+	if (ret) {
+		free(mr);
+		return ret;
+	}
+	mr->domain = domain;
+	hmem_object_init(&mr->object, &mr_class, &domain->object);
+	if (domain->has_eq)
+		hmem_directory_add(&mr->object);
+	*opened = &mr->object.outer.mr;
+	return mirror(mr, 0);
+}
+
+static int register_vector(struct fid *domain, enum form form, const struct fi_mr_attr *attr,
+			   uint64_t flags, struct fid_mr **mr)
+{
+	struct request request = { .domain = HMEM_SELF(struct hmem_domain, domain),
+				   .form = form,
+				   .flags = flags };
+
+	memcpy(&request.attr, attr, offsetof(struct fi_mr_attr, auth_key_size));
+	return open_mr(&request, mr);
+}
+
+static int mr_reg(struct fid *domain, const void *buf, size_t len, uint64_t access, uint64_t offset,
+		  uint64_t key, uint64_t flags, struct fid_mr **mr, void *context)
+{
+	const struct iovec iov = { (void *)buf, len };
+	const struct fi_mr_attr attr = { .mr_iov = &iov,
+					 .iov_count = 1,
+					 .access = access,
+					 .offset = offset,
+					 .requested_key = key,
+					 .context = context };
+
+	return register_vector(domain, FORM_REG, &attr, flags, mr);
+}
+
+static int mr_regv(struct fid *domain, const struct iovec *iov, size_t count, uint64_t access,
+		   uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **mr, void *context)
+{
+	const struct fi_mr_attr attr = { .mr_iov = iov,
+					 .iov_count = count,
+					 .access = access,
+					 .offset = offset,
+					 .requested_key = key,
+					 .context = context };
+
+	return register_vector(domain, FORM_REGV, &attr, flags, mr);
+}
+
+static int mr_regattr(struct fid *domain, const struct fi_mr_attr *attr, uint64_t flags,
+		      struct fid_mr **mr)
+{
+	struct request request = { .domain = HMEM_SELF(struct hmem_domain, domain),
+				   .form = FORM_REGATTR,
+				   .flags = flags };
+	size_t size = hmem_mr_attr_size(request.domain->api_version);
+
+	if (!attr)
+		return -FI_EINVAL;
+	/* Whatever version it asked for, a program that knows FI_HMEM has the iface. */
+	if (request.domain->terms.asked)
+		size = hmem_max(size, offsetof(union hmem_mr_attr, tail.hmem_data));
+	memcpy(&request.attr, attr, size);
+	request.attr.tail.base_mr =
+		(struct fid_mr *)hmem_unwrap((struct fid *)request.attr.tail.base_mr);
+	return open_mr(&request, mr);
+}
+
+struct fi_ops_mr hmem_mr_ops = {
+	.size = sizeof(struct fi_ops_mr),
+	.reg = mr_reg,
+	.regv = mr_regv,
+	.regattr = mr_regattr,
+};

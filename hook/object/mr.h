@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The application's own registrations. */
+#ifndef HMEM_HOOK_OBJECT_MR_H
+#define HMEM_HOOK_OBJECT_MR_H
+
+#include "object/object.h"
+
+extern struct fi_ops_mr hmem_mr_ops;
+
+#endif

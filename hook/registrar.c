@@ -1,0 +1,229 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "registrar.h"
+
+#include <stdlib.h>
+
+#include "domain.h"
+#include "hmem/compat.h"
+
+/* Never remote: nothing that the hook registers can be reached by a peer. */
+#define LOCAL_ACCESS (FI_SEND | FI_RECV | FI_READ | FI_WRITE)
+
+/* Programs count their keys up from 0 or down from the top, or use addresses. */
+#define FIRST_KEY 0xe5c3a1f7d9b8e6d2ULL
+
+enum {
+	MOST_KEY_TRIES = 256
+};
+
+struct hmem_own_mr {
+	struct fid_mr *mr;
+	uint64_t key;
+	bool stuck; /* released, but the provider would not close it while its endpoint was open */
+	LIST_ENTRY(hmem_own_mr) link;
+};
+
+struct attempt {
+	struct hmem_scope *scope;
+	const struct hmem_memory *memory;
+	uintptr_t addr;
+	size_t len;
+	struct hmem_own_mr *own;
+};
+
+uint64_t hmem_describe_device(const struct hmem_memory *memory, struct fi_mr_attr *attr)
+{
+	attr->iface = hmem_device_iface(memory->runtime);
+	attr->device.reserved = 0;
+	attr->device.cuda = memory->device; /* every vendor's member is this int */
+	return hmem_device_is_plain(memory) ? FI_HMEM_DEVICE_ONLY : 0;
+}
+
+uint64_t hmem_domain_next_key(struct hmem_domain *domain)
+{
+	const size_t bytes = domain->mr_key_size;
+	const unsigned unused_bits =
+		bytes && bytes < sizeof(uint64_t) ? 64 - 8 * (unsigned)bytes : 0;
+
+	return ((FIRST_KEY >> unused_bits) - domain->keys_issued++) & (UINT64_MAX >> unused_bits);
+}
+
+bool hmem_domain_uses_key(struct hmem_domain *domain, uint64_t key)
+{
+	const struct hmem_own_mr *own;
+
+	pthread_mutex_lock(&domain->own_mr_lock);
+	LIST_FOREACH(own, &domain->own_mrs, link)
+		if (own->key == key)
+			break;
+	pthread_mutex_unlock(&domain->own_mr_lock);
+	return own != NULL;
+}
+
+static int register_with_free_key(const struct attempt *attempt, union hmem_mr_attr *attr,
+				  uint64_t flags)
+{
+	struct hmem_domain *domain = attempt->scope->domain;
+	const int tries = domain->mr_mode & FI_MR_PROV_KEY ? 1 : MOST_KEY_TRIES;
+	int ret = -FI_ENOKEY;
+
+	attr->attr.iov_count = 1;
+	attr->attr.access = LOCAL_ACCESS;
+	for (int i = 0; ret == -FI_ENOKEY && i < tries; i++) {
+		attr->attr.requested_key = attempt->own->key = hmem_domain_next_key(domain);
+		ret = fi_mr_regattr(domain->object.inner.domain, &attr->attr, flags,
+				    &attempt->own->mr);
+	}
+	return ret;
+}
+
+static int register_address(const struct attempt *attempt)
+{
+	const struct iovec iov = { (void *)attempt->addr, attempt->len };
+	union hmem_mr_attr attr = HMEM_EMPTY_MR_ATTR;
+
+	attr.attr.mr_iov = &iov;
+	return register_with_free_key(
+		attempt, &attr,
+		attempt->memory ? hmem_describe_device(attempt->memory, &attr.attr) : 0);
+}
+
+static int register_dmabuf(const struct attempt *attempt)
+{
+	union hmem_mr_attr attr = HMEM_EMPTY_MR_ATTR;
+	struct hmem_fi_mr_dmabuf part;
+	struct hmem_dmabuf dmabuf;
+	int ret;
+
+	if (attempt->scope->domain->api_version < FI_VERSION(1, 20))
+		return -FI_EOPNOTSUPP;
+	ret = hmem_device_open_dmabuf(attempt->memory, attempt->addr, attempt->len, &dmabuf);
+	if (ret)
+		return ret;
+	part = (struct hmem_fi_mr_dmabuf){ dmabuf.fd, dmabuf.offset, attempt->len,
+					   (void *)(attempt->addr - dmabuf.offset) };
+	attr.attr.mr_iov = (const void *)&part;
+	ret = register_with_free_key(attempt, &attr,
+				     HMEM_FI_MR_DMABUF |
+					     hmem_describe_device(attempt->memory, &attr.attr));
+
+	/* The kernel's MR has its own reference, so a full cache costs no file descriptors. */
+	hmem_device_close_dmabuf(attempt->memory, &dmabuf);
+	return ret;
+}
+
+/*
+ * The address comes first: a provider that prefers dma-buf exports one itself, and one that does
+ * not know the flag may take our structure for an iovec.
+ */
+static int register_device(void *data)
+{
+	const struct attempt *attempt = data;
+	int ret;
+
+	/* Such a provider could answer with an MR from before a remap, but never for a dma-buf. */
+	if (attempt->memory->flags & HMEM_MEMORY_SPANNING &&
+	    attempt->scope->domain->engine.abilities.caches_registrations)
+		return register_dmabuf(attempt) ? HMEM_ERROR_MAPPINGS : 0;
+	ret = register_address(attempt);
+	if (!ret || ret == -FI_ENOSYS || ret == -FI_ENOKEY)
+		return ret;
+	return register_dmabuf(attempt) ? ret : 0;
+}
+
+static int bind_and_enable(struct fid_mr *mr, struct fid_ep *ep)
+{
+	int ret = fi_mr_bind(mr, &ep->fid, 0);
+
+	if (!ret)
+		ret = fi_mr_enable(mr);
+	if (ret)
+		fi_close(&mr->fid);
+	return ret;
+}
+
+static int make_registration(struct attempt *attempt)
+{
+	struct hmem_memory memory;
+
+	if (!attempt->memory)
+		return register_address(attempt);
+
+	/* The NIC knows nothing of the driver's streams, and would overtake a cudaMemcpy(). */
+	memory = *attempt->memory;
+	if (!hmem_device_order(&memory, attempt->addr))
+		return HMEM_ERROR_UNORDERED;
+	return hmem_device_run(attempt->memory, register_device, attempt);
+}
+
+static int scope_open_mr(struct hmem_registrar *registrar, const struct hmem_memory *memory,
+			 uintptr_t addr, size_t len, struct hmem_registration *registration)
+{
+	struct hmem_scope *scope = HMEM_CONTAINER(registrar, struct hmem_scope, registrar);
+	struct hmem_domain *domain = scope->domain;
+	struct hmem_own_mr *own = calloc(1, sizeof(*own));
+	struct attempt attempt = { scope, memory, addr, len, own };
+	int ret = own ? make_registration(&attempt) : -FI_ENOMEM;
+
+	if (!ret && scope->bind_to)
+		ret = bind_and_enable(own->mr, scope->bind_to);
+	if (ret) {
+		free(own);
+		return ret;
+	}
+	pthread_mutex_lock(&domain->own_mr_lock);
+	LIST_INSERT_HEAD(&domain->own_mrs, own, link);
+	domain->own_mr_count++;
+	pthread_mutex_unlock(&domain->own_mr_lock);
+	registration->mr = own;
+	registration->desc = domain->hides_descriptors ? NULL : fi_mr_desc(own->mr);
+	return 0;
+}
+
+/* Needs own_mr_lock. */
+static void forget(struct hmem_domain *domain, struct hmem_own_mr *own)
+{
+	LIST_REMOVE(own, link);
+	domain->own_mr_count--;
+	free(own);
+}
+
+static void scope_close_mr(struct hmem_registrar *registrar,
+			   const struct hmem_registration *registration)
+{
+	struct hmem_domain *domain =
+		HMEM_CONTAINER(registrar, struct hmem_scope, registrar)->domain;
+	struct hmem_own_mr *own = registration->mr;
+	const int ret = fi_close(&own->mr->fid);
+
+	pthread_mutex_lock(&domain->own_mr_lock);
+	if (ret) {
+		own->stuck = true;
+		domain->has_stuck_mrs = true;
+	} else {
+		forget(domain, own);
+	}
+	pthread_mutex_unlock(&domain->own_mr_lock);
+}
+
+void hmem_domain_close_stuck_mrs(struct hmem_domain *domain)
+{
+	struct hmem_own_mr *own;
+	struct hmem_own_mr *next;
+
+	pthread_mutex_lock(&domain->own_mr_lock);
+	for (own = domain->has_stuck_mrs ? LIST_FIRST(&domain->own_mrs) : NULL; own; own = next) {
+		next = LIST_NEXT(own, link);
+		if (own->stuck && !fi_close(&own->mr->fid))
+			forget(domain, own);
+	}
+	pthread_mutex_unlock(&domain->own_mr_lock);
+}
+
+void hmem_scope_open(struct hmem_scope *scope, struct hmem_domain *domain, struct fid_ep *bind_to)
+{
+	scope->registrar = (struct hmem_registrar){ scope_open_mr, scope_close_mr };
+	scope->domain = domain;
+	scope->bind_to = bind_to;
+	hmem_space_open(&domain->engine, &scope->space, &scope->registrar);
+}

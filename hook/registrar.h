@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Making the hook's own registrations, in whatever way the domain's MR mode demands. */
+#ifndef HMEM_HOOK_REGISTRAR_H
+#define HMEM_HOOK_REGISTRAR_H
+
+#include "hmem/engine.h"
+
+struct hmem_domain;
+
+/* A space of the engine, with the registrar that serves it. */
+struct hmem_scope {
+	struct hmem_space space;
+	struct hmem_registrar registrar;
+	struct hmem_domain *domain;
+	struct fid_ep *bind_to; /* the inner endpoint, under FI_MR_ENDPOINT */
+};
+
+void hmem_scope_open(struct hmem_scope *scope, struct hmem_domain *domain, struct fid_ep *bind_to);
+
+/* Closes the MRs that the provider would not let go of before. Call it when an endpoint has gone.
+ */
+void hmem_domain_close_stuck_mrs(struct hmem_domain *domain);
+
+/* Sets the iface and device, and returns the flags to register with. */
+uint64_t hmem_describe_device(const struct hmem_memory *memory, struct fi_mr_attr *attr);
+
+/* A key that the application is unlikely to want. */
+uint64_t hmem_domain_next_key(struct hmem_domain *domain);
+
+/* Whether one of the hook's own registrations has this key. */
+bool hmem_domain_uses_key(struct hmem_domain *domain, uint64_t key);
+
+#endif

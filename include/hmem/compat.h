@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What differs between libfabric releases. One binary runs on all of them, so it cannot rely on
+ * the headers that it was built with for anything that came, went or grew.
+ */
+#ifndef HMEM_COMPAT_H
+#define HMEM_COMPAT_H
+
+#include <rdma/fabric.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_eq.h>
+
+#define HMEM_FI_MR_DMABUF (1ULL << 40)	       /* from API 1.20 */
+#define HMEM_FI_TAGGED_MULTI_RECV (1ULL << 46) /* a capability, from API 2.0 */
+#define HMEM_FI_LOCAL_MR (1ULL << 55)	       /* the mode bit that FI_MR_LOCAL replaced */
+#define HMEM_FI_MR_BASIC 1		       /* mr_mode values from before API 1.5 */
+#define HMEM_FI_MR_SCALABLE 2
+#define HMEM_FI_OPT_CUDA_API_PERMITTED 10
+#define HMEM_FI_REMOTE_ACCESS (FI_REMOTE_READ | FI_REMOTE_WRITE)
+
+struct hmem_fi_mr_dmabuf {
+	int fd;
+	uint64_t offset;
+	size_t len;
+	void *base_addr;
+};
+
+/* struct fi_mr_attr with room for every release's tail, which must be zero unless meant. */
+union hmem_mr_attr {
+	struct fi_mr_attr attr;
+	struct {
+		uint64_t up_to_device[10];
+		void *hmem_data;
+		size_t page_size;
+		struct fid_mr *base_mr;
+		size_t sub_mr_cnt;
+		uint64_t spare[8];
+	} tail;
+};
+
+#define HMEM_EMPTY_MR_ATTR ((union hmem_mr_attr){ .tail = { .page_size = 0 } })
+
+/* How much of the structure an application that asked for this API version has. */
+static inline size_t hmem_mr_attr_size(uint32_t api_version)
+{
+	if (api_version >= FI_VERSION(2, 0))
+		return offsetof(union hmem_mr_attr, tail.spare);
+	if (api_version >= FI_VERSION(1, 22))
+		return offsetof(union hmem_mr_attr, tail.base_mr);
+	if (api_version >= FI_VERSION(1, 19))
+		return offsetof(union hmem_mr_attr, tail.page_size);
+	if (api_version >= FI_VERSION(1, 9))
+		return offsetof(union hmem_mr_attr, tail.hmem_data);
+	if (api_version >= FI_VERSION(1, 5))
+		return offsetof(struct fi_mr_attr, iface);
+	return offsetof(struct fi_mr_attr, auth_key_size);
+}
+
+/* Likewise for struct fi_cq_err_entry. */
+union hmem_cq_err_entry {
+	struct fi_cq_err_entry entry;
+	struct {
+		uint64_t up_to_err_data_size[10];
+		fi_addr_t src_addr;
+		uint64_t spare[4];
+	} tail;
+};
+
+static inline size_t hmem_cq_err_entry_size(uint32_t api_version)
+{
+	if (api_version >= FI_VERSION(1, 20))
+		return offsetof(union hmem_cq_err_entry, tail.spare);
+	if (api_version >= FI_VERSION(1, 5))
+		return offsetof(union hmem_cq_err_entry, tail.src_addr);
+	return offsetof(struct fi_cq_err_entry, err_data_size);
+}
+
+/* The size of one element, or 0 for a type that we do not know. */
+static inline size_t hmem_datatype_size(enum fi_datatype datatype)
+{
+	/* The last four are the small floats of 2.x. */
+	static const unsigned char sizes[] = {
+		1,  1,	2, 2, 4, 4, 8, 8, 4, 8, 8, 16, sizeof(long double), 2 * sizeof(long double),
+		16, 16, 2, 2, 1, 1
+	};
+
+	return (size_t)datatype < sizeof(sizes) ? sizes[datatype] : 0;
+}
+
+#endif

@@ -1,0 +1,131 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Operation records. A record stands in for the application's context from post to completion,
+ * and holds the registrations and bounce buffers that the operation uses.
+ *
+ * All records of a domain lie in one reserved address range. So a context in a completion is ours
+ * exactly when it lies there: nothing foreign is dereferenced, and host operations need no record.
+ */
+#ifndef HMEM_RECORDS_H
+#define HMEM_RECORDS_H
+
+#include <pthread.h>
+#include <sys/uio.h>
+
+#include "hmem/bounce.h"
+#include "hmem/cache.h"
+
+#define HMEM_MOST_RECORDS ((size_t)1 << 20)
+
+/* The first four are also the ways to bind a counter. */
+enum hmem_kind {
+	HMEM_SEND,
+	HMEM_RECV,
+	HMEM_READ,  /* and fetching atomics */
+	HMEM_WRITE, /* and plain atomics */
+	HMEM_COLLECTIVE
+};
+
+#define HMEM_COUNTED_KINDS HMEM_COLLECTIVE
+
+/* What the provider does with a buffer. */
+enum hmem_flow {
+	HMEM_FLOW_OUT,	 /* reads it */
+	HMEM_FLOW_IN,	 /* writes it */
+	HMEM_FLOW_EITHER /* may do both or neither, depending on things that we cannot see */
+};
+
+/* One device segment of an operation. */
+struct hmem_hold {
+	struct hmem_cache_entry *entry; /* if registered by us */
+	struct hmem_bounce *bounce;	/* if staged */
+	uintptr_t addr;
+	size_t len;
+	size_t offset;	/* in the message */
+	uint32_t index; /* in its list */
+	struct hmem_memory memory;
+
+	/* Set only if it is staged. */
+	uint8_t flow; /* enum hmem_flow */
+	size_t skip;  /* leading bytes that are the provider's message prefix */
+	size_t room;  /* what the provider may use; HMEM_FLOW_EITHER keeps a snapshot after it */
+};
+
+enum hmem_op_flags {
+	HMEM_OP_SILENT = 1 << 0,       /* the application wants no entry for a success */
+	HMEM_OP_MAYBE_SILENT = 1 << 1, /* likewise, if the CQ that it arrives on is selective */
+	HMEM_OP_COPIES_BACK = 1 << 2,
+	HMEM_OP_MULTI_RECV = 1 << 3,
+	HMEM_OP_UNSWAPPED = 1 << 4, /* posted under the application's own context */
+	HMEM_OP_SHARED = 1 << 5,    /* posted on a shared receive context */
+};
+
+struct hmem_tracker;
+
+struct hmem_op {
+	_Alignas(HMEM_CACHE_LINE) struct fi_context2 provider_context;
+
+	/* Set before the post, and constant after it. */
+	void *context;
+	struct hmem_tracker *tracker;
+	uint8_t kind;  /* enum hmem_kind */
+	uint8_t path;  /* enum fi_hook_hmem_path */
+	uint8_t flags; /* enum hmem_op_flags */
+
+	/* Guarded by the tracker's lock. */
+	bool done;	/* its last completion has come; it goes with its last pin */
+	bool cancelled; /* fi_cancel() has already picked it */
+	bool orphan;	/* holds nothing, and is kept only for a late completion */
+	uint16_t pins;	/* threads that use it outside the lock */
+	uint32_t hold_count;
+
+	/* These outlast the operation. One allocation, at `holds`, has all three arrays. */
+	uint32_t capacity;
+	struct hmem_hold *holds;
+	struct iovec *iov;
+	void **desc;
+	TAILQ_ENTRY(hmem_op) link;
+	LIST_ENTRY(hmem_op) unswapped_link; /* le_prev is NULL while off the list */
+};
+
+TAILQ_HEAD(hmem_op_list, hmem_op);
+
+struct hmem_records {
+	/* The range. Empty until the first record is needed. */
+	_Atomic uintptr_t start;
+	atomic_size_t span;
+
+	pthread_mutex_t lock; /* guards the rest; nothing is taken under it */
+	size_t created;
+	size_t usable; /* records whose pages are mapped */
+	struct hmem_op_list free;
+	struct hmem_op_list orphans; /* oldest first */
+	size_t orphan_count;
+};
+
+void hmem_records_init(struct hmem_records *records);
+void hmem_records_destroy(struct hmem_records *records);
+
+/* -FI_EAGAIN when HMEM_MOST_RECORDS are in use. */
+int hmem_records_get(struct hmem_records *records, struct hmem_op **op);
+void hmem_records_put(struct hmem_records *records, struct hmem_op *op);
+
+/* Like put, but the record is not reused until many more have been orphaned. */
+void hmem_records_orphan(struct hmem_records *records, struct hmem_op *op);
+
+/* Makes room for that many segments, discarding what the arrays held. */
+int hmem_op_grow(struct hmem_op *op, size_t segments);
+
+/* The record that `context` is, or NULL if it is the application's. */
+HMEM_INLINE struct hmem_op *hmem_records_find(const struct hmem_records *records, void *context)
+{
+	const size_t span = atomic_load_explicit(&records->span, memory_order_acquire);
+	const uintptr_t start = atomic_load_explicit(&records->start, memory_order_relaxed);
+
+	return (uintptr_t)context - start < span ? context : NULL;
+}
+
+/* The part of a record that means nothing while it is free. */
+#define HMEM_OP_LIVE_BYTES offsetof(struct hmem_op, kind)
+
+#endif

@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The simulated NIC, libsimnic-fi.so: a libfabric provider that is as strict as the strictest
+ * GPUDirect hardware. This is what tests can see and change; they find simnic_state() with dlsym().
+ *
+ * The plugin never includes this.
+ */
+#ifndef HMEM_SIMNIC_H
+#define HMEM_SIMNIC_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define SIMNIC_PROVIDER "simnic"
+#define SIMNIC_LIBRARY "libsimnic-fi.so"
+
+/* What the NIC offers and demands. Zero is the default. Change it only while no domain is open. */
+struct simnic_switches {
+	bool no_hmem;	      /* offers no FI_HMEM, yet accepts any iface, as host memory */
+	unsigned deaf_ifaces; /* 1 << enum fi_hmem_iface for each that gives -FI_ENOSYS */
+	int mr_mode;   /* any of FI_MR_LOCAL, FI_MR_ENDPOINT, FI_MR_PROV_KEY, FI_MR_VIRT_ADDR */
+	uint64_t mode; /* any of FI_CONTEXT, FI_CONTEXT2, FI_MSG_PREFIX, FI_RX_CQ_DATA, FI_ASYNC_IOV
+			*/
+	size_t iov_limit;    /* 0 for 8 */
+	size_t max_msg_size; /* 0 for no limit */
+	size_t mr_key_size;  /* 0 for 8 */
+	size_t queue_depth;  /* transmits outstanding before -FI_EAGAIN; 0 for no limit */
+	size_t pin_budget;   /* bytes of device memory registered at once; 0 for no limit */
+	bool dmabuf_only;    /* refuses device memory that is given by address */
+	bool holds_more;     /* starts no FI_MORE work until a call without the flag */
+	bool mr_outlives_ep; /* under FI_MR_ENDPOINT, a bound MR cannot close first; else it must */
+	bool auto_progress;  /* has a progress thread */
+	unsigned entry_delay; /* counts a completion this many CQ or counter reads before its entry
+			       */
+};
+
+#define SIMNIC_INJECT_SIZE 256
+#define SIMNIC_PREFIX_SIZE 32
+
+enum simnic_call {
+	SIMNIC_POST,	 /* any of the 37 transfer calls */
+	SIMNIC_REGISTER, /* any of the three registration calls, and enabling an MR */
+	SIMNIC_OPEN,	 /* a domain, endpoint, CQ or counter */
+	SIMNIC_CLOSE,	 /* the same */
+	SIMNIC_TRANSFER, /* an accepted transmit; failing it gives an error completion */
+	SIMNIC_CALL_KINDS
+};
+
+/* A transfer call as the NIC received it. Of each list it has the first segment. */
+struct simnic_post {
+	const char *call; /* as in the man pages: "fi_send", "fi_inject_writedata" */
+	void *context;
+	uint64_t flags; /* 0 for calls that take none */
+	const void *buf;
+	void *desc;
+	size_t count;
+};
+
+/* A registration as the NIC received it. */
+struct simnic_registration {
+	const void *addr;
+	size_t len;
+	uint64_t access;
+	uint64_t key;
+	uint64_t flags;
+	int iface;
+	uint64_t device; /* all 64 bits of the union */
+};
+
+struct simnic_state {
+	struct simnic_switches switches;
+
+	/* The Nth call from now of a kind in `fail_kinds` (1 << kind) fails. 0 for none. */
+	atomic_long fail_countdown;
+	atomic_uint fail_kinds;
+	atomic_bool fail_always; /* and so does every one after it */
+	atomic_int fail_error;	 /* a positive FI_E* code; 0 for FI_EIO */
+
+	/* Called at the start of each call, under no lock of the NIC. May block. */
+	void (*_Atomic observer)(enum simnic_call call);
+
+	_Atomic uint64_t device_registrations; /* that succeeded */
+	_Atomic uint64_t host_registrations;
+	_Atomic uint64_t remote_registrations; /* of either kind, with remote access */
+	_Atomic int64_t open_mrs;
+	_Atomic int64_t pinned_bytes;
+	_Atomic uint64_t violations; /* of the rules, each failed and logged on stderr */
+
+	/* Meaningful only when one thread makes the calls. */
+	struct simnic_post last_post;
+	struct simnic_registration last_registration;
+};
+
+__attribute__((visibility("default"))) struct simnic_state *simnic_state(void);
+
+#endif

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Counters for events off the fast path, and the two forms of the report. */
+#ifndef HMEM_STATS_H
+#define HMEM_STATS_H
+
+#include <stdio.h>
+
+#include <rdma/fi_ext_hook_hmem.h>
+
+#include "hmem/util.h"
+
+/* One per domain. The fields mean what they mean in struct fi_hook_hmem_stats. */
+struct hmem_counters {
+	_Atomic uint64_t host_operations;
+	_Atomic uint64_t host_bytes;
+	_Atomic uint64_t registrations;
+	_Atomic uint64_t cache_hits;
+	_Atomic uint64_t cache_misses;
+	_Atomic uint64_t cache_stale;
+	_Atomic uint64_t cache_evictions;
+	_Atomic uint64_t cache_entries;
+	_Atomic uint64_t cache_bytes;
+	_Atomic uint64_t pinned_bytes;
+	_Atomic uint64_t pinned_peak;
+	_Atomic uint64_t bounce_overflows;
+	_Atomic uint64_t fallbacks[FI_HOOK_HMEM_MAX_REASONS];
+};
+
+/* Sets all of `stats`, with zero for what the endpoints count themselves. */
+void hmem_counters_read(const struct hmem_counters *counters, struct fi_hook_hmem_stats *stats);
+
+/* NULL for an unknown reason. */
+const char *hmem_reason_name(enum fi_hook_hmem_reason reason);
+const char *hmem_reason_text(enum fi_hook_hmem_reason reason);
+
+/* Every line of the table starts with `label`. */
+void hmem_stats_print_table(FILE *out, const char *label, const struct fi_hook_hmem_stats *stats);
+
+/* Prints the members of a JSON object, without its braces. */
+void hmem_stats_print_json(FILE *out, const struct fi_hook_hmem_stats *stats);
+
+/* Prints `text` as a quoted JSON string. */
+void hmem_print_json_string(FILE *out, const char *text);
+
+#endif

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Filling tables of function pointers from libraries opened at run time. */
+#ifndef HMEM_SYMBOLS_H
+#define HMEM_SYMBOLS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct hmem_symbol {
+	const char *name;
+	void *slot; /* the address of a function pointer */
+	bool required;
+};
+
+/* Sets each slot, to NULL where the symbol is missing. Returns the first required one that is. */
+const char *hmem_symbols_resolve(void *library, const struct hmem_symbol *symbols, size_t count);
+
+#endif

@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The operations in flight on one endpoint. A tracker belongs to its engine and is recycled, never
+ * freed, because a completion can arrive after the endpoint has closed.
+ */
+#ifndef HMEM_TRACKER_H
+#define HMEM_TRACKER_H
+
+#include "hmem/engine.h"
+
+/* What a counter needs to know of our operations. See hook/data/cntr.c. */
+struct hmem_tally {
+	_Atomic uint64_t finished; /* the provider counts them as successes, and we are done */
+	_Atomic uint64_t lost;	   /* of those, the ones whose data never reached the device */
+	atomic_bool mixed;	   /* the provider also counts things that `finished` does not */
+};
+
+struct hmem_tracker {
+	_Alignas(HMEM_CACHE_LINE) struct hmem_cache_front front; /* its lock guards what follows */
+	struct hmem_op_list active;				 /* in posting order */
+	struct hmem_op_list spare;
+	size_t spare_count;
+	size_t in_flight[HMEM_COLLECTIVE + 1];
+	/* By path. The host slot takes what is not to be reported, such as refused operations. */
+	struct fi_hook_hmem_traffic traffic[FI_HOOK_HMEM_STAGED + 1];
+	struct hmem_tally *tallies[HMEM_COLLECTIVE + 1]; /* by kind; NULL without a counter */
+
+	struct hmem_engine *engine;
+	struct hmem_space *space;
+	SLIST_ENTRY(hmem_tracker) link; /* both guarded by the engine's lock */
+	SLIST_ENTRY(hmem_tracker) closed_link;
+};
+
+int hmem_tracker_open(struct hmem_engine *engine, struct hmem_space *space,
+		      struct hmem_tracker **tracker);
+
+/* Once the provider has let go of the endpoint: orphans what is still in flight. */
+void hmem_tracker_close(struct hmem_tracker *tracker);
+
+void hmem_tracker_set_tally(struct hmem_tracker *tracker, enum hmem_kind kind,
+			    struct hmem_tally *tally);
+size_t hmem_tracker_in_flight(struct hmem_tracker *tracker, enum hmem_kind kind);
+bool hmem_tracker_is_idle(struct hmem_tracker *tracker);
+void hmem_tracker_add_stats(struct hmem_tracker *tracker, struct fi_hook_hmem_stats *stats);
+
+/* Whether two receives that were posted close together have this context. */
+bool hmem_tracker_has_twins(struct hmem_tracker *tracker, const void *context);
+
+/*
+ * For fi_cancel(): the oldest receive, or transmit, with this context that has not been picked
+ * before. It stays valid until hmem_op_unpin().
+ */
+struct hmem_op *hmem_tracker_pick(struct hmem_tracker *tracker, const void *context, bool receive);
+void hmem_op_unpin(struct hmem_op *op);
+
+#endif

@@ -1,0 +1,270 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "hmem/settings.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "hmem/log.h"
+#include "hmem/util.h"
+
+#define SPACES " \t\r\n"
+#define SIZE_FORMS "a size such as 0, 4096, 64M, 64 MiB or 1.5G, or unlimited"
+
+const struct hmem_settings hmem_settings_default = {
+	.runtimes = HMEM_ALL_RUNTIMES,
+	.cache_max_count = 4096,
+	.cache_max_size = SIZE_MAX,
+	.bounce_max_size = 256 * HMEM_MIB,
+};
+
+const char *const hmem_runtime_names[HMEM_RUNTIME_COUNT] = { "cuda", "hip", "ze" };
+
+/* Whether `text` is one of the space-separated `words`, in any case. */
+static bool is_one_of(const char *text, const char *words)
+{
+	const size_t len = strlen(text);
+
+	while (*words) {
+		const size_t word_len = strcspn(words, " ");
+
+		if (word_len == len && !strncasecmp(text, words, len))
+			return true;
+		words += word_len + strspn(words + word_len, " ");
+	}
+	return false;
+}
+
+static bool parse_unit(const char *text, unsigned *shift)
+{
+	static const char *const units[] = { "b byte bytes", "k kb ki kib", "m mb mi mib",
+					     "g gb gi gib", "t tb ti tib" };
+
+	*shift = 0;
+	if (!*text)
+		return true;
+	for (unsigned i = 0; i < HMEM_COUNT(units); i++) {
+		*shift = 10 * i;
+		if (is_one_of(text, units[i]))
+			return true;
+	}
+	return false;
+}
+
+/* By hand, because strtod() follows the locale and takes signs, exponents and "nan". */
+bool hmem_parse_size(const char *text, size_t *size)
+{
+	const char *start = text;
+	size_t whole = 0;
+	size_t digits;
+	double fraction = 0;
+	unsigned shift;
+
+	if (is_one_of(text, "unlimited inf infinity")) {
+		*size = SIZE_MAX;
+		return true;
+	}
+	for (; isdigit((unsigned char)*text); text++)
+		if (__builtin_mul_overflow(whole, 10, &whole) ||
+		    __builtin_add_overflow(whole, *text - '0', &whole))
+			return false;
+	digits = (size_t)(text - start);
+	if (*text == '.') {
+		const size_t places = strspn(++text, "0123456789");
+
+		for (size_t i = places; i > 0; i--)
+			fraction = (fraction + (text[i - 1] - '0')) / 10;
+		text += places;
+		digits += places;
+	}
+	if (!digits || !parse_unit(text + strspn(text, SPACES), &shift))
+		return false;
+	if (whole > SIZE_MAX >> shift || (fraction > 0 && !shift))
+		return false;
+	return !__builtin_add_overflow(whole << shift, (size_t)(fraction * (double)(1ULL << shift)),
+				       size);
+}
+
+enum hmem_runtime_id hmem_parse_runtime(const char *text)
+{
+	static const char *const names[HMEM_RUNTIME_COUNT] = {
+		"cuda", "hip rocm rocr", "ze level-zero level_zero levelzero l0"
+	};
+	enum hmem_runtime_id id = 0;
+
+	while (id < HMEM_RUNTIME_COUNT && !is_one_of(text, names[id]))
+		id++;
+	return id;
+}
+
+static bool parse_mode(char *text, struct hmem_settings *settings)
+{
+	if (is_one_of(text, "auto"))
+		settings->mode = HMEM_MODE_AUTO;
+	else if (is_one_of(text, "direct"))
+		settings->mode = HMEM_MODE_DIRECT;
+	else if (is_one_of(text, "stage staged"))
+		settings->mode = HMEM_MODE_STAGE;
+	else
+		return false;
+	return true;
+}
+
+static bool parse_runtimes(char *text, struct hmem_settings *settings)
+{
+	const char *word;
+
+	settings->runtimes = is_one_of(text, "all auto") ? HMEM_ALL_RUNTIMES : 0;
+	if (is_one_of(text, "all auto none off"))
+		return true;
+	while ((word = strsep(&text, ",;:" SPACES))) {
+		const enum hmem_runtime_id id = hmem_parse_runtime(word);
+
+		if (id < HMEM_RUNTIME_COUNT)
+			settings->runtimes |= 1U << id;
+		else if (*word)
+			return false;
+	}
+	return settings->runtimes != 0;
+}
+
+static bool parse_cache_count(char *text, struct hmem_settings *settings)
+{
+	return !strpbrk(text, "bB") && hmem_parse_size(text, &settings->cache_max_count);
+}
+
+static bool parse_cache_size(char *text, struct hmem_settings *settings)
+{
+	return hmem_parse_size(text, &settings->cache_max_size);
+}
+
+static bool parse_bounce_size(char *text, struct hmem_settings *settings)
+{
+	return hmem_parse_size(text, &settings->bounce_max_size);
+}
+
+/* A file needs a slash or ".json", so that a mistyped "yes" does not become a file name. */
+static bool parse_stats(char *text, struct hmem_settings *settings)
+{
+	const char *extension = strrchr(text, '.');
+
+	if (is_one_of(text, "1 on yes y true"))
+		settings->report = HMEM_REPORT_TABLE;
+	else if (is_one_of(text, "0 off no n false"))
+		settings->report = HMEM_REPORT_NONE;
+	else if (strchr(text, '/') || (extension && is_one_of(extension, ".json")))
+		settings->report = HMEM_REPORT_JSON;
+	else
+		return false;
+	snprintf(settings->report_path, sizeof(settings->report_path), "%s", text);
+	return text[strlen(text) - 1] != '/';
+}
+
+static const struct setting {
+	const char *name;
+	bool (*parse)(char *text, struct hmem_settings *settings);
+	const char *forms;
+	const char *meaning;
+} settings_table[] = {
+	{ "MODE", parse_mode, "auto, direct or stage",
+	  "How device memory moves: auto stages what the provider cannot move, direct makes that "
+	  "an error, stage stages everything (default: auto)" },
+	{ "RUNTIMES", parse_runtimes, "all, none, or a list of cuda, hip and ze",
+	  "GPU runtimes whose memory is recognised (default: all)" },
+	{ "CACHE_MAX_COUNT", parse_cache_count, "a count such as 0, 500 or 4K, or unlimited",
+	  "Most registrations kept per domain (default: 4096)" },
+	{ "CACHE_MAX_SIZE", parse_cache_size, SIZE_FORMS,
+	  "Most device memory kept registered per domain (default: unlimited)" },
+	{ "BOUNCE_MAX_SIZE", parse_bounce_size, SIZE_FORMS,
+	  "Most pinned host memory per domain for staging (default: 256M)" },
+	{ "STATS", parse_stats, "1, on, yes, 0, off, no, or a file name such as stats.json",
+	  "Report each domain's statistics at close or exit, as a table on stderr or in a JSON "
+	  "file per process (default: off)" },
+};
+
+static const struct setting *find_setting(const char *name)
+{
+	for (size_t i = 0; i < HMEM_COUNT(settings_table); i++)
+		if (!strcasecmp(name, settings_table[i].name))
+			return &settings_table[i];
+	return NULL;
+}
+
+const char *hmem_settings_apply(struct hmem_settings *settings, const char *name, const char *text)
+{
+	const struct setting *setting = find_setting(name);
+	struct hmem_settings changed = *settings;
+	char trimmed[PATH_MAX];
+	size_t len;
+
+	if (!setting)
+		return "nothing, as there is no such setting";
+	text += strspn(text, SPACES);
+	for (len = strlen(text); len && strchr(SPACES, text[len - 1]);)
+		len--;
+	if (!len)
+		return NULL;
+	if (len >= sizeof(trimmed))
+		return setting->forms;
+	memcpy(trimmed, text, len);
+	trimmed[len] = '\0';
+	if (!setting->parse(trimmed, &changed))
+		return setting->forms;
+	*settings = changed;
+	return NULL;
+}
+
+void hmem_settings_define(void)
+{
+	/* All are strings: libfabric's own size and boolean parsers accept rubbish silently. */
+	for (size_t i = 0; i < HMEM_COUNT(settings_table); i++)
+		fi_param_define(hmem_log_provider, settings_table[i].name, FI_PARAM_STRING,
+				"%s. Takes %s.", settings_table[i].meaning,
+				settings_table[i].forms);
+}
+
+static void warn_of_unknown_variables(void)
+{
+	const size_t prefix_len = strlen(HMEM_SETTING_PREFIX);
+
+	for (char **variable = environ; variable && *variable; variable++) {
+		const struct setting *setting;
+		char name[64];
+
+		if (strncmp(*variable, HMEM_SETTING_PREFIX, prefix_len) != 0)
+			continue;
+		snprintf(name, sizeof(name), "%.*s", (int)strcspn(*variable + prefix_len, "="),
+			 *variable + prefix_len);
+		setting = find_setting(name);
+		if (!setting || strcmp(setting->name, name) != 0)
+			hmem_complain("ignoring unknown setting " HMEM_SETTING_PREFIX
+				      "%s; `fi_info -g HOOK_HMEM` lists the settings",
+				      name);
+	}
+}
+
+int hmem_settings_load(struct hmem_settings *settings)
+{
+	static atomic_bool warned;
+
+	if (!atomic_exchange(&warned, true))
+		warn_of_unknown_variables();
+	*settings = hmem_settings_default;
+	for (size_t i = 0; i < HMEM_COUNT(settings_table); i++) {
+		const char *name = settings_table[i].name;
+		const char *forms;
+		char *text = NULL;
+
+		if (fi_param_get_str(hmem_log_provider, name, &text) || !text)
+			continue;
+		forms = hmem_settings_apply(settings, name, text);
+		if (forms) {
+			hmem_complain(HMEM_SETTING_PREFIX "%s=\"%.80s\" is not valid: expected %s",
+				      name, text, forms);
+			return -FI_EINVAL;
+		}
+	}
+	return 0;
+}

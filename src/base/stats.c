@@ -1,0 +1,144 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "hmem/stats.h"
+
+#include <inttypes.h>
+
+static const struct {
+	const char *name;
+	const char *text;
+} reasons[] = {
+	[FI_HOOK_HMEM_NO_REASON] = { "none", "the provider moves this memory itself" },
+	[FI_HOOK_HMEM_MODE_STAGE] = { "mode_stage", "MODE=stage is set" },
+	[FI_HOOK_HMEM_NO_FI_HMEM] = { "no_fi_hmem", "the provider does not offer FI_HMEM" },
+	[FI_HOOK_HMEM_NO_IFACE] = { "no_iface", "libfabric has no support for this GPU runtime" },
+	[FI_HOOK_HMEM_DESC_IGNORED] = { "desc_ignored",
+					"rxm ignores descriptors without FI_MR_LOCAL; set "
+					"FI_OFI_RXM_DETECT_HMEM_IFACE=1 (libfabric 1.21 or "
+					"later)" },
+	[FI_HOOK_HMEM_REG_REFUSED] = { "reg_refused",
+				       "the provider refused to register the memory" },
+	[FI_HOOK_HMEM_REG_NO_ROOM] = { "reg_no_room",
+				       "the provider has no room for the registration" },
+	[FI_HOOK_HMEM_HOST_LOCATED] = { "host_located", "the memory is on the host but only the "
+							"GPU may access it" },
+	[FI_HOOK_HMEM_UNORDERED] = { "unordered",
+				     "the driver cannot make copies to this memory synchronous" },
+	[FI_HOOK_HMEM_MAPPINGS] = { "mappings",
+				    "the buffer spans several mappings, and the provider's own "
+				    "cache would miss a change to one" },
+	[FI_HOOK_HMEM_MIXED_VECTOR] = { "mixed_vector",
+					"the provider wants one kind of memory in a vector" },
+	[FI_HOOK_HMEM_PREFIX] = { "prefix", "the provider writes the FI_MSG_PREFIX with the CPU" },
+	[FI_HOOK_HMEM_INJECT] = { "inject", "providers inject from host memory only" },
+	[FI_HOOK_HMEM_COLLECTIVE] = { "collective", "providers run collectives on the CPU" },
+};
+
+const char *hmem_reason_name(enum fi_hook_hmem_reason reason)
+{
+	return (size_t)reason < HMEM_COUNT(reasons) ? reasons[reason].name : NULL;
+}
+
+const char *hmem_reason_text(enum fi_hook_hmem_reason reason)
+{
+	return (size_t)reason < HMEM_COUNT(reasons) ? reasons[reason].text : NULL;
+}
+
+void hmem_counters_read(const struct hmem_counters *counters, struct fi_hook_hmem_stats *stats)
+{
+	*stats = (struct fi_hook_hmem_stats){
+		.size = sizeof(*stats),
+		.host = { counters->host_operations, counters->host_bytes },
+		.registrations = counters->registrations,
+		.cache_hits = counters->cache_hits,
+		.cache_misses = counters->cache_misses,
+		.cache_stale = counters->cache_stale,
+		.cache_evictions = counters->cache_evictions,
+		.cache_entries = counters->cache_entries,
+		.cache_bytes = counters->cache_bytes,
+		.pinned_bytes = counters->pinned_bytes,
+		.pinned_peak = counters->pinned_peak,
+		.bounce_overflows = counters->bounce_overflows,
+	};
+	for (size_t i = 0; i < HMEM_COUNT(reasons); i++)
+		stats->fallbacks[i] = counters->fallbacks[i];
+}
+
+static void print_traffic_row(FILE *out, const char *label, const char *path,
+			      const struct fi_hook_hmem_traffic *traffic)
+{
+	fprintf(out, "%s %-8s %12" PRIu64 " %16" PRIu64 "\n", label, path, traffic->operations,
+		traffic->bytes);
+}
+
+void hmem_stats_print_table(FILE *out, const char *label, const struct fi_hook_hmem_stats *stats)
+{
+	fprintf(out, "%s %-8s %12s %16s\n", label, "path", "operations", "bytes");
+	print_traffic_row(out, label, "host", &stats->host);
+	print_traffic_row(out, label, "direct", &stats->direct);
+	print_traffic_row(out, label, "staged", &stats->staged);
+	fprintf(out,
+		"%s cache    %" PRIu64 " hits, %" PRIu64 " misses, %" PRIu64 " stale, %" PRIu64
+		" evictions, %" PRIu64 " registrations\n",
+		label, stats->cache_hits, stats->cache_misses, stats->cache_stale,
+		stats->cache_evictions, stats->registrations);
+	fprintf(out, "%s bounce   %" PRIu64 " bytes pinned at peak, %" PRIu64 " overflows\n", label,
+		stats->pinned_peak, stats->bounce_overflows);
+	for (size_t i = 0; i < HMEM_COUNT(reasons); i++)
+		if (stats->fallbacks[i])
+			fprintf(out, "%s fallback %" PRIu64 " x %s: %s\n", label,
+				stats->fallbacks[i], reasons[i].name, reasons[i].text);
+}
+
+static void print_traffic_json(FILE *out, const char *path,
+			       const struct fi_hook_hmem_traffic *traffic)
+{
+	fprintf(out, "\"%s\": {\"operations\": %" PRIu64 ", \"bytes\": %" PRIu64 "}, ", path,
+		traffic->operations, traffic->bytes);
+}
+
+void hmem_stats_print_json(FILE *out, const struct fi_hook_hmem_stats *stats)
+{
+	const struct {
+		const char *name;
+		uint64_t value;
+	} figures[] = {
+		{ "in_flight", stats->in_flight },
+		{ "registrations", stats->registrations },
+		{ "cache_hits", stats->cache_hits },
+		{ "cache_misses", stats->cache_misses },
+		{ "cache_stale", stats->cache_stale },
+		{ "cache_evictions", stats->cache_evictions },
+		{ "cache_entries", stats->cache_entries },
+		{ "cache_bytes", stats->cache_bytes },
+		{ "pinned_bytes", stats->pinned_bytes },
+		{ "pinned_peak", stats->pinned_peak },
+		{ "bounce_overflows", stats->bounce_overflows },
+	};
+	const char *separator = "";
+
+	print_traffic_json(out, "host", &stats->host);
+	print_traffic_json(out, "direct", &stats->direct);
+	print_traffic_json(out, "staged", &stats->staged);
+	for (size_t i = 0; i < HMEM_COUNT(figures); i++)
+		fprintf(out, "\"%s\": %" PRIu64 ", ", figures[i].name, figures[i].value);
+	fputs("\"fallbacks\": {", out);
+	for (size_t i = 0; i < HMEM_COUNT(reasons); i++) {
+		if (!stats->fallbacks[i])
+			continue;
+		fprintf(out, "%s\"%s\": %" PRIu64, separator, reasons[i].name, stats->fallbacks[i]);
+		separator = ", ";
+	}
+	fputc('}', out);
+}
+
+void hmem_print_json_string(FILE *out, const char *text)
+{
+	fputc('"', out);
+	for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
+		if (*c < ' ' || *c == '"' || *c == '\\')
+			fprintf(out, "\\u%04x", *c);
+		else
+			fputc(*c, out);
+	}
+	fputc('"', out);
+}

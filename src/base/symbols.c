@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "hmem/symbols.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+const char *hmem_symbols_resolve(void *library, const struct hmem_symbol *symbols, size_t count)
+{
+	const char *missing = NULL;
+
+	for (size_t i = 0; i < count; i++) {
+		void *address = dlsym(library, symbols[i].name);
+
+		memcpy(symbols[i].slot, &address, sizeof(address));
+		if (address)
+			continue;
+		/* Leave no message for the application's next dlerror(). */
+		dlerror();
+		if (symbols[i].required && !missing)
+			missing = symbols[i].name;
+	}
+	return missing;
+}

@@ -1,0 +1,327 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* CUDA, through the driver API. */
+#include <unistd.h>
+
+#include "cuda_abi.h"
+#include "hmem/host.h"
+#include "hmem/symbols.h"
+#include "runtime.h"
+
+enum {
+	NO_DEVICE = -1
+};
+
+static struct {
+	HMEM_CUDA_FUNCTIONS(HMEM_ABI_POINTER)
+} api;
+
+static const char *cuda_attach(void *library)
+{
+	const struct hmem_symbol symbols[] = { HMEM_CUDA_FUNCTIONS(HMEM_ABI_SYMBOL) };
+
+	return hmem_symbols_resolve(library, symbols, HMEM_COUNT(symbols));
+}
+
+static int to_errno(int result)
+{
+	switch (result) {
+	case HMEM_CU_SUCCESS:
+		return 0;
+	case HMEM_CU_NOT_READY:
+		return -FI_EAGAIN;
+	case HMEM_CU_OUT_OF_MEMORY:
+		return -FI_ENOMEM;
+	default:
+		return -FI_EIO;
+	}
+}
+
+/* All zero before a query: the driver does not say how wide its booleans are. */
+struct attributes {
+	void *context;
+	unsigned long long id;
+	unsigned long long base;
+	size_t size;
+	unsigned long long managed;
+	unsigned long long ordered;
+	unsigned type;
+	int ordinal;
+};
+
+HMEM_INLINE int get_attributes(const void *addr, struct attributes *found)
+{
+	static int names[] = {
+		HMEM_CU_ATTR_CONTEXT,	  HMEM_CU_ATTR_BUFFER_ID,  HMEM_CU_ATTR_RANGE_START,
+		HMEM_CU_ATTR_RANGE_SIZE,  HMEM_CU_ATTR_IS_MANAGED, HMEM_CU_ATTR_SYNC_MEMOPS,
+		HMEM_CU_ATTR_MEMORY_TYPE, HMEM_CU_ATTR_ORDINAL,
+	};
+	void *values[] = { &found->context, &found->id,	     &found->base, &found->size,
+			   &found->managed, &found->ordered, &found->type, &found->ordinal };
+
+	*found = (struct attributes){ 0 };
+	return api.cuPointerGetAttributes(HMEM_COUNT(names), names, values, (uintptr_t)addr);
+}
+
+static bool retain_if_active(int device, void **context)
+{
+	unsigned flags;
+	int active = 0;
+
+	return api.cuDevicePrimaryCtxGetState && api.cuDevicePrimaryCtxRetain &&
+	       api.cuDevicePrimaryCtxRelease_v2 &&
+	       !api.cuDevicePrimaryCtxGetState(device, &flags, &active) && active &&
+	       !api.cuDevicePrimaryCtxRetain(context, device);
+}
+
+/* For memory that belongs to no context: one that the application has already created. */
+static void *borrow_context(int device, struct hmem_visit *visit)
+{
+	void *context = NULL;
+	int count = 0;
+
+	if (device >= 0 && retain_if_active(device, &context)) {
+		visit->retained_device = device;
+		return context;
+	}
+	if (api.cuCtxGetCurrent && !api.cuCtxGetCurrent(&context) && context)
+		return context;
+	if (api.cuDeviceGetCount)
+		api.cuDeviceGetCount(&count);
+	for (device = 0; device < count; device++) {
+		if (retain_if_active(device, &context)) {
+			visit->retained_device = device;
+			return context;
+		}
+	}
+	return NULL;
+}
+
+static void release_borrowed_context(const struct hmem_visit *visit)
+{
+	if (visit->retained_device != NO_DEVICE)
+		api.cuDevicePrimaryCtxRelease_v2(visit->retained_device);
+}
+
+static int cuda_enter(const struct hmem_memory *memory, struct hmem_visit *visit)
+{
+	void *context;
+
+	visit->retained_device = NO_DEVICE;
+	context = memory->owner ? memory->owner : borrow_context(memory->device, visit);
+	if (!context || api.cuCtxPushCurrent_v2(context)) {
+		release_borrowed_context(visit);
+		return -FI_EIO;
+	}
+	/* Otherwise a graph capture on any thread would forbid our calls, and be spoilt by them. */
+	visit->previous_capture_mode = HMEM_CU_CAPTURE_RELAXED;
+	if (api.cuThreadExchangeStreamCaptureMode)
+		api.cuThreadExchangeStreamCaptureMode(&visit->previous_capture_mode);
+	return 0;
+}
+
+static void cuda_leave(const struct hmem_visit *visit)
+{
+	int mode = visit->previous_capture_mode;
+	void *context;
+
+	if (mode != HMEM_CU_CAPTURE_RELAXED)
+		api.cuThreadExchangeStreamCaptureMode(&mode);
+	api.cuCtxPopCurrent_v2(&context);
+	release_borrowed_context(visit);
+}
+
+/* Errors by which the driver says that it has no memory to speak of, or none at this address. */
+static bool means_host(int result)
+{
+	return result == HMEM_CU_INVALID_VALUE || result == HMEM_CU_NOT_INITIALIZED ||
+	       result == HMEM_CU_STUB_LIBRARY || result == HMEM_CU_NO_DEVICE;
+}
+
+/* cuda.h allows the query to demand a context. */
+static HMEM_OUT_OF_LINE int get_attributes_in_context(const void *addr, struct attributes *found)
+{
+	const struct hmem_memory anywhere = { .device = NO_DEVICE };
+	struct hmem_visit visit;
+	int result;
+
+	if (cuda_enter(&anywhere, &visit))
+		return HMEM_CU_INVALID_CONTEXT;
+	result = get_attributes(addr, found);
+	cuda_leave(&visit);
+	return result;
+}
+
+static enum hmem_answer cuda_query(const void *addr, struct hmem_memory *memory)
+{
+	struct attributes found;
+	int result = get_attributes(addr, &found);
+	unsigned flags = 0;
+
+	if (HMEM_UNLIKELY(result == HMEM_CU_INVALID_CONTEXT))
+		result = get_attributes_in_context(addr, &found);
+	if (HMEM_UNLIKELY(result))
+		return means_host(result) ? HMEM_NOT_MINE : HMEM_NO_ANSWER;
+	if (found.managed) {
+		flags = HMEM_MEMORY_MANAGED;
+	} else if (found.type == HMEM_CU_MEMORY_DEVICE) {
+		flags = (found.context ? 0 : HMEM_MEMORY_MAPPED) |
+			(found.ordered ? 0 : HMEM_MEMORY_UNORDERED);
+	} else if (found.type == HMEM_CU_MEMORY_HOST && !found.context &&
+		   !hmem_host_can_read(addr)) {
+		flags = HMEM_MEMORY_MAPPED | HMEM_MEMORY_HOST_LOCATED;
+	} else {
+		return HMEM_NOT_MINE;
+	}
+	*memory = (struct hmem_memory){
+		.base = found.base,
+		.size = found.size,
+		.id = found.id,
+		.owner = found.context,
+		.device = found.ordinal,
+		.flags = (uint8_t)flags,
+	};
+	return HMEM_MINE;
+}
+
+/* The buffer id may not change when a mapping is replaced; the block id does. */
+static int cuda_narrow(uintptr_t addr, struct hmem_memory *memory)
+{
+	unsigned long long base = 0;
+	unsigned long long block = 0;
+	size_t size = 0;
+
+	if (!api.cuPointerGetAttribute ||
+	    api.cuPointerGetAttribute(&base, HMEM_CU_ATTR_MAPPING_BASE, addr) ||
+	    api.cuPointerGetAttribute(&size, HMEM_CU_ATTR_MAPPING_SIZE, addr) ||
+	    api.cuPointerGetAttribute(&block, HMEM_CU_ATTR_BLOCK_ID, addr) || !size)
+		return -FI_ENOSYS;
+
+	/* A pool's mapping is larger than its allocations, and a reservation than its mappings. */
+	memory->size = hmem_min(memory->base + memory->size, base + size);
+	memory->base = hmem_max(memory->base, base);
+	memory->size -= memory->base;
+	memory->id = hmem_fold_id(hmem_fold_id(memory->id, block), memory->size);
+	return 0;
+}
+
+static bool cuda_order(uintptr_t addr)
+{
+	const unsigned long long on = 1;
+	unsigned flags;
+
+	if (api.cuPointerSetAttribute &&
+	    !api.cuPointerSetAttribute(&on, HMEM_CU_ATTR_SYNC_MEMOPS, addr))
+		return true;
+
+	/* Virtual memory has no such attribute, and needs it for the whole context. */
+	if (!api.cuCtxGetFlags || !api.cuCtxSetFlags || api.cuCtxGetFlags(&flags))
+		return false;
+	return flags & HMEM_CU_CTX_SYNC_MEMOPS ||
+	       !api.cuCtxSetFlags(flags | HMEM_CU_CTX_SYNC_MEMOPS);
+}
+
+/* After a reset the context's handle comes back, but its id never does. */
+static uint64_t cuda_queue_key(const struct hmem_memory *memory)
+{
+	unsigned long long id;
+
+	return api.cuCtxGetId && !api.cuCtxGetId(NULL, &id) ? id : HMEM_QUEUE_UNKEPT;
+}
+
+static int cuda_queue_open(const struct hmem_memory *memory, struct hmem_queue *queue)
+{
+	static _Atomic uint64_t last_context;
+	const uint64_t previous = atomic_exchange(&last_context, queue->key);
+
+	/* A context that is new to us may have replaced the one that pinned our buffers. */
+	if (previous && previous != queue->key)
+		hmem_device_note_reset(HMEM_CUDA);
+	return to_errno(api.cuStreamCreate(&queue->stream, HMEM_CU_STREAM_NON_BLOCKING));
+}
+
+static void cuda_queue_close(struct hmem_queue *queue)
+{
+	/* After a failed wait the copy may still be running, on a buffer that we will reuse. */
+	api.cuStreamSynchronize(queue->stream);
+	api.cuStreamDestroy_v2(queue->stream);
+}
+
+static int cuda_queue_copy(struct hmem_queue *queue, const struct hmem_copy *copy)
+{
+	const bool upload = copy->direction == HMEM_TO_DEVICE;
+	const uintptr_t host = (uintptr_t)copy->host;
+
+	return to_errno(api.cuMemcpyAsync(upload ? copy->device : host,
+					  upload ? host : copy->device, copy->len, queue->stream));
+}
+
+static int cuda_queue_wait(struct hmem_queue *queue, bool block)
+{
+	return to_errno(block || !api.cuStreamQuery ? api.cuStreamSynchronize(queue->stream) :
+						      api.cuStreamQuery(queue->stream));
+}
+
+/* The context that has the page pinned, if any. */
+static void *pinning_context(const void *host)
+{
+	struct attributes found;
+
+	return !get_attributes(host, &found) && found.type == HMEM_CU_MEMORY_HOST ? found.context :
+										    NULL;
+}
+
+static void cuda_pin(void *host, size_t len)
+{
+	if (api.cuMemHostRegister_v2 && api.cuMemHostUnregister)
+		api.cuMemHostRegister_v2(host, len, HMEM_CU_REGISTER_PORTABLE);
+}
+
+static void cuda_unpin(void *host)
+{
+	const struct hmem_memory pinned = { .owner = pinning_context(host), .device = NO_DEVICE };
+	struct hmem_visit visit;
+
+	if (!api.cuMemHostUnregister || cuda_enter(&pinned, &visit))
+		return;
+	api.cuMemHostUnregister(host);
+	cuda_leave(&visit);
+}
+
+static int cuda_open_dmabuf(const struct hmem_memory *memory, uintptr_t addr, size_t len,
+			    struct hmem_dmabuf *dmabuf)
+{
+	const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+	const uintptr_t start = hmem_align_down(addr, page);
+
+	if (!api.cuMemGetHandleForAddressRange)
+		return -FI_EOPNOTSUPP;
+	dmabuf->offset = addr - start;
+	return to_errno(api.cuMemGetHandleForAddressRange(&dmabuf->fd, start,
+							  hmem_align_up(addr + len, page) - start,
+							  HMEM_CU_HANDLE_DMA_BUF, 0));
+}
+
+static void cuda_close_dmabuf(int fd)
+{
+	close(fd);
+}
+
+const struct hmem_runtime hmem_cuda_runtime = {
+	.library = "libcuda",
+	.iface = FI_HMEM_CUDA,
+	.attach = cuda_attach,
+	.query = cuda_query,
+	.narrow = cuda_narrow,
+	.enter = cuda_enter,
+	.leave = cuda_leave,
+	.order = cuda_order,
+	.queue_key = cuda_queue_key,
+	.queue_open = cuda_queue_open,
+	.queue_close = cuda_queue_close,
+	.queue_copy = cuda_queue_copy,
+	.queue_wait = cuda_queue_wait,
+	.pin = cuda_pin,
+	.unpin = cuda_unpin,
+	.open_dmabuf = cuda_open_dmabuf,
+	.close_dmabuf = cuda_close_dmabuf,
+};

@@ -1,0 +1,221 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Classifying and identifying memory through the table of runtimes. */
+#include "hmem/host.h"
+#include "hmem/log.h"
+#include "runtime.h"
+
+const struct hmem_runtime *const hmem_runtimes[HMEM_RUNTIME_COUNT] = {
+	[HMEM_CUDA] = &hmem_cuda_runtime,
+	[HMEM_HIP] = &hmem_hip_runtime,
+	[HMEM_ZE] = &hmem_ze_runtime,
+};
+
+HMEM_INLINE bool query_each(unsigned runtimes, const void *addr, struct hmem_memory *memory)
+{
+	int silent = -1;
+
+	for (; runtimes; runtimes &= runtimes - 1) {
+		const int id = __builtin_ctz(runtimes);
+		const enum hmem_answer answer = hmem_runtimes[id]->query(addr, memory);
+
+		if (answer == HMEM_MINE) {
+			memory->runtime = (uint8_t)id;
+			return true;
+		}
+		if (answer == HMEM_NO_ANSWER)
+			silent = id;
+	}
+	/* A query can fail for an earlier kernel's fault. Host traffic must go on regardless. */
+	if (HMEM_LIKELY(silent < 0) || hmem_host_can_read(addr))
+		return false;
+	*memory = (struct hmem_memory){ .runtime = (uint8_t)silent, .flags = HMEM_MEMORY_UNKNOWN };
+	return true;
+}
+
+bool hmem_device_query(unsigned runtimes, const void *addr, struct hmem_memory *memory)
+{
+	const unsigned known = hmem_attached_runtimes & runtimes;
+
+	return query_each(known, addr, memory) ||
+	       query_each(hmem_device_loaded(runtimes) & ~known, addr, memory);
+}
+
+static bool query_again(const struct hmem_memory *memory, uintptr_t addr, struct hmem_memory *next)
+{
+	return query_each(1U << memory->runtime, (const void *)addr, next) &&
+	       !(next->flags & HMEM_MEMORY_UNKNOWN);
+}
+
+void hmem_device_measure(struct hmem_memory *memory)
+{
+	if (hmem_runtimes[memory->runtime]->measure)
+		hmem_runtimes[memory->runtime]->measure(memory);
+}
+
+/* Finds the one mapping under `addr`. */
+static int find_mapping(const struct hmem_memory *memory, uintptr_t addr,
+			struct hmem_memory *mapping)
+{
+	const struct hmem_runtime *runtime = hmem_runtimes[memory->runtime];
+	int ret = 0;
+
+	if (!query_again(memory, addr, mapping))
+		return -FI_EFAULT;
+	hmem_device_measure(mapping);
+	if (runtime->narrow)
+		ret = runtime->narrow(addr, mapping);
+	else if (!runtime->is_mapping(mapping))
+		ret = -FI_EFAULT;
+	return ret || hmem_within(addr, 1, mapping->base, mapping->size) ? ret : -FI_EFAULT;
+}
+
+/* Makes `memory` the run of mappings under the buffer, or as much of it as there is. */
+static int walk_mappings(struct hmem_memory *memory, uintptr_t addr, size_t len)
+{
+	struct hmem_memory next;
+	int ret = find_mapping(memory, addr, &next);
+
+	if (ret)
+		return ret;
+	*memory = next;
+	while (!hmem_within(addr, len, memory->base, memory->size)) {
+		ret = find_mapping(memory, memory->base + memory->size, &next);
+		if (ret)
+			return ret;
+		memory->size = next.base + next.size - memory->base;
+		memory->id = hmem_fold_id(hmem_fold_id(memory->id, next.id), next.base);
+		memory->flags |= HMEM_MEMORY_SPANNING | next.flags;
+	}
+	return 0;
+}
+
+static int refuse_overhang(const struct hmem_memory *memory, uintptr_t addr, size_t len)
+{
+	return HMEM_REFUSE(FI_EFAULT,
+			   "the %zu bytes at %p run past their %s allocation (%zu bytes at %p); "
+			   "check the length",
+			   len, (void *)addr, hmem_runtime_names[memory->runtime], memory->size,
+			   (void *)memory->base);
+}
+
+/* Whether a buffer that seemed to run past its allocation is in order after all. */
+static bool extends_far_enough(struct hmem_memory *memory, uintptr_t addr, size_t len)
+{
+	hmem_device_measure(memory);
+	return hmem_within(addr, len, memory->base, memory->size) ||
+	       (hmem_runtimes[memory->runtime]->is_mapping && !walk_mappings(memory, addr, len));
+}
+
+int hmem_device_check_overhang(struct hmem_memory *memory, uintptr_t addr, size_t len)
+{
+	if (memory->flags & HMEM_MEMORY_UNKNOWN)
+		return HMEM_REFUSE(
+			FI_EIO,
+			"%s will not say what is at %p, and the CPU cannot read it; check "
+			"that no kernel has faulted and that the driver is still running",
+			hmem_runtime_names[memory->runtime], (void *)addr);
+	return extends_far_enough(memory, addr, len) ? 0 : refuse_overhang(memory, addr, len);
+}
+
+int hmem_device_identify(struct hmem_memory *memory, uintptr_t addr, size_t len)
+{
+	const int ret = walk_mappings(memory, addr, len);
+
+	if (ret == -FI_ENOSYS) {
+		/* For all that we can tell, it lies in several. */
+		memory->flags |= HMEM_MEMORY_ANONYMOUS | HMEM_MEMORY_SPANNING;
+		return 0;
+	}
+	return ret ? refuse_overhang(memory, addr, len) : 0;
+}
+
+bool hmem_device_reidentify(struct hmem_memory *memory, uintptr_t addr, size_t len)
+{
+	if (memory->flags & HMEM_MEMORY_MAPPED)
+		return !walk_mappings(memory, addr, len);
+	return !(memory->flags & HMEM_MEMORY_UNKNOWN) &&
+	       (hmem_within(addr, len, memory->base, memory->size) ||
+		extends_far_enough(memory, addr, len));
+}
+
+size_t hmem_device_reach(struct hmem_memory *memory, uintptr_t addr, size_t most)
+{
+	hmem_device_reidentify(memory, addr, most);
+	return hmem_min(most, memory->size - (addr - memory->base));
+}
+
+enum fi_hmem_iface hmem_device_iface(enum hmem_runtime_id runtime)
+{
+	return hmem_runtimes[runtime]->iface;
+}
+
+bool hmem_device_is_plain(const struct hmem_memory *memory)
+{
+	const struct hmem_runtime *runtime = hmem_runtimes[memory->runtime];
+
+	return !(memory->flags & ~HMEM_MEMORY_UNORDERED) &&
+	       !(runtime->is_mapping && runtime->is_mapping(memory));
+}
+
+struct visit_work {
+	const struct hmem_memory *memory;
+	int (*work)(void *arg);
+	void *arg;
+};
+
+static int visit(void *data)
+{
+	const struct visit_work *job = data;
+	const struct hmem_runtime *runtime = hmem_runtimes[job->memory->runtime];
+	struct hmem_visit changes;
+	int ret = runtime->enter ? runtime->enter(job->memory, &changes) : 0;
+
+	if (ret)
+		return ret;
+	ret = job->work(job->arg);
+	if (runtime->leave)
+		runtime->leave(&changes);
+	return ret;
+}
+
+int hmem_device_run(const struct hmem_memory *memory, int (*work)(void *arg), void *arg)
+{
+	const struct hmem_runtime *runtime = hmem_runtimes[memory->runtime];
+	struct visit_work job = { memory, work, arg };
+
+	return runtime->shield ? runtime->shield(visit, &job) : visit(&job);
+}
+
+struct order_work {
+	const struct hmem_memory *memory;
+	uintptr_t addr;
+};
+
+static int order(void *data)
+{
+	const struct order_work *job = data;
+
+	return hmem_runtimes[job->memory->runtime]->order(job->addr) ? 0 : -FI_EOPNOTSUPP;
+}
+
+bool hmem_device_order(struct hmem_memory *memory, uintptr_t addr)
+{
+	struct order_work job = { memory, addr };
+
+	if (memory->flags & HMEM_MEMORY_UNORDERED && !hmem_device_run(memory, order, &job))
+		memory->flags &= (uint8_t)~HMEM_MEMORY_UNORDERED;
+	return !(memory->flags & HMEM_MEMORY_UNORDERED);
+}
+
+int hmem_device_open_dmabuf(const struct hmem_memory *memory, uintptr_t addr, size_t len,
+			    struct hmem_dmabuf *dmabuf)
+{
+	if (memory->flags & HMEM_MEMORY_MANAGED)
+		return -FI_EOPNOTSUPP;
+	return hmem_runtimes[memory->runtime]->open_dmabuf(memory, addr, len, dmabuf);
+}
+
+void hmem_device_close_dmabuf(const struct hmem_memory *memory, const struct hmem_dmabuf *dmabuf)
+{
+	hmem_runtimes[memory->runtime]->close_dmabuf(dmabuf->fd);
+}

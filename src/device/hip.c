@@ -1,0 +1,323 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * ROCm HIP 5, 6 and 7.
+ *
+ * Two habits of HIP shape this file. Any call initialises it, so we ask HSA whether the
+ * application has done that. And each thread has a "last error": before 7.0 every call overwrites
+ * it, even a success, and from 7.0 every failure does. See hip_shield().
+ */
+#include <pthread.h>
+
+#include "hip_abi.h"
+#include "hmem/symbols.h"
+#include "runtime.h"
+
+static struct {
+	HMEM_HIP_FUNCTIONS(HMEM_ABI_POINTER)
+} api;
+
+enum {
+	VERSION_UNKNOWN = 0,
+	VERSION_LOST_IN_FORK = -1,
+	VERSION_KEEPING_ERRORS = 7
+};
+
+static atomic_int major_version;
+
+static const char *hip_attach(void *library)
+{
+	const struct hmem_symbol symbols[] = { HMEM_HIP_FUNCTIONS(HMEM_ABI_SYMBOL) };
+
+	return hmem_symbols_resolve(library, symbols, HMEM_COUNT(symbols));
+}
+
+/* A child inherits neither the mappings nor a runtime that works. */
+static void hip_forked(void)
+{
+	if (major_version != VERSION_UNKNOWN)
+		major_version = VERSION_LOST_IN_FORK;
+}
+
+static int to_errno(int result)
+{
+	switch (result) {
+	case HMEM_HIP_SUCCESS:
+		return 0;
+	case HMEM_HIP_NOT_READY:
+		return -FI_EAGAIN;
+	case HMEM_HIP_OUT_OF_MEMORY:
+		return -FI_ENOMEM;
+	case HMEM_HIP_INVALID_HANDLE:
+	case HMEM_HIP_CONTEXT_IS_DESTROYED:
+		return -FI_EOPBADSTATE;
+	default:
+		return -FI_EIO;
+	}
+}
+
+struct shielded_work {
+	int (*work)(void *arg);
+	void *arg;
+	int result;
+};
+
+static void *run_shielded(void *data)
+{
+	struct shielded_work *job = data;
+
+	job->result = job->work(job->arg);
+	return NULL;
+}
+
+/*
+ * Leaves the thread's last error as it was. If there is none, we clear our own. If there is one,
+ * the application has yet to read it, and the work goes to a thread of its own.
+ */
+static int hip_shield(int (*work)(void *arg), void *arg)
+{
+	struct shielded_work job = { work, arg, 0 };
+	pthread_t thread;
+
+	if (!api.hipPeekAtLastError()) {
+		run_shielded(&job);
+		api.hipGetLastError();
+	} else if (pthread_create(&thread, NULL, run_shielded, &job)) {
+		run_shielded(&job);
+	} else {
+		pthread_join(thread, NULL);
+	}
+	return job.result;
+}
+
+static int read_version(void *unused)
+{
+	int version = 0;
+
+	return api.hipRuntimeGetVersion(&version) ? VERSION_UNKNOWN :
+						    version / HMEM_HIP_VERSION_PER_MAJOR;
+}
+
+/* False before the application's first HIP call, and after HIP has shut down. */
+static bool hsa_is_up(void)
+{
+	uint16_t version;
+
+	return !api.hsa_system_get_info ||
+	       api.hsa_system_get_info(HMEM_HSA_INFO_VERSION_MAJOR, &version) !=
+		       HMEM_HSA_NOT_INITIALIZED;
+}
+
+/* All zero before a query: HIP writes 32 bits of the id and size, and 8 of `managed`. */
+struct attributes {
+	void *addr;
+	uint64_t id;
+	uint64_t base;
+	uint64_t size;
+	uint64_t managed;
+	unsigned type;
+	int ordinal;
+};
+
+static int get_attributes(void *data)
+{
+	static int names[] = { HMEM_HIP_ATTR_BUFFER_ID,	  HMEM_HIP_ATTR_RANGE_START,
+			       HMEM_HIP_ATTR_RANGE_SIZE,  HMEM_HIP_ATTR_IS_MANAGED,
+			       HMEM_HIP_ATTR_MEMORY_TYPE, HMEM_HIP_ATTR_ORDINAL };
+	struct attributes *found = data;
+	void *values[] = { &found->id,	    &found->base, &found->size,
+			   &found->managed, &found->type, &found->ordinal };
+
+	return api.hipDrvPointerGetAttributes(HMEM_COUNT(names), names, values, found->addr);
+}
+
+static enum hmem_answer hip_query(const void *addr, struct hmem_memory *memory)
+{
+	struct attributes found = { .addr = (void *)addr };
+	unsigned device_type;
+
+	if (HMEM_UNLIKELY(major_version <= VERSION_UNKNOWN)) {
+		if (major_version == VERSION_LOST_IN_FORK || !hsa_is_up())
+			return HMEM_NOT_MINE;
+		major_version = hip_shield(read_version, NULL);
+		if (major_version == VERSION_UNKNOWN)
+			return HMEM_NO_ANSWER;
+	}
+	/* HSA is up only if there is a GPU. The query then succeeds, which HIP 7 does not record.
+	 */
+	if (major_version >= VERSION_KEEPING_ERRORS && api.hsa_system_get_info ?
+		    get_attributes(&found) :
+		    hip_shield(get_attributes, &found))
+		return HMEM_NO_ANSWER;
+	device_type = major_version <= 5 ? HMEM_HIP5_MEMORY_DEVICE : HMEM_HIP6_MEMORY_DEVICE;
+	if (!found.managed && found.type != device_type)
+		return HMEM_NOT_MINE;
+
+	/* A pool hands a block out again under its old id, so the size is part of the name. */
+	*memory = (struct hmem_memory){
+		.base = found.base,
+		.size = found.size,
+		.id = found.size << 32 | (uint32_t)found.id,
+		.device = found.ordinal,
+		.flags = found.managed ? HMEM_MEMORY_MANAGED : 0,
+	};
+	/* Whatever was allocated through HSA shares one placeholder, with one id. */
+	if (!found.base || (uint32_t)found.size == UINT32_MAX) {
+		memory->base = 0;
+		memory->size = SIZE_MAX;
+		memory->flags |= HMEM_MEMORY_ANONYMOUS;
+	}
+	return HMEM_MINE;
+}
+
+static int read_full_size(void *data)
+{
+	struct hmem_memory *memory = data;
+	void *base = NULL;
+	size_t size = 0;
+
+	if (!api.hipMemGetAddressRange(&base, &size, (void *)memory->base) &&
+	    (uintptr_t)base == memory->base)
+		memory->size = size;
+	return 0;
+}
+
+static void hip_measure(struct hmem_memory *memory)
+{
+	if (!(memory->flags & (HMEM_MEMORY_ANONYMOUS | HMEM_MEMORY_SPANNING)))
+		hip_shield(read_full_size, memory);
+}
+
+static int read_access(void *data)
+{
+	const struct hmem_memory *memory = data;
+	const struct hmem_hip_location location = { HMEM_HIP_LOCATION_DEVICE, memory->device };
+	unsigned long long access = 0;
+
+	return api.hipMemGetAccess(&access, &location, (void *)memory->base);
+}
+
+static bool hip_is_mapping(const struct hmem_memory *memory)
+{
+	return api.hipMemGetAccess && !hip_shield(read_access, (void *)memory);
+}
+
+/* A stream on another device would divert the copy to the owner's null stream. */
+static int hip_enter(const struct hmem_memory *memory, struct hmem_visit *visit)
+{
+	if (api.hipGetDevice(&visit->previous_device))
+		return -FI_EIO;
+	if (memory->device < 0 || memory->device == visit->previous_device)
+		visit->previous_device = -1;
+	else if (api.hipSetDevice(memory->device))
+		return -FI_EIO;
+	visit->previous_capture_mode = HMEM_HIP_CAPTURE_RELAXED;
+	if (api.hipThreadExchangeStreamCaptureMode)
+		api.hipThreadExchangeStreamCaptureMode(&visit->previous_capture_mode);
+	return 0;
+}
+
+static void hip_leave(const struct hmem_visit *visit)
+{
+	int mode = visit->previous_capture_mode;
+
+	if (mode != HMEM_HIP_CAPTURE_RELAXED)
+		api.hipThreadExchangeStreamCaptureMode(&mode);
+	if (visit->previous_device >= 0)
+		api.hipSetDevice(visit->previous_device);
+}
+
+static uint64_t hip_queue_key(const struct hmem_memory *memory)
+{
+	return memory->device < 0 ? HMEM_QUEUE_UNKEPT : (uint64_t)memory->device;
+}
+
+static int hip_queue_open(const struct hmem_memory *memory, struct hmem_queue *queue)
+{
+	return to_errno(api.hipStreamCreateWithFlags(&queue->stream, HMEM_HIP_STREAM_NON_BLOCKING));
+}
+
+static void hip_queue_close(struct hmem_queue *queue)
+{
+	api.hipStreamSynchronize(queue->stream);
+	api.hipStreamDestroy(queue->stream);
+}
+
+static int hip_queue_copy(struct hmem_queue *queue, const struct hmem_copy *copy)
+{
+	void *device = (void *)copy->device;
+
+	if (copy->direction == HMEM_TO_DEVICE)
+		return to_errno(api.hipMemcpyAsync(device, copy->host, copy->len,
+						   HMEM_HIP_COPY_TO_DEVICE, queue->stream));
+	return to_errno(api.hipMemcpyAsync(copy->host, device, copy->len, HMEM_HIP_COPY_TO_HOST,
+					   queue->stream));
+}
+
+static int hip_queue_wait(struct hmem_queue *queue, bool block)
+{
+	return to_errno(block || !api.hipStreamQuery ? api.hipStreamSynchronize(queue->stream) :
+						       api.hipStreamQuery(queue->stream));
+}
+
+static bool is_pinned(void *host)
+{
+	struct attributes found = { .addr = host };
+
+	return !get_attributes(&found) && found.base;
+}
+
+static void hip_pin(void *host, size_t len)
+{
+	if (api.hipHostRegister && api.hipHostUnregister && !is_pinned(host))
+		api.hipHostRegister(host, len, HMEM_HIP_REGISTER_PORTABLE);
+}
+
+static int unregister(void *host)
+{
+	return api.hipHostUnregister(host);
+}
+
+static void hip_unpin(void *host)
+{
+	if (api.hipHostUnregister && major_version > VERSION_UNKNOWN && hsa_is_up())
+		hip_shield(unregister, host);
+}
+
+static int hip_open_dmabuf(const struct hmem_memory *memory, uintptr_t addr, size_t len,
+			   struct hmem_dmabuf *dmabuf)
+{
+	if (!api.hsa_amd_portable_export_dmabuf || !api.hsa_amd_portable_close_dmabuf ||
+	    memory->flags & HMEM_MEMORY_SPANNING)
+		return -FI_EOPNOTSUPP;
+	return api.hsa_amd_portable_export_dmabuf((const void *)addr, len, &dmabuf->fd,
+						  &dmabuf->offset) ?
+		       -FI_EIO :
+		       0;
+}
+
+static void hip_close_dmabuf(int fd)
+{
+	api.hsa_amd_portable_close_dmabuf(fd);
+}
+
+const struct hmem_runtime hmem_hip_runtime = {
+	.library = "libamdhip64",
+	.iface = FI_HMEM_ROCR,
+	.attach = hip_attach,
+	.forked = hip_forked,
+	.query = hip_query,
+	.measure = hip_measure,
+	.is_mapping = hip_is_mapping,
+	.enter = hip_enter,
+	.leave = hip_leave,
+	.shield = hip_shield,
+	.queue_key = hip_queue_key,
+	.queue_open = hip_queue_open,
+	.queue_close = hip_queue_close,
+	.queue_copy = hip_queue_copy,
+	.queue_wait = hip_queue_wait,
+	.pin = hip_pin,
+	.unpin = hip_unpin,
+	.open_dmabuf = hip_open_dmabuf,
+	.close_dmabuf = hip_close_dmabuf,
+};

@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The part of HIP and HSA that we use. test/unit/abi_hip.c checks it against their headers. */
+#ifndef HMEM_DEVICE_HIP_ABI_H
+#define HMEM_DEVICE_HIP_ABI_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "abi.h"
+
+/* X(our name, the vendor's name, value) */
+#define HMEM_HIP_CONSTANTS(X) \
+	X(HMEM_HIP_SUCCESS, hipSuccess, 0) \
+	X(HMEM_HIP_INVALID_VALUE, hipErrorInvalidValue, 1) \
+	X(HMEM_HIP_OUT_OF_MEMORY, hipErrorOutOfMemory, 2) \
+	X(HMEM_HIP_DEINITIALIZED, hipErrorDeinitialized, 4) \
+	X(HMEM_HIP_NO_DEVICE, hipErrorNoDevice, 100) \
+	X(HMEM_HIP_INVALID_DEVICE, hipErrorInvalidDevice, 101) \
+	X(HMEM_HIP_INVALID_HANDLE, hipErrorInvalidHandle, 400) \
+	X(HMEM_HIP_NOT_FOUND, hipErrorNotFound, 500) \
+	X(HMEM_HIP_NOT_READY, hipErrorNotReady, 600) \
+	X(HMEM_HIP_CONTEXT_IS_DESTROYED, hipErrorContextIsDestroyed, 709) \
+	X(HMEM_HIP_ALREADY_REGISTERED, hipErrorHostMemoryAlreadyRegistered, 712) \
+	X(HMEM_HIP_NOT_REGISTERED, hipErrorHostMemoryNotRegistered, 713) \
+	X(HMEM_HIP_CAPTURE_UNSUPPORTED, hipErrorStreamCaptureUnsupported, 900) \
+	X(HMEM_HIP_UNKNOWN, hipErrorUnknown, 999) \
+	X(HMEM_HIP_ATTR_MEMORY_TYPE, HIP_POINTER_ATTRIBUTE_MEMORY_TYPE, 2) \
+	X(HMEM_HIP_ATTR_BUFFER_ID, HIP_POINTER_ATTRIBUTE_BUFFER_ID, 7) \
+	X(HMEM_HIP_ATTR_IS_MANAGED, HIP_POINTER_ATTRIBUTE_IS_MANAGED, 8) \
+	X(HMEM_HIP_ATTR_ORDINAL, HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9) \
+	X(HMEM_HIP_ATTR_RANGE_START, HIP_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11) \
+	X(HMEM_HIP_ATTR_RANGE_SIZE, HIP_POINTER_ATTRIBUTE_RANGE_SIZE, 12) \
+	X(HMEM_HIP_COPY_TO_DEVICE, hipMemcpyHostToDevice, 1) \
+	X(HMEM_HIP_COPY_TO_HOST, hipMemcpyDeviceToHost, 2) \
+	X(HMEM_HIP_STREAM_NON_BLOCKING, hipStreamNonBlocking, 1) \
+	X(HMEM_HIP_CAPTURE_RELAXED, hipStreamCaptureModeRelaxed, 2) \
+	X(HMEM_HIP_REGISTER_PORTABLE, hipHostRegisterPortable, 1) \
+	X(HMEM_HIP_LOCATION_DEVICE, hipMemLocationTypeDevice, 1) \
+	X(HMEM_HSA_NOT_INITIALIZED, HSA_STATUS_ERROR_NOT_INITIALIZED, 0x100b) \
+	X(HMEM_HSA_INFO_VERSION_MAJOR, HSA_SYSTEM_INFO_VERSION_MAJOR, 0)
+
+enum {
+	HMEM_HIP_CONSTANTS(HMEM_ABI_CONSTANT)
+};
+
+/* hipMemoryType was renumbered in HIP 6. */
+enum {
+	HMEM_HIP5_MEMORY_HOST = 0,
+	HMEM_HIP5_MEMORY_DEVICE = 1,
+	HMEM_HIP6_MEMORY_HOST = 1,
+	HMEM_HIP6_MEMORY_DEVICE = 2,
+	HMEM_HIP6_MEMORY_MANAGED = 3,
+	HMEM_HIP_VERSION_PER_MAJOR = 10000000
+};
+
+struct hmem_hip_location {
+	int type;
+	int id;
+};
+
+/* X(symbol, required, parameters). HIP's library brings HSA's with it. */
+#define HMEM_HIP_FUNCTIONS(X) \
+	X(hipRuntimeGetVersion, true, (int *)) \
+	X(hipPeekAtLastError, true, (void)) \
+	X(hipGetLastError, true, (void)) \
+	X(hipDrvPointerGetAttributes, true, (unsigned, int *, void **, void *)) \
+	X(hipMemGetAddressRange, true, (void **, size_t *, void *)) \
+	X(hipMemGetAccess, false, \
+	  (unsigned long long *, const struct hmem_hip_location *, void *)) \
+	X(hipGetDevice, true, (int *)) \
+	X(hipSetDevice, true, (int)) \
+	X(hipThreadExchangeStreamCaptureMode, false, (int *)) \
+	X(hipStreamCreateWithFlags, true, (void **, unsigned)) \
+	X(hipStreamDestroy, true, (void *)) \
+	X(hipStreamQuery, false, (void *)) \
+	X(hipStreamSynchronize, true, (void *)) \
+	X(hipMemcpyAsync, true, (void *, const void *, size_t, int, void *)) \
+	X(hipHostRegister, false, (void *, size_t, unsigned)) \
+	X(hipHostUnregister, false, (void *)) \
+	X(hsa_system_get_info, false, (int, void *)) \
+	X(hsa_amd_portable_export_dmabuf, false, (const void *, size_t, int *, uint64_t *)) \
+	X(hsa_amd_portable_close_dmabuf, false, (int))
+
+#endif

@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What each GPU runtime supplies to the device layer. Calls return 0 or -FI_E*. */
+#ifndef HMEM_DEVICE_RUNTIME_H
+#define HMEM_DEVICE_RUNTIME_H
+
+#include "hmem/device.h"
+
+/* What enter() changed on this thread. */
+struct hmem_visit {
+	int previous_device;
+	int previous_capture_mode;
+	int retained_device;
+};
+
+/* A private stream, used by one thread at a time. */
+struct hmem_queue {
+	SLIST_ENTRY(hmem_queue) link;
+	uint64_t key; /* from queue_key() */
+	void *stream;
+	void *event;
+	void *event_pool;
+};
+
+/* queue_key() gives this when a kept stream could not be told from one that a reset destroyed. */
+#define HMEM_QUEUE_UNKEPT UINT64_MAX
+
+enum hmem_answer {
+	HMEM_NOT_MINE,
+	HMEM_MINE,
+	HMEM_NO_ANSWER
+};
+
+struct hmem_runtime {
+	const char *library; /* the start of its file name */
+	enum fi_hmem_iface iface;
+	/* Resolves its symbols and makes no call that would initialise it. NULL or what is amiss.
+	 */
+	const char *(*attach)(void *library);
+	/* Optional. In a forked child, before it has other threads. */
+	void (*forked)(void);
+
+	/* Fills in all of `memory` but the runtime, if the address is this runtime's to move. */
+	enum hmem_answer (*query)(const void *addr, struct hmem_memory *memory);
+	/* Optional. */
+	void (*measure)(struct hmem_memory *memory);
+	/* Optional: for runtimes whose query shows a virtual mapping as an ordinary allocation. */
+	bool (*is_mapping)(const struct hmem_memory *memory);
+	/* Optional: for the others. Narrows a query's result to the mapping under the address. */
+	int (*narrow)(uintptr_t addr, struct hmem_memory *memory);
+
+	/* Optional, both or neither. */
+	int (*enter)(const struct hmem_memory *memory, struct hmem_visit *visit);
+	void (*leave)(const struct hmem_visit *visit);
+	/* Optional. Runs `work`, which includes enter(), where it disturbs nothing. */
+	int (*shield)(int (*work)(void *arg), void *arg);
+
+	/* The calls from here to open_dmabuf run between enter() and leave(). */
+	bool (*order)(uintptr_t addr); /* only for runtimes that report HMEM_MEMORY_UNORDERED */
+	uint64_t (*queue_key)(const struct hmem_memory *memory);
+	int (*queue_open)(const struct hmem_memory *memory, struct hmem_queue *queue);
+	void (*queue_close)(struct hmem_queue *queue);
+	/* -FI_EOPBADSTATE if a reset has destroyed the queue. */
+	int (*queue_copy)(struct hmem_queue *queue, const struct hmem_copy *copy);
+	/* -FI_EAGAIN while the copy runs, unless told to block. */
+	int (*queue_wait)(struct hmem_queue *queue, bool block);
+	void (*pin)(void *host, size_t len);
+	int (*open_dmabuf)(const struct hmem_memory *memory, uintptr_t addr, size_t len,
+			   struct hmem_dmabuf *dmabuf);
+
+	void (*close_dmabuf)(int fd);
+	/* Must cope with pages that a reset or the driver's shutdown has already unpinned. */
+	void (*unpin)(void *host);
+};
+
+extern const struct hmem_runtime hmem_cuda_runtime;
+extern const struct hmem_runtime hmem_hip_runtime;
+extern const struct hmem_runtime hmem_ze_runtime;
+extern const struct hmem_runtime *const hmem_runtimes[HMEM_RUNTIME_COUNT];
+
+/* The runtimes that are ready for use. Bits are never cleared. */
+extern atomic_uint hmem_attached_runtimes;
+
+/* Tells the device layer that streams and pins of this runtime may be gone. */
+void hmem_device_note_reset(enum hmem_runtime_id runtime);
+
+/* In a forked child: forgets the parent's streams. */
+void hmem_queues_forked(void);
+
+/* Mixes two values into one id. */
+static inline uint64_t hmem_fold_id(uint64_t id, uint64_t more)
+{
+	const uint64_t golden_ratio = 0x9e3779b97f4a7c15ULL;
+
+	id = (id * golden_ratio + more) * golden_ratio;
+	return id ^ (id >> 32);
+}
+
+#endif

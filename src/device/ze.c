@@ -1,0 +1,318 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Level Zero. It has no current context, so we create a private one per driver, once the
+ * application has initialised it. Intel's driver shows every allocation to every context. For
+ * drivers that do not, the application can lend us its own.
+ */
+#include <fcntl.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include "hmem/symbols.h"
+#include "runtime.h"
+#include "ze_abi.h"
+
+/* Allocations up to this size may be slices of a pool, whose descriptor covers the whole pool. */
+#define LARGEST_POOLED (2 * HMEM_MIB)
+
+enum {
+	MOST_DRIVERS = 4,
+	MOST_DEVICES = 256, /* per driver, with sub-devices */
+	DRIVER_INDEX_SHIFT = 16
+};
+
+struct driver {
+	void *handle;
+	void *context;
+	int (*import_pointer)(void *driver, void *host, size_t len);
+	int (*release_pointer)(void *driver, void *host);
+	uint32_t device_count;
+	void *devices[MOST_DEVICES];
+	uint8_t root_index[MOST_DEVICES];
+};
+
+static struct {
+	HMEM_ZE_FUNCTIONS(HMEM_ABI_POINTER)
+} api;
+
+/* Written under discovery_lock, and constant once driver_count is set. */
+static struct driver drivers[MOST_DRIVERS];
+static atomic_uint driver_count;
+static pthread_mutex_t discovery_lock = PTHREAD_MUTEX_INITIALIZER;
+static void *_Atomic lent_context;
+
+static const char *ze_attach(void *library)
+{
+	const struct hmem_symbol symbols[] = { HMEM_ZE_FUNCTIONS(HMEM_ABI_SYMBOL) };
+
+	return hmem_symbols_resolve(library, symbols, HMEM_COUNT(symbols));
+}
+
+static void ze_forked(void)
+{
+	pthread_mutex_init(&discovery_lock, NULL);
+	driver_count = 0;
+	lent_context = NULL;
+}
+
+void hmem_ze_use_context(void *context)
+{
+	lent_context = context;
+}
+
+static int to_errno(int result)
+{
+	switch (result) {
+	case HMEM_ZE_SUCCESS:
+		return 0;
+	case HMEM_ZE_NOT_READY:
+		return -FI_EAGAIN;
+	case HMEM_ZE_OUT_OF_HOST_MEMORY:
+	case HMEM_ZE_OUT_OF_DEVICE_MEMORY:
+		return -FI_ENOMEM;
+	default:
+		return -FI_EIO;
+	}
+}
+
+/* libfabric numbers root devices only, so each sub-device goes by its root's number. */
+static int list_devices(struct driver *driver)
+{
+	uint32_t roots = MOST_DEVICES;
+	const int result = api.zeDeviceGet(driver->handle, &roots, driver->devices);
+
+	driver->device_count = result ? 0 : roots;
+	for (uint32_t root = 0; !result && root < roots; root++) {
+		uint32_t count = MOST_DEVICES - driver->device_count;
+
+		driver->root_index[root] = (uint8_t)root;
+		if (!count || !api.zeDeviceGetSubDevices ||
+		    api.zeDeviceGetSubDevices(driver->devices[root], &count,
+					      &driver->devices[driver->device_count]))
+			continue;
+		while (count--)
+			driver->root_index[driver->device_count++] = (uint8_t)root;
+	}
+	return result;
+}
+
+static int open_driver(struct driver *driver, void *handle)
+{
+	const struct hmem_ze_flags_desc desc = { .stype = HMEM_ZE_CONTEXT_DESC };
+	int result;
+
+	*driver = (struct driver){ .handle = handle };
+	result = list_devices(driver);
+	if (result)
+		return result;
+	if (api.zeDriverGetExtensionFunctionAddress &&
+	    (api.zeDriverGetExtensionFunctionAddress(handle, "zexDriverImportExternalPointer",
+						     (void **)&driver->import_pointer) ||
+	     api.zeDriverGetExtensionFunctionAddress(handle, "zexDriverReleaseImportedPointer",
+						     (void **)&driver->release_pointer)))
+		driver->import_pointer = NULL;
+	return api.zeContextCreate(handle, &desc, &driver->context);
+}
+
+/* zeDriverGet() fails until the application has called zeInit(), and starts nothing. Returns the
+ * answer to give if no driver was found. */
+static HMEM_OUT_OF_LINE enum hmem_answer discover_drivers(void)
+{
+	void *handles[MOST_DRIVERS];
+	uint32_t count = MOST_DRIVERS;
+	unsigned opened = 0;
+	const int result = api.zeDriverGet(&count, handles);
+
+	if (result || !count)
+		return !result || result == HMEM_ZE_UNINITIALIZED ? HMEM_NOT_MINE : HMEM_NO_ANSWER;
+	pthread_mutex_lock(&discovery_lock);
+	if (!driver_count) {
+		for (uint32_t i = 0; i < count && i < MOST_DRIVERS; i++)
+			opened += !open_driver(&drivers[opened], handles[i]);
+		driver_count = opened;
+	}
+	pthread_mutex_unlock(&discovery_lock);
+	return HMEM_NO_ANSWER;
+}
+
+static int device_number(const void *device)
+{
+	for (unsigned d = 0; d < driver_count; d++)
+		for (uint32_t i = 0; i < drivers[d].device_count; i++)
+			if (drivers[d].devices[i] == device)
+				return (int)(d << DRIVER_INDEX_SHIFT | drivers[d].root_index[i]);
+	return 0;
+}
+
+static void *context_of(const struct hmem_memory *memory)
+{
+	void *lent = lent_context;
+
+	return lent ? lent : drivers[memory->device >> DRIVER_INDEX_SHIFT].context;
+}
+
+static enum hmem_answer query_context(void *context, const struct driver *driver, const void *addr,
+				      struct hmem_memory *memory)
+{
+	struct hmem_ze_properties found = { .stype = HMEM_ZE_PROPERTIES };
+	void *device = NULL;
+	void *base = NULL;
+	size_t size = 0;
+
+	if (api.zeMemGetAllocProperties(context, addr, &found, &device))
+		return HMEM_NO_ANSWER;
+	if (found.type != HMEM_ZE_MEMORY_DEVICE && found.type != HMEM_ZE_MEMORY_SHARED)
+		return HMEM_NOT_MINE;
+	if (api.zeMemGetAddressRange(context, addr, &base, &size))
+		return HMEM_NO_ANSWER;
+	*memory = (struct hmem_memory){
+		.base = (uintptr_t)base,
+		.size = size,
+		/* Slices of a pool share an id, and freed memory comes back under its old one. */
+		.id = hmem_fold_id(hmem_fold_id(found.id, size), (uintptr_t)base),
+		/* Shared memory need not belong to a device. */
+		.owner = device ? device : driver->devices[0],
+		.flags = found.type == HMEM_ZE_MEMORY_SHARED ? HMEM_MEMORY_MANAGED : 0,
+	};
+	memory->device = device_number(memory->owner);
+	return HMEM_MINE;
+}
+
+static enum hmem_answer ze_query(const void *addr, struct hmem_memory *memory)
+{
+	enum hmem_answer answer = driver_count ? HMEM_NOT_MINE : discover_drivers();
+	const unsigned count = driver_count;
+	void *lent = lent_context;
+
+	if (count && lent)
+		return query_context(lent, &drivers[0], addr, memory);
+	for (unsigned i = 0; i < count && (i == 0 || answer == HMEM_NOT_MINE); i++)
+		answer = query_context(drivers[i].context, &drivers[i], addr, memory);
+	return answer;
+}
+
+static bool ze_is_mapping(const struct hmem_memory *memory)
+{
+	size_t size;
+	int access;
+
+	return api.zeVirtualMemGetAccessAttribute &&
+	       !api.zeVirtualMemGetAccessAttribute(context_of(memory), (const void *)memory->base,
+						   memory->size, &access, &size);
+}
+
+/* A lent context may be destroyed and its handle reused, so its queues are not kept. */
+static uint64_t ze_queue_key(const struct hmem_memory *memory)
+{
+	return lent_context ? HMEM_QUEUE_UNKEPT : (uintptr_t)memory->owner;
+}
+
+static void ze_queue_close(struct hmem_queue *queue)
+{
+	if (queue->stream)
+		api.zeCommandListDestroy(queue->stream);
+	if (queue->event)
+		api.zeEventDestroy(queue->event);
+	if (queue->event_pool)
+		api.zeEventPoolDestroy(queue->event_pool);
+}
+
+static int ze_queue_open(const struct hmem_memory *memory, struct hmem_queue *queue)
+{
+	const struct hmem_ze_queue_desc list = { .stype = HMEM_ZE_QUEUE_DESC,
+						 .mode = HMEM_ZE_QUEUE_ASYNCHRONOUS };
+	const struct hmem_ze_event_pool_desc pool = { .stype = HMEM_ZE_EVENT_POOL_DESC,
+						      .flags = HMEM_ZE_POOL_HOST_VISIBLE,
+						      .count = 1 };
+	const struct hmem_ze_event_desc event = { .stype = HMEM_ZE_EVENT_DESC,
+						  .signal = HMEM_ZE_SCOPE_HOST,
+						  .wait = HMEM_ZE_SCOPE_HOST };
+	void *context = context_of(memory);
+	void *device = memory->owner;
+	int result = api.zeCommandListCreateImmediate(context, device, &list, &queue->stream);
+
+	if (!result)
+		result = api.zeEventPoolCreate(context, &pool, 1, &device, &queue->event_pool);
+	if (!result)
+		result = api.zeEventCreate(queue->event_pool, &event, &queue->event);
+	if (result)
+		ze_queue_close(queue);
+	return to_errno(result);
+}
+
+static int ze_queue_copy(struct hmem_queue *queue, const struct hmem_copy *copy)
+{
+	const bool upload = copy->direction == HMEM_TO_DEVICE;
+	char *device = (char *)copy->device;
+
+	return to_errno(api.zeCommandListAppendMemoryCopy(
+		queue->stream, upload ? device : copy->host, upload ? copy->host : device,
+		copy->len, queue->event, 0, NULL));
+}
+
+static int ze_queue_wait(struct hmem_queue *queue, bool block)
+{
+	const int result = api.zeEventHostSynchronize(queue->event, block ? UINT64_MAX : 0);
+
+	return to_errno(result ? result : api.zeEventHostReset(queue->event));
+}
+
+static void ze_pin(void *host, size_t len)
+{
+	for (unsigned i = 0; i < driver_count; i++)
+		if (drivers[i].import_pointer)
+			drivers[i].import_pointer(drivers[i].handle, host, len);
+}
+
+static void ze_unpin(void *host)
+{
+	uint32_t count = 0;
+
+	/* The extension bypasses the loader, which alone knows whether the driver has gone. */
+	if (api.zeDriverGet(&count, NULL))
+		return;
+	for (unsigned i = 0; i < driver_count; i++)
+		if (drivers[i].import_pointer)
+			drivers[i].release_pointer(drivers[i].handle, host);
+}
+
+/* The driver owns the descriptor that it returns, so we work with a duplicate. */
+static int ze_open_dmabuf(const struct hmem_memory *memory, uintptr_t addr, size_t len,
+			  struct hmem_dmabuf *dmabuf)
+{
+	struct hmem_ze_export_fd exported = { HMEM_ZE_EXPORT_FD, NULL, HMEM_ZE_DMA_BUF, -1 };
+	struct hmem_ze_properties found = { .stype = HMEM_ZE_PROPERTIES, .next = &exported };
+	void *device;
+
+	if (memory->size <= LARGEST_POOLED || memory->flags)
+		return -FI_EOPNOTSUPP;
+	if (api.zeMemGetAllocProperties(context_of(memory), (const void *)memory->base, &found,
+					&device))
+		return -FI_EIO;
+	dmabuf->fd = fcntl(exported.fd, F_DUPFD_CLOEXEC, 0);
+	dmabuf->offset = addr - memory->base;
+	return dmabuf->fd < 0 ? -FI_EMFILE : 0;
+}
+
+static void ze_close_dmabuf(int fd)
+{
+	close(fd);
+}
+
+const struct hmem_runtime hmem_ze_runtime = {
+	.library = "libze_loader",
+	.iface = FI_HMEM_ZE,
+	.attach = ze_attach,
+	.forked = ze_forked,
+	.query = ze_query,
+	.is_mapping = ze_is_mapping,
+	.queue_key = ze_queue_key,
+	.queue_open = ze_queue_open,
+	.queue_close = ze_queue_close,
+	.queue_copy = ze_queue_copy,
+	.queue_wait = ze_queue_wait,
+	.pin = ze_pin,
+	.unpin = ze_unpin,
+	.open_dmabuf = ze_open_dmabuf,
+	.close_dmabuf = ze_close_dmabuf,
+};

@@ -1,0 +1,115 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The part of Level Zero that we use. test/unit/abi_ze.c checks it against ze_api.h. */
+#ifndef HMEM_DEVICE_ZE_ABI_H
+#define HMEM_DEVICE_ZE_ABI_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "abi.h"
+
+/* X(our name, ze_api.h's name, value) */
+#define HMEM_ZE_CONSTANTS(X) \
+	X(HMEM_ZE_SUCCESS, ZE_RESULT_SUCCESS, 0) \
+	X(HMEM_ZE_NOT_READY, ZE_RESULT_NOT_READY, 1) \
+	X(HMEM_ZE_OUT_OF_HOST_MEMORY, ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY, 0x70000002) \
+	X(HMEM_ZE_OUT_OF_DEVICE_MEMORY, ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY, 0x70000003) \
+	X(HMEM_ZE_UNINITIALIZED, ZE_RESULT_ERROR_UNINITIALIZED, 0x78000001) \
+	X(HMEM_ZE_UNSUPPORTED_FEATURE, ZE_RESULT_ERROR_UNSUPPORTED_FEATURE, 0x78000003) \
+	X(HMEM_ZE_INVALID_ARGUMENT, ZE_RESULT_ERROR_INVALID_ARGUMENT, 0x78000004) \
+	X(HMEM_ZE_UNKNOWN, ZE_RESULT_ERROR_UNKNOWN, 0x7ffffffe) \
+	X(HMEM_ZE_CONTEXT_DESC, ZE_STRUCTURE_TYPE_CONTEXT_DESC, 0xd) \
+	X(HMEM_ZE_QUEUE_DESC, ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC, 0xe) \
+	X(HMEM_ZE_EVENT_POOL_DESC, ZE_STRUCTURE_TYPE_EVENT_POOL_DESC, 0x10) \
+	X(HMEM_ZE_EVENT_DESC, ZE_STRUCTURE_TYPE_EVENT_DESC, 0x11) \
+	X(HMEM_ZE_DEVICE_ALLOC_DESC, ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC, 0x15) \
+	X(HMEM_ZE_HOST_ALLOC_DESC, ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC, 0x16) \
+	X(HMEM_ZE_PROPERTIES, ZE_STRUCTURE_TYPE_MEMORY_ALLOCATION_PROPERTIES, 0x17) \
+	X(HMEM_ZE_EXPORT_FD, ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_EXPORT_FD, 0x1a) \
+	X(HMEM_ZE_PHYSICAL_DESC, ZE_STRUCTURE_TYPE_PHYSICAL_MEM_DESC, 0x20) \
+	X(HMEM_ZE_MEMORY_UNKNOWN, ZE_MEMORY_TYPE_UNKNOWN, 0) \
+	X(HMEM_ZE_MEMORY_HOST, ZE_MEMORY_TYPE_HOST, 1) \
+	X(HMEM_ZE_MEMORY_DEVICE, ZE_MEMORY_TYPE_DEVICE, 2) \
+	X(HMEM_ZE_MEMORY_SHARED, ZE_MEMORY_TYPE_SHARED, 3) \
+	X(HMEM_ZE_QUEUE_SYNCHRONOUS, ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS, 1) \
+	X(HMEM_ZE_QUEUE_ASYNCHRONOUS, ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS, 2) \
+	X(HMEM_ZE_POOL_HOST_VISIBLE, ZE_EVENT_POOL_FLAG_HOST_VISIBLE, 1) \
+	X(HMEM_ZE_SCOPE_HOST, ZE_EVENT_SCOPE_FLAG_HOST, 4) \
+	X(HMEM_ZE_DMA_BUF, ZE_EXTERNAL_MEMORY_TYPE_FLAG_DMA_BUF, 2)
+
+enum {
+	HMEM_ZE_CONSTANTS(HMEM_ABI_CONSTANT)
+};
+
+/* Serves for contexts and host allocations. */
+struct hmem_ze_flags_desc {
+	int stype;
+	const void *next;
+	uint32_t flags;
+};
+
+struct hmem_ze_queue_desc {
+	int stype;
+	const void *next;
+	uint32_t ordinal;
+	uint32_t index;
+	uint32_t flags;
+	int mode;
+	int priority;
+};
+
+struct hmem_ze_event_pool_desc {
+	int stype;
+	const void *next;
+	uint32_t flags;
+	uint32_t count;
+};
+
+struct hmem_ze_event_desc {
+	int stype;
+	const void *next;
+	uint32_t index;
+	uint32_t signal;
+	uint32_t wait;
+};
+
+struct hmem_ze_properties {
+	int stype;
+	void *next;
+	int type;
+	uint64_t id;
+	uint64_t page_size;
+};
+
+struct hmem_ze_export_fd {
+	int stype;
+	const void *next;
+	uint32_t flags;
+	int fd;
+};
+
+/* X(symbol, required, parameters) */
+#define HMEM_ZE_FUNCTIONS(X) \
+	X(zeDriverGet, true, (uint32_t *, void **)) \
+	X(zeDriverGetExtensionFunctionAddress, false, (void *, const char *, void **)) \
+	X(zeDeviceGet, true, (void *, uint32_t *, void **)) \
+	X(zeDeviceGetSubDevices, false, (void *, uint32_t *, void **)) \
+	X(zeContextCreate, true, (void *, const struct hmem_ze_flags_desc *, void **)) \
+	X(zeMemGetAllocProperties, true, \
+	  (void *, const void *, struct hmem_ze_properties *, void **)) \
+	X(zeMemGetAddressRange, true, (void *, const void *, void **, size_t *)) \
+	X(zeVirtualMemGetAccessAttribute, false, (void *, const void *, size_t, int *, size_t *)) \
+	X(zeCommandListCreateImmediate, true, \
+	  (void *, void *, const struct hmem_ze_queue_desc *, void **)) \
+	X(zeCommandListDestroy, true, (void *)) \
+	X(zeCommandListAppendMemoryCopy, true, \
+	  (void *, void *, const void *, size_t, void *, uint32_t, void **)) \
+	X(zeEventPoolCreate, true, \
+	  (void *, const struct hmem_ze_event_pool_desc *, uint32_t, void **, void **)) \
+	X(zeEventPoolDestroy, true, (void *)) \
+	X(zeEventCreate, true, (void *, const struct hmem_ze_event_desc *, void **)) \
+	X(zeEventDestroy, true, (void *)) \
+	X(zeEventHostSynchronize, true, (void *, uint64_t)) \
+	X(zeEventHostReset, true, (void *))
+
+#endif

@@ -1,0 +1,355 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The cache's slow half: registering, closing and sweeping, all outside its lock. */
+#include <stdlib.h>
+
+#include "cache_internal.h"
+
+/* GPUs pin in pages of this size, so a smaller range would save no room. */
+#define PARTIAL_ALIGNMENT (64 * HMEM_KIB)
+
+enum {
+	FRONT_LARGEST_SIZE = 2048,
+	FRONT_GROWTH = 4,
+	/* More than one, so that the sweep outruns the misses that leave dead entries behind. */
+	SWEEP_PER_MISS = 4,
+	REFUSAL_LIFE_MS = 1000
+};
+
+struct request {
+	struct hmem_memory *memory;
+	uintptr_t addr;
+	size_t len;
+};
+
+void hmem_cache_init(struct hmem_cache *cache, const struct hmem_cache_config *config)
+{
+	*cache = (struct hmem_cache){ .config = *config, .lock.needless = config->single_threaded };
+	TAILQ_INIT(&cache->idle);
+}
+
+static void destroy_entry(struct hmem_cache *cache, struct hmem_cache_entry *entry)
+{
+	if (entry->registration.mr) {
+		cache->config.registrar->close(cache->config.registrar, &entry->registration);
+		hmem_count(&cache->config.counters->cache_entries, (uint64_t)-1);
+		hmem_count(&cache->config.counters->cache_bytes, -entry->len);
+	}
+	free(entry);
+}
+
+static void begin(struct hmem_cache *cache, struct hmem_cache_list *dead)
+{
+	TAILQ_INIT(dead);
+	hmem_lock(&cache->lock);
+}
+
+/* Returns whether anything was closed. */
+static bool end(struct hmem_cache *cache, struct hmem_cache_list *dead)
+{
+	struct hmem_cache_entry *entry;
+	struct hmem_cache_entry *next;
+	const bool any = !TAILQ_EMPTY(dead);
+
+	hmem_unlock(&cache->lock);
+	TAILQ_FOREACH_SAFE(entry, dead, link, next)
+		destroy_entry(cache, entry);
+	return any;
+}
+
+void hmem_cache_attach(struct hmem_cache *cache, struct hmem_cache_front *front)
+{
+	hmem_lock(&cache->lock);
+	TAILQ_INIT(&front->by_last_use);
+	hmem_tree_replace_leases(cache, front, front->first_leases, HMEM_FRONT_FIRST_SIZE);
+	LIST_INSERT_HEAD(&cache->fronts, front, link);
+	hmem_unlock(&cache->lock);
+}
+
+static void replace_leases(struct hmem_cache *cache, struct hmem_cache_front *front,
+			   struct hmem_lease *leases, size_t count)
+{
+	struct hmem_lease *old;
+
+	hmem_lock(&cache->lock);
+	old = hmem_tree_replace_leases(cache, front, leases, count);
+	hmem_unlock(&cache->lock);
+	if (old != front->first_leases)
+		free(old);
+}
+
+void hmem_cache_detach(struct hmem_cache *cache, struct hmem_cache_front *front)
+{
+	replace_leases(cache, front, front->first_leases, HMEM_FRONT_FIRST_SIZE);
+	hmem_lock(&cache->lock);
+	LIST_REMOVE(front, link);
+	hmem_unlock(&cache->lock);
+}
+
+/* The size that the front should grow to, or 0. Its table changes only under the cache's lock. */
+static size_t wanted_size(const struct hmem_cache_front *front)
+{
+	const size_t size = front->mask + 1;
+
+	return front->conflicts > size / 2 && size < FRONT_LARGEST_SIZE ? size * FRONT_GROWTH : 0;
+}
+
+static void grow_front(struct hmem_cache *cache, struct hmem_cache_front *front, size_t size)
+{
+	struct hmem_lease *leases = calloc(size, sizeof(*leases));
+
+	if (leases)
+		replace_leases(cache, front, leases, size);
+}
+
+void hmem_cache_release(struct hmem_cache *cache, struct hmem_cache_entry *entry)
+{
+	struct hmem_cache_list dead;
+
+	begin(cache, &dead);
+	hmem_tree_drop(cache, entry, &dead);
+	end(cache, &dead);
+}
+
+static bool evict(struct hmem_cache *cache, size_t bytes)
+{
+	struct hmem_cache_list dead;
+
+	begin(cache, &dead);
+	hmem_tree_evict(cache, bytes, &dead);
+	return end(cache, &dead);
+}
+
+void hmem_cache_flush(struct hmem_cache *cache)
+{
+	evict(cache, SIZE_MAX);
+}
+
+/* Takes a copy of an entry, whose original may go at any moment. */
+static bool is_alive(const struct hmem_cache_entry *copy)
+{
+	struct hmem_memory now;
+
+	return hmem_device_query(1U << copy->runtime, (const void *)copy->start, &now) &&
+	       hmem_device_reidentify(&now, copy->start, copy->len) &&
+	       hmem_cache_entry_names(copy, &now);
+}
+
+static bool next_to_sweep(struct hmem_cache *cache, struct hmem_cache_entry *copy)
+{
+	const struct hmem_cache_entry *entry;
+
+	hmem_lock(&cache->lock);
+	entry = hmem_tree_first_after(cache, cache->sweep_cursor);
+	if (!entry)
+		entry = hmem_tree_first_after(cache, 0);
+	if (entry) {
+		*copy = *entry;
+		cache->sweep_cursor = entry->start + entry->len;
+	}
+	hmem_unlock(&cache->lock);
+	return entry != NULL;
+}
+
+static void retire_original(struct hmem_cache *cache, const struct hmem_cache_entry *copy)
+{
+	struct hmem_cache_entry *entry;
+	struct hmem_cache_list dead;
+
+	begin(cache, &dead);
+	entry = hmem_tree_first_after(cache, copy->start);
+	if (entry && entry->start == copy->start && entry->id == copy->id) {
+		hmem_count(&cache->config.counters->cache_stale, !entry->refusal);
+		hmem_tree_retire(cache, entry, &dead);
+	}
+	end(cache, &dead);
+}
+
+void hmem_cache_sweep(struct hmem_cache *cache, size_t most)
+{
+	struct hmem_cache_entry copy;
+
+	hmem_lock(&cache->lock);
+	most = hmem_min(most, cache->count);
+	hmem_unlock(&cache->lock);
+	while (most-- && next_to_sweep(cache, &copy))
+		if (!is_alive(&copy))
+			retire_original(cache, &copy);
+}
+
+static int register_range(struct hmem_cache *cache, const struct hmem_memory *memory,
+			  struct hmem_cache_entry *entry)
+{
+	struct hmem_registrar *registrar = cache->config.registrar;
+
+	return registrar->open(registrar, memory, entry->start, entry->len, &entry->registration);
+}
+
+/*
+ * Some drivers report a full BAR window as a bad address. So for memory that ought to be
+ * registrable, any failure but "unsupported" may be for lack of room.
+ */
+static bool room_may_help(const struct hmem_memory *memory, int error)
+{
+	return hmem_is_lack_of_room(error) ||
+	       (error != -FI_ENOSYS && error != -FI_EOPNOTSUPP && error != HMEM_ERROR_UNORDERED &&
+		hmem_device_is_plain(memory));
+}
+
+static int register_with_eviction(struct hmem_cache *cache, const struct hmem_memory *memory,
+				  struct hmem_cache_entry *entry)
+{
+	int ret = register_range(cache, memory, entry);
+
+	if (ret && room_may_help(memory, ret) && evict(cache, entry->len))
+		ret = register_range(cache, memory, entry);
+	if (ret && room_may_help(memory, ret) && evict(cache, SIZE_MAX))
+		ret = register_range(cache, memory, entry);
+	return ret;
+}
+
+static int register_request(struct hmem_cache *cache, const struct request *request, bool whole,
+			    struct hmem_cache_entry *entry)
+{
+	const struct hmem_memory *memory = request->memory;
+	uintptr_t start = request->addr;
+	uintptr_t stop = request->addr + request->len;
+
+	if (!(memory->flags & HMEM_MEMORY_ANONYMOUS)) {
+		start = hmem_max(hmem_align_down(start, PARTIAL_ALIGNMENT), memory->base);
+		stop = hmem_min(hmem_align_up(stop, PARTIAL_ALIGNMENT),
+				memory->base + memory->size);
+	}
+	if (whole) {
+		int ret;
+
+		entry->start = memory->base;
+		entry->len = memory->size;
+		ret = register_with_eviction(cache, memory, entry);
+		if (!ret || stop - start == memory->size || !room_may_help(memory, ret))
+			return ret;
+	}
+	entry->start = start;
+	entry->len = stop - start;
+	return register_with_eviction(cache, memory, entry);
+}
+
+/* Returns the entry that answers the request, if any, with a reference. Needs the lock. */
+static struct hmem_cache_entry *find(struct hmem_cache *cache, const struct request *request)
+{
+	struct hmem_cache_entry *entry = hmem_tree_first_after(cache, request->addr);
+
+	if (!entry || !hmem_cache_entry_names(entry, request->memory) ||
+	    !hmem_within(request->addr, request->len, entry->start, entry->len) ||
+	    (entry->refusal && hmem_coarse_ms() >= entry->refusal_expiry))
+		return NULL;
+	hmem_tree_hold(cache, entry);
+	return entry;
+}
+
+/* Clears the way for a registration. Returns whether to try the whole allocation. */
+static bool prepare_miss(struct hmem_cache *cache, const struct hmem_memory *memory)
+{
+	const struct hmem_cache_entry *sibling;
+	struct hmem_cache_list dead;
+	bool whole;
+
+	if (memory->flags & HMEM_MEMORY_ANONYMOUS)
+		return false;
+	begin(cache, &dead);
+	hmem_tree_retire_stale(cache, memory, &dead);
+
+	/* If part of it is registered, the whole did not fit. */
+	sibling = hmem_tree_first_after(cache, memory->base);
+	whole = !sibling || !hmem_cache_entry_names(sibling, memory) || sibling->refusal ||
+		sibling->len == memory->size;
+	end(cache, &dead);
+	hmem_cache_sweep(cache, SWEEP_PER_MISS);
+	return whole;
+}
+
+/* Returns the entry to use, which is another thread's if that one was quicker. */
+static struct hmem_cache_entry *publish(struct hmem_cache *cache, struct hmem_cache_front *front,
+					const struct request *request,
+					struct hmem_cache_entry *fresh)
+{
+	struct hmem_cache_entry *entry;
+	struct hmem_cache_list dead;
+
+	begin(cache, &dead);
+	entry = find(cache, request);
+	if (entry) {
+		TAILQ_INSERT_TAIL(&dead, fresh, link);
+	} else {
+		entry = fresh;
+		hmem_tree_insert(cache, entry, &dead);
+	}
+	if (front && !entry->refusal)
+		hmem_tree_lease(cache, front, entry);
+	end(cache, &dead);
+	return entry;
+}
+
+static HMEM_OUT_OF_LINE int miss(struct hmem_cache *cache, struct hmem_cache_front *front,
+				 const struct request *request, struct hmem_cache_entry **result)
+{
+	struct hmem_counters *counters = cache->config.counters;
+	struct hmem_memory *memory = request->memory;
+	const bool anonymous = memory->flags & HMEM_MEMORY_ANONYMOUS;
+	struct hmem_cache_entry *entry = malloc(sizeof(*entry));
+	int ret;
+
+	if (!entry)
+		return -FI_ENOMEM;
+	*entry = (struct hmem_cache_entry){ .id = memory->id,
+					    .base = memory->base,
+					    .runtime = memory->runtime,
+					    .retired = true,
+					    .refs = 1 };
+	hmem_count(&counters->cache_misses, 1);
+	hmem_device_measure(memory);
+	ret = register_request(cache, request, prepare_miss(cache, memory), entry);
+	if (!ret) {
+		hmem_count(&counters->registrations, 1);
+		hmem_count(&counters->cache_entries, 1);
+		hmem_count(&counters->cache_bytes, entry->len);
+	} else if (cache->config.remember_refusals && !anonymous && !hmem_is_lack_of_room(ret)) {
+		entry->refusal = ret;
+		entry->refusal_expiry = hmem_coarse_ms() + REFUSAL_LIFE_MS;
+	} else {
+		free(entry);
+		return ret;
+	}
+	*result = anonymous ? entry : publish(cache, front, request, entry);
+	return 0;
+}
+
+int hmem_cache_acquire(struct hmem_cache *cache, struct hmem_cache_front *front,
+		       struct hmem_memory *memory, uintptr_t addr, size_t len,
+		       struct hmem_cache_entry **entry)
+{
+	const struct request request = { memory, addr, len };
+	struct hmem_cache_entry *found;
+	size_t front_size;
+	int ret = 0;
+
+	hmem_lock(&cache->lock);
+	found = memory->flags & HMEM_MEMORY_ANONYMOUS ? NULL : find(cache, &request);
+	if (found && !found->refusal && front)
+		hmem_tree_lease(cache, front, found);
+	front_size = front ? wanted_size(front) : 0;
+	hmem_unlock(&cache->lock);
+
+	if (front_size)
+		grow_front(cache, front, front_size);
+	if (!found)
+		ret = miss(cache, front, &request, &found);
+	else if (!found->refusal)
+		hmem_count(&cache->config.counters->cache_hits, 1);
+	if (!ret && found->refusal) {
+		ret = found->refusal;
+		hmem_cache_release(cache, found);
+	} else if (!ret) {
+		*entry = found;
+	}
+	return ret;
+}

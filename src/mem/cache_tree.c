@@ -1,0 +1,202 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The cache's bookkeeping: the tree, the LRU list and the leases. */
+#include "cache_internal.h"
+
+static int compare_entries(const struct hmem_cache_entry *a, const struct hmem_cache_entry *b)
+{
+	return hmem_compare(a->start, b->start);
+}
+
+HMEM_TREE(hmem_cache_tree, hmem_cache_entry, node, compare_entries)
+
+struct hmem_cache_entry *hmem_tree_first_after(struct hmem_cache *cache, uintptr_t addr)
+{
+	struct hmem_cache_entry *entry = RB_ROOT(&cache->tree);
+	struct hmem_cache_entry *first = NULL;
+
+	while (entry) {
+		if (entry->start + entry->len <= addr) {
+			entry = RB_RIGHT(entry, node);
+			continue;
+		}
+		first = entry;
+		if (entry->start <= addr)
+			break;
+		entry = RB_LEFT(entry, node);
+	}
+	return first;
+}
+
+static size_t registered_bytes(const struct hmem_cache_entry *entry)
+{
+	return entry->refusal ? 0 : entry->len;
+}
+
+static bool is_over_limits(const struct hmem_cache *cache)
+{
+	return cache->count > cache->config.max_count || cache->bytes > cache->config.max_bytes;
+}
+
+/* The lease's users become ordinary references. Needs the front's lock too. */
+static void recall(struct hmem_cache *cache, struct hmem_cache_front *front,
+		   struct hmem_lease *lease)
+{
+	struct hmem_cache_entry *entry = lease->entry;
+
+	entry->refs += lease->users;
+	if (!--entry->refs)
+		TAILQ_INSERT_TAIL(&cache->idle, entry, link);
+	TAILQ_REMOVE(&front->by_last_use, lease, link);
+	lease->entry = NULL;
+	cache->lease_count--;
+}
+
+static void recall_front(struct hmem_cache *cache, struct hmem_cache_front *front)
+{
+	while (!TAILQ_EMPTY(&front->by_last_use))
+		recall(cache, front, TAILQ_FIRST(&front->by_last_use));
+}
+
+/* Recalls the leases on one entry, or on all if it is NULL. */
+static void recall_everywhere(struct hmem_cache *cache, const struct hmem_cache_entry *entry)
+{
+	struct hmem_cache_front *front;
+
+	LIST_FOREACH(front, &cache->fronts, link) {
+		if (!cache->lease_count || (entry && !entry->refs))
+			break;
+		hmem_lock(&front->lock);
+		if (!entry)
+			recall_front(cache, front);
+		else if (front->leases[entry->id & front->mask].entry == entry)
+			recall(cache, front, &front->leases[entry->id & front->mask]);
+		hmem_unlock(&front->lock);
+	}
+}
+
+void hmem_tree_lease(struct hmem_cache *cache, struct hmem_cache_front *front,
+		     struct hmem_cache_entry *entry)
+{
+	struct hmem_lease *lease;
+
+	if (is_over_limits(cache))
+		return;
+	hmem_lock(&front->lock);
+	lease = &front->leases[entry->id & front->mask];
+	if (lease->entry) {
+		front->conflicts += lease->entry != entry;
+		recall(cache, front, lease);
+	}
+	lease->entry = entry;
+	lease->users = 1; /* the caller; its reference is now the lease's own */
+	TAILQ_INSERT_TAIL(&front->by_last_use, lease, link);
+	cache->lease_count++;
+	hmem_unlock(&front->lock);
+}
+
+struct hmem_lease *hmem_tree_replace_leases(struct hmem_cache *cache,
+					    struct hmem_cache_front *front,
+					    struct hmem_lease *leases, size_t count)
+{
+	struct hmem_lease *old;
+
+	hmem_lock(&front->lock);
+	recall_front(cache, front);
+	old = front->leases;
+	front->leases = leases;
+	front->mask = count - 1;
+	front->conflicts = 0;
+	hmem_unlock(&front->lock);
+	return old;
+}
+
+void hmem_tree_retire(struct hmem_cache *cache, struct hmem_cache_entry *entry,
+		      struct hmem_cache_list *dead)
+{
+	recall_everywhere(cache, entry);
+	RB_REMOVE(hmem_cache_tree, &cache->tree, entry);
+	entry->retired = true;
+	cache->count--;
+	cache->bytes -= registered_bytes(entry);
+	if (!entry->refs) {
+		TAILQ_REMOVE(&cache->idle, entry, link);
+		TAILQ_INSERT_TAIL(dead, entry, link);
+	}
+}
+
+/* Retires what overlaps the range, apart from entries that name `keep`. */
+static size_t retire_range(struct hmem_cache *cache, uintptr_t start, size_t len,
+			   const struct hmem_memory *keep, struct hmem_cache_list *dead)
+{
+	struct hmem_cache_entry *entry = hmem_tree_first_after(cache, start);
+	size_t retired = 0;
+
+	while (entry && entry->start < start + len) {
+		struct hmem_cache_entry *next = RB_NEXT(hmem_cache_tree, &cache->tree, entry);
+
+		if (!keep || !hmem_cache_entry_names(entry, keep)) {
+			retired += !entry->refusal;
+			hmem_tree_retire(cache, entry, dead);
+		}
+		entry = next;
+	}
+	return retired;
+}
+
+void hmem_tree_retire_stale(struct hmem_cache *cache, const struct hmem_memory *memory,
+			    struct hmem_cache_list *dead)
+{
+	hmem_count(&cache->config.counters->cache_stale,
+		   retire_range(cache, memory->base, memory->size, memory, dead));
+}
+
+static size_t evict_oldest(struct hmem_cache *cache, struct hmem_cache_list *dead)
+{
+	struct hmem_cache_entry *entry = TAILQ_FIRST(&cache->idle);
+
+	hmem_count(&cache->config.counters->cache_evictions, !entry->refusal);
+	hmem_tree_retire(cache, entry, dead);
+	return registered_bytes(entry);
+}
+
+static void enforce_limits(struct hmem_cache *cache, struct hmem_cache_list *dead)
+{
+	if (!is_over_limits(cache))
+		return;
+	recall_everywhere(cache, NULL);
+	while (is_over_limits(cache) && !TAILQ_EMPTY(&cache->idle))
+		evict_oldest(cache, dead);
+}
+
+void hmem_tree_evict(struct hmem_cache *cache, size_t bytes, struct hmem_cache_list *dead)
+{
+	recall_everywhere(cache, NULL);
+	for (size_t freed = 0; freed < bytes && !TAILQ_EMPTY(&cache->idle);)
+		freed += evict_oldest(cache, dead);
+}
+
+void hmem_tree_insert(struct hmem_cache *cache, struct hmem_cache_entry *entry,
+		      struct hmem_cache_list *dead)
+{
+	retire_range(cache, entry->start, entry->len, NULL, dead);
+	entry->retired = false;
+	RB_INSERT(hmem_cache_tree, &cache->tree, entry);
+	cache->count++;
+	cache->bytes += registered_bytes(entry);
+	enforce_limits(cache, dead);
+}
+
+void hmem_tree_hold(struct hmem_cache *cache, struct hmem_cache_entry *entry)
+{
+	if (!entry->refs++)
+		TAILQ_REMOVE(&cache->idle, entry, link);
+}
+
+void hmem_tree_drop(struct hmem_cache *cache, struct hmem_cache_entry *entry,
+		    struct hmem_cache_list *dead)
+{
+	if (--entry->refs)
+		return;
+	TAILQ_INSERT_TAIL(entry->retired ? dead : &cache->idle, entry, link);
+	enforce_limits(cache, dead);
+}

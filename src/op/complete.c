@@ -1,0 +1,117 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What happens to a record when the provider reports on its operation. */
+#include "op_internal.h"
+
+static void tally(const struct hmem_op *op, const struct hmem_completion *completion, bool lost)
+{
+	struct hmem_tally *tally = op->tracker->tallies[op->kind];
+
+	if (!tally && op->flags & HMEM_OP_SHARED)
+		tally = completion->shared_tally;
+	if (!tally || (op->flags & HMEM_OP_MULTI_RECV && !(completion->entry->flags & FI_RECV)))
+		return;
+	/* Providers differ in how they count a failure, so our sums no longer match theirs. */
+	if (completion->error) {
+		tally->mixed = true;
+		return;
+	}
+	tally->lost += lost;
+	tally->finished++;
+}
+
+static bool is_last_completion(const struct hmem_op *op, const struct hmem_completion *completion)
+{
+	return !(op->flags & HMEM_OP_MULTI_RECV) || completion->entry->flags & FI_MULTI_RECV ||
+	       completion->error == FI_ECANCELED;
+}
+
+static bool is_wanted(const struct hmem_op *op, const struct hmem_completion *completion)
+{
+	const uint64_t flags = completion->entry->flags;
+
+	if (completion->error || !(op->flags & HMEM_OP_SILENT ||
+				   (op->flags & HMEM_OP_MAYBE_SILENT && completion->selective)))
+		return true;
+	if (op->kind != HMEM_RECV)
+		return false;
+	/* What providers report of a receive even when it is unsignalled. */
+	return flags & FI_REMOTE_WRITE || (flags & FI_MULTI_RECV && !(flags & FI_RECV)) ||
+	       (flags & FI_REMOTE_CQ_DATA && op->tracker->engine->abilities.signals_cq_data);
+}
+
+enum hmem_outcome hmem_op_complete(struct hmem_op *op, const struct hmem_completion *completion)
+{
+	struct hmem_lock *lock = &op->tracker->front.lock;
+	enum hmem_outcome outcome;
+
+	hmem_lock(lock);
+	outcome = is_wanted(op, completion) ? HMEM_SHOW : HMEM_HIDE;
+	completion->entry->op_context = op->context;
+	if (op->flags & (HMEM_OP_SILENT | HMEM_OP_MAYBE_SILENT))
+		completion->entry->flags &= ~FI_COMPLETION;
+	if (op->done) {
+		/* It was orphaned, and its bounce buffers went with the endpoint. */
+		if (op->flags & HMEM_OP_COPIES_BACK && !completion->error && completion->entry->len)
+			outcome = HMEM_FAIL;
+		hmem_unlock(lock);
+		return outcome;
+	}
+	if (op->path == FI_HOOK_HMEM_STAGED) {
+		op->pins++;
+		hmem_unlock(lock);
+		if (hmem_unstage(op, completion) && !completion->error)
+			outcome = HMEM_FAIL;
+		hmem_lock(lock);
+		op->pins--;
+	}
+	tally(op, completion, outcome == HMEM_FAIL);
+	op->done |= is_last_completion(op, completion);
+	hmem_op_leave(op);
+	return outcome;
+}
+
+void *hmem_op_complete_plain(struct hmem_op *op)
+{
+	struct hmem_lock *lock = &op->tracker->front.lock;
+	void *context = op->context;
+
+	hmem_lock(lock);
+	if (HMEM_UNLIKELY(op->done)) {
+		hmem_unlock(lock);
+	} else {
+		op->done = true;
+		hmem_op_leave(op);
+	}
+	return context;
+}
+
+static void unlist(struct hmem_engine *engine, struct hmem_op *op)
+{
+	LIST_REMOVE(op, unswapped_link);
+	op->unswapped_link.le_prev = NULL;
+	engine->unswapped_count--;
+}
+
+struct hmem_op *hmem_op_find_unswapped(struct hmem_engine *engine, const void *context)
+{
+	struct hmem_op *op;
+
+	if (!engine->unswapped_count)
+		return NULL;
+	hmem_lock(&engine->unswapped_lock);
+	LIST_FOREACH(op, &engine->unswapped, unswapped_link)
+		if (op->context == context)
+			break;
+	if (op)
+		unlist(engine, op);
+	hmem_unlock(&engine->unswapped_lock);
+	return op;
+}
+
+void hmem_op_forget_unswapped(struct hmem_engine *engine, struct hmem_op *op)
+{
+	hmem_lock(&engine->unswapped_lock);
+	if (op->unswapped_link.le_prev)
+		unlist(engine, op);
+	hmem_unlock(&engine->unswapped_lock);
+}
