@@ -1,0 +1,284 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Running a table of tests on every target and runtime. */
+#include <dlfcn.h>
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "rig_internal.h"
+
+enum {
+	SECONDS_PER_TEST = 240
+};
+
+static const struct {
+	const char *name;
+	const char *provider;
+} targets[] = {
+	{ "direct", SIMNIC_PROVIDER },
+	{ "staged", SIMNIC_PROVIDER },
+	{ "strict-direct", SIMNIC_PROVIDER },
+	{ "strict-staged", SIMNIC_PROVIDER },
+	{ "rxm", "tcp;ofi_rxm" },
+	{ "tcp", "tcp" },
+	{ "shm", "shm" },
+	{ "sockets", "sockets" },
+	{ "rxd", "udp;ofi_rxd" },
+	{ "udp", "udp" },
+};
+
+static const struct {
+	const char *name;
+	enum hmem_runtime_id id;
+	const char *library;
+} runtimes[] = {
+	{ "cuda", HMEM_CUDA, "cuda/libcuda.so.1" },
+	{ "hip5", HMEM_HIP, "hip5/libamdhip64.so.5" },
+	{ "hip6", HMEM_HIP, "hip6/libamdhip64.so.6" },
+	{ "hip7", HMEM_HIP, "hip7/libamdhip64.so.7" },
+	{ "ze", HMEM_ZE, "ze/libze_loader.so.1" },
+	{ "no-gpu", HMEM_RUNTIME_COUNT, NULL },
+};
+
+static const char *const settings[] = { "MODE",		  "RUNTIMES",	     "CACHE_MAX_COUNT",
+					"CACHE_MAX_SIZE", "BOUNCE_MAX_SIZE", "STATS" };
+
+struct instance {
+	struct rig rig;
+	const struct rig_test *test;
+	char name[128];
+};
+
+struct hmem_gpu *gpu;
+enum rig_runtime rig_runtime;
+struct simnic_state *nic;
+
+static const char *built(const char *folder, const char *name)
+{
+	static char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/lib/%s/%s", getenv("HMEM_TEST_PREFIX"), folder, name);
+	return path;
+}
+
+static bool on_real_gpu(void)
+{
+	return getenv("HMEM_TEST_REAL_GPU") != NULL;
+}
+
+static struct simgpu_state *find_sim(void)
+{
+	void *library = dlopen(SIMGPU_LIBRARY, RTLD_NOW | RTLD_NOLOAD);
+	struct simgpu_state *(*state)(void) = library ? dlsym(library, "simgpu_state") : NULL;
+
+	return state ? state() : NULL;
+}
+
+struct simgpu_state *sim(void)
+{
+	static struct simgpu_state *state;
+
+	if (!state)
+		state = find_sim();
+	if (!state)
+		skip();
+	return state;
+}
+
+struct hmem_gpu *rig_load_gpu(enum rig_runtime runtime)
+{
+	const int index = __builtin_ctz(runtime);
+
+	return hmem_gpu_open(runtimes[index].id, built("hmem-hook/sim", runtimes[index].library));
+}
+
+void rig_set(const char *name, const char *value)
+{
+	char variable[128];
+
+	snprintf(variable, sizeof(variable), HMEM_SETTING_PREFIX "%s", name);
+	OK(value ? setenv(variable, value, 1) : unsetenv(variable));
+}
+
+static void reset_simulators(void)
+{
+	struct simgpu_state *state = find_sim();
+
+	nic->switches = (struct simnic_switches){ 0 };
+	nic->fail_countdown = nic->fail_kinds = nic->fail_error = 0;
+	nic->fail_always = false;
+	nic->observer = NULL;
+	if (!state)
+		return;
+	state->fail_countdown = state->fail_kinds = 0;
+	state->fail_always = state->default_stream_blocked = state->capturing = false;
+	state->observer = NULL;
+	state->copy_latency_ns = state->copy_bytes_per_second = 0;
+}
+
+static int set_up(void **state)
+{
+	struct rig *rig = *state;
+	const char *hmem_provider = getenv("HMEM_TEST_HMEM_PROVIDER");
+
+	alarm(SECONDS_PER_TEST);
+	for (size_t i = 0; i < HMEM_COUNT(settings); i++)
+		rig_set(settings[i], NULL);
+	reset_simulators();
+	nic->violations = 0;
+	nic->open_mrs = 0;
+	nic->switches.no_hmem = rig->target & (ON_NIC_STAGED | ON_STRICT_STAGED);
+	if (rig->target & (ON_STRICT_DIRECT | ON_STRICT_STAGED)) {
+		nic->switches.mr_mode =
+			FI_MR_LOCAL | FI_MR_ENDPOINT | FI_MR_PROV_KEY | FI_MR_VIRT_ADDR;
+		nic->switches.mode = FI_CONTEXT2 | FI_ASYNC_IOV;
+	}
+	if (rig->target == ON_TCP && fi_version() < FI_VERSION(1, 18))
+		rig->provider = "net";
+	rig->direct = rig->target & ON_DIRECT ||
+		      (hmem_provider && !strcmp(hmem_provider, rig->provider) && gpu &&
+		       hmem_gpu_runtime(gpu) == HMEM_CUDA);
+	return 0;
+}
+
+static void run_instance(void **state)
+{
+	struct instance *instance = *state;
+
+	instance->test->run(&instance->rig);
+}
+
+static int tear_down(void **state)
+{
+	const struct simnic_switches switches = nic->switches;
+	struct simgpu_state *simulator = find_sim();
+	struct rig *rig = *state;
+
+	reset_simulators();
+	nic->switches = switches;
+	rig_close(rig);
+	rig_free_buffers(rig);
+	assert_int_equal(nic->violations, 0);
+	assert_int_equal(nic->open_mrs, 0);
+	if (simulator) {
+		simulator->switches = (struct simgpu_switches){ 0 };
+		assert_int_equal(atomic_exchange(&simulator->faults, 0), 0);
+		assert_int_equal(atomic_exchange(&simulator->pinned_host_bytes, 0), 0);
+	}
+	return 0;
+}
+
+static size_t list_instances(const struct rig_test *tests, size_t count, struct instance *instances,
+			     struct CMUnitTest *units)
+{
+	const char *filter = getenv("HMEM_TEST_FILTER");
+	size_t listed = 0;
+
+	for (const struct rig_test *test = tests; test < tests + count; test++) {
+		for (size_t t = 0; t < HMEM_COUNT(targets); t++) {
+			struct instance *instance = &instances[listed];
+
+			if (!(test->targets & 1U << t) ||
+			    !((test->runtimes ? test->runtimes : WITH_CUDA) & rig_runtime))
+				continue;
+			snprintf(instance->name, sizeof(instance->name), "%s/%s/%s", test->name,
+				 targets[t].name, runtimes[__builtin_ctz(rig_runtime)].name);
+			if (filter && fnmatch(filter, instance->name, 0))
+				continue;
+			instance->test = test;
+			instance->rig = (struct rig){ .target = 1U << t,
+						      .provider = targets[t].provider,
+						      .argument = test->argument };
+			units[listed++] = (struct CMUnitTest){ instance->name, run_instance, set_up,
+							       tear_down, instance };
+		}
+	}
+	return listed;
+}
+
+static bool load_simulators(void)
+{
+	void *library = dlopen(built("hmem-hook/sim/nic", SIMNIC_LIBRARY), RTLD_NOW);
+	struct simnic_state *(*state)(void) = library ? dlsym(library, "simnic_state") : NULL;
+
+	if (!state) {
+		fprintf(stderr, "%s\n", dlerror());
+		return false;
+	}
+	nic = state();
+	if (rig_runtime == WITH_NO_GPU)
+		return true;
+	gpu = on_real_gpu() ? hmem_gpu_open_any() : rig_load_gpu(rig_runtime);
+	if (gpu && !hmem_gpu_use(gpu, 0) && hmem_gpu_is_simulated(gpu) != on_real_gpu())
+		return true;
+	fprintf(stderr, "no %s GPU: %s\n", on_real_gpu() ? "real" : "simulated", hmem_gpu_error());
+	return false;
+}
+
+static int run_group(const struct rig_test *tests, size_t count)
+{
+	struct instance *instances = calloc(count * HMEM_COUNT(targets), sizeof(*instances));
+	struct CMUnitTest *units = calloc(count * HMEM_COUNT(targets), sizeof(*units));
+	const size_t listed =
+		instances && units ? list_instances(tests, count, instances, units) : 0;
+	int failed = !instances || !units || (listed && !load_simulators());
+
+	if (listed && !failed)
+		failed = _cmocka_run_group_tests(runtimes[__builtin_ctz(rig_runtime)].name, units,
+						 listed, NULL, NULL);
+	free(instances);
+	free(units);
+	return failed != 0;
+}
+
+static void set_environment(void)
+{
+	char path[2 * PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s:", built("libfabric", ""));
+	snprintf(path + strlen(path), PATH_MAX, "%s", built("hmem-hook/sim/nic", ""));
+	setenv("FI_PROVIDER_PATH", path, 1);
+	setenv("FI_HOOK", "hmem", 0);
+	for (const char *const *name =
+		     (const char *const[]){ "FI_TCP_IFACE", "FI_SOCKETS_IFACE", "FI_UDP_IFACE",
+					    "FI_NET_IFACE", NULL };
+	     *name; name++)
+		setenv(*name, "lo", 1);
+
+	/* Each of sockets' progress threads would otherwise spin for 10 ms after every message. */
+	setenv("FI_SOCKETS_PE_WAITTIME", "0", 1);
+	/* rxm's default pools take longer to set up than most tests take to run. */
+	setenv("FI_OFI_RXM_MSG_RX_SIZE", "128", 1);
+}
+
+int rig_main(const struct rig_test *tests, size_t count)
+{
+	int failed = 0;
+
+	if (!getenv("HMEM_TEST_PREFIX")) {
+		fputs("set HMEM_TEST_PREFIX to the build's out/ folder\n", stderr);
+		return 2;
+	}
+	set_environment();
+	setvbuf(stdout, NULL, _IOLBF, 0);
+	for (rig_runtime = WITH_CUDA; rig_runtime <= WITH_NO_GPU; rig_runtime <<= 1) {
+		pid_t child;
+		int status;
+
+		/* There, the tests for CUDA run on whatever GPU there is. */
+		if (on_real_gpu() && rig_runtime != WITH_CUDA)
+			break;
+		child = fork();
+		if (child == 0)
+			exit(run_group(tests, count));
+		if (child < 0 || waitpid(child, &status, 0) != child)
+			return 2;
+		if (WIFSIGNALED(status))
+			printf("[  FAILED  ] killed by signal %d\n", WTERMSIG(status));
+		failed |= status != 0;
+	}
+	return failed;
+}

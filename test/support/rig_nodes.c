@@ -1,0 +1,355 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Opening, driving and closing the two nodes. */
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "hmem/compat.h"
+#include "rig_internal.h"
+
+enum {
+	QUIET_MS = 20
+};
+
+struct fi_info *rig_info(const struct rig *rig, const struct rig_options *options)
+{
+	const uint32_t version = options->api_version ? options->api_version : FI_VERSION(1, 15);
+	struct fi_info *hints = fi_allocinfo();
+	struct fi_info *info = NULL;
+	int ret;
+
+	assert_non_null(hints);
+	hints->caps = FI_MSG | options->caps;
+	hints->mode = rig->target & ON_NIC ? nic->switches.mode : 0;
+	hints->ep_attr->type = options->type ? options->type : FI_EP_RDM;
+	hints->domain_attr->threading = options->threading ? options->threading : FI_THREAD_SAFE;
+	hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED |
+				      (options->caps & FI_HMEM ? FI_MR_HMEM : 0) |
+				      (rig->target & ON_NIC ? nic->switches.mr_mode : 0);
+	hints->tx_attr->op_flags = options->op_flags[TX];
+	hints->rx_attr->op_flags = options->op_flags[RX];
+	if (hints->ep_attr->type != FI_EP_DGRAM)
+		hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
+	hints->fabric_attr->prov_name =
+		strdup(rig->target == ON_TCP && options->type == FI_EP_MSG ? "tcp" : rig->provider);
+	if (rig->target & (ON_NIC | ON_SHM))
+		ret = fi_getinfo(version, NULL, NULL, 0, hints, &info);
+	else
+		ret = fi_getinfo(version, "127.0.0.1", NULL, FI_SOURCE, hints, &info);
+
+	/* Asked for "tcp", libfabric would rather layer rxm over it than give nothing. */
+	if (!ret && strcmp(info->fabric_attr->prov_name, hints->fabric_attr->prov_name) != 0) {
+		fi_freeinfo(info);
+		ret = -FI_ENODATA;
+	}
+	fi_freeinfo(hints);
+	if ((ret == -FI_ENODATA && !(rig->target & ON_NIC)) || version > fi_version())
+		skip();
+	OK(ret);
+	return info;
+}
+
+/* The hook's own way to the provider's fabric gives a peer with no hook in the same process. */
+static void unhook(struct node *node)
+{
+	struct fid *inner = node->hook->unwrap(&node->fabric->fid);
+
+	OK(fi_close(&node->domain->fid));
+	node->hook = NULL;
+	node->domain = NULL;
+	node->fabric = (struct fid_fabric *)inner;
+	OK(fi_domain(node->fabric, node->info, &node->domain, NULL));
+}
+
+static void open_queues(const struct rig_options *options, struct node *node)
+{
+	struct fi_wait_attr wait = { .wait_obj = FI_WAIT_UNSPEC };
+
+	if (options->wait_obj == FI_WAIT_SET && fi_wait_open(node->fabric, &wait, &node->wait_set))
+		skip();
+	for (enum side side = TX; side <= RX; side++) {
+		struct fi_cq_attr cq = { .format = options->format ? options->format :
+								     FI_CQ_FORMAT_TAGGED,
+					 .size = options->cq_size,
+					 .wait_obj = options->wait_obj,
+					 .wait_set = node->wait_set };
+		struct fi_cntr_attr cntr = { .wait_obj = FI_WAIT_UNSPEC };
+		int ret = options->no_cq ?
+				  0 :
+				  fi_cq_open(node->domain, &cq, &node->cq[side], &node->cq[side]);
+
+		if (!ret && options->counters)
+			ret = fi_cntr_open(node->domain, &cntr, &node->cntr[side],
+					   &node->cntr[side]);
+		if (ret == -FI_ENOSYS)
+			skip();
+		OK(ret);
+	}
+}
+
+static void open_node(struct rig *rig, struct node *node, bool unhooked)
+{
+	struct fi_eq_attr eq = { .wait_obj = FI_WAIT_UNSPEC };
+	struct fi_av_attr av = { .type = FI_AV_TABLE, .count = 16 };
+
+	node->info = rig_info(rig, &rig->options);
+	OK(fi_fabric(node->info->fabric_attr, &node->wrapped_fabric, NULL));
+	node->fabric = node->wrapped_fabric;
+	OK(fi_domain(node->fabric, node->info, &node->domain, NULL));
+	OK(fi_open_ops(&node->domain->fid, FI_HOOK_HMEM_OPS, 0, (void **)&node->hook, NULL));
+	if (unhooked)
+		unhook(node);
+	if (rig->options.type == FI_EP_MSG || rig->options.caps & FI_COLLECTIVE)
+		OK(fi_eq_open(node->fabric, &eq, &node->eq, NULL));
+	if (rig->options.type != FI_EP_MSG)
+		OK(fi_av_open(node->domain, &av, &node->av, NULL));
+	open_queues(&rig->options, node);
+}
+
+void rig_bind(const struct rig *rig, const struct node *node, struct fid_ep *ep)
+{
+	const uint64_t selective = rig->options.selective ? FI_SELECTIVE_COMPLETION : 0;
+	const uint64_t rma = rig->options.caps & (FI_RMA | FI_ATOMIC) ? FI_READ | FI_WRITE : 0;
+
+	if (node->av)
+		OK(fi_ep_bind(ep, &node->av->fid, 0));
+	if (node->eq)
+		OK(fi_ep_bind(ep, &node->eq->fid, 0));
+	if (node->cq[TX]) {
+		OK(fi_ep_bind(ep, &node->cq[TX]->fid, FI_TRANSMIT | selective));
+		OK(fi_ep_bind(ep, &node->cq[RX]->fid, FI_RECV | selective));
+	}
+	if (node->cntr[TX]) {
+		OK(fi_ep_bind(ep, &node->cntr[TX]->fid, FI_SEND | rma));
+		OK(fi_ep_bind(ep, &node->cntr[RX]->fid, FI_RECV));
+	}
+	OK(fi_enable(ep));
+}
+
+fi_addr_t rig_address(const struct node *node, struct fid_ep *ep)
+{
+	char name[256] = "";
+	size_t len = sizeof(name);
+	fi_addr_t addr;
+
+	OK(fi_getname(&ep->fid, name, &len));
+	assert_int_equal(fi_av_insert(node->av, name, 1, &addr, 0, NULL), 1);
+	return addr;
+}
+
+/* Connections progress only while both EQs are read. */
+static struct fi_eq_cm_entry await_event(const struct node *node, const struct node *other,
+					 uint32_t expected, const struct fid *subject)
+{
+	const int64_t deadline = hmem_deadline(RIG_PATIENCE_MS);
+	struct fi_eq_cm_entry entry;
+	uint32_t event;
+	ssize_t ret;
+
+	do {
+		fi_eq_read(other->eq, &event, &entry, sizeof(entry), FI_PEEK);
+		ret = fi_eq_sread(node->eq, &event, &entry, sizeof(entry), 1, 0);
+	} while ((ret == -FI_EAGAIN || ret == -FI_ETIMEDOUT) && hmem_time_left(deadline, 1));
+	assert_int_equal(ret, sizeof(entry));
+	assert_int_equal(event, expected);
+	assert_ptr_equal(entry.fid, subject);
+	return entry;
+}
+
+static void connect_nodes(struct rig *rig)
+{
+	struct fi_eq_cm_entry request;
+	char name[256];
+	size_t len = sizeof(name);
+
+	OK(fi_passive_ep(rig->b.fabric, rig->b.info, &rig->b.pep, NULL));
+	OK(fi_pep_bind(rig->b.pep, &rig->b.eq->fid, 0));
+	OK(fi_listen(rig->b.pep));
+	OK(fi_getname(&rig->b.pep->fid, name, &len));
+	OK(fi_endpoint(rig->a.domain, rig->a.info, &rig->a.ep, NULL));
+	rig_bind(rig, &rig->a, rig->a.ep);
+	OK(fi_connect(rig->a.ep, name, NULL, 0));
+
+	request = await_event(&rig->b, &rig->a, FI_CONNREQ, &rig->b.pep->fid);
+	OK(fi_endpoint(rig->b.domain, request.info, &rig->b.ep, NULL));
+	fi_freeinfo(request.info);
+	rig_bind(rig, &rig->b, rig->b.ep);
+	OK(fi_accept(rig->b.ep, NULL, 0));
+	await_event(&rig->b, &rig->a, FI_CONNECTED, &rig->b.ep->fid);
+	await_event(&rig->a, &rig->b, FI_CONNECTED, &rig->a.ep->fid);
+}
+
+void rig_open(struct rig *rig, const struct rig_options *options)
+{
+	rig->options = options ? *options : (struct rig_options){ 0 };
+	open_node(rig, &rig->a, rig->options.unhooked[0]);
+	open_node(rig, &rig->b, rig->options.unhooked[1]);
+	if (rig->options.no_endpoints)
+		return;
+	if (rig->options.type == FI_EP_MSG) {
+		connect_nodes(rig);
+		return;
+	}
+	for (struct node *node = &rig->a; node <= &rig->b; node++) {
+		OK(fi_endpoint(node->domain, node->info, &node->ep, NULL));
+		rig_bind(rig, node, node->ep);
+	}
+	rig->a.peer = rig_address(&rig->a, rig->b.ep);
+	rig->b.peer = rig_address(&rig->b, rig->a.ep);
+}
+
+static void close_fid(void *handle)
+{
+	if (handle)
+		OK(fi_close(handle));
+}
+
+static void close_node(struct node *node)
+{
+	const struct node open = *node;
+
+	*node = (struct node){ 0 };
+	close_fid(open.pep);
+	for (enum side side = TX; side <= RX; side++) {
+		close_fid(open.cntr[side]);
+		close_fid(open.cq[side]);
+	}
+	close_fid(open.av);
+	close_fid(open.wait_set);
+	if (open.hook && open.domain)
+		assert_int_equal(rig_stats(&open).in_flight, 0);
+	close_fid(open.domain);
+	close_fid(open.eq);
+	close_fid(open.wrapped_fabric);
+	fi_freeinfo(open.info);
+}
+
+void rig_close(struct rig *rig)
+{
+	const bool mrs_first = rig->target & ON_NIC && !nic->switches.mr_outlives_ep;
+
+	if (mrs_first)
+		rig_close_registrations(rig);
+	for (struct node *node = &rig->a; node <= &rig->b; node++) {
+		struct fid_ep *ep = node->ep;
+
+		node->ep = NULL;
+		close_fid(ep);
+	}
+	rig_close_registrations(rig);
+	close_node(&rig->a);
+	close_node(&rig->b);
+}
+
+static void drive(const struct node *node)
+{
+	struct fi_cq_tagged_entry unused;
+
+	for (enum side side = TX; side <= RX; side++) {
+		if (node->cq[side])
+			fi_cq_read(node->cq[side], &unused, 0);
+		else if (node->cntr[side])
+			fi_cntr_read(node->cntr[side]);
+	}
+}
+
+void rig_progress(const struct rig *rig)
+{
+	drive(&rig->a);
+	drive(&rig->b);
+	if (!(rig->target & ON_NIC))
+		sched_yield();
+}
+
+bool rig_retry(const struct rig *rig, int64_t *deadline)
+{
+	if (!*deadline)
+		*deadline = hmem_deadline(RIG_PATIENCE_MS);
+	rig_progress(rig);
+	return hmem_time_left(*deadline, 1);
+}
+
+bool rig_poll(struct fid_cq *cq, struct fi_cq_err_entry *entry)
+{
+	union hmem_cq_err_entry found = { .tail.src_addr = 0 };
+	const ssize_t ret = fi_cq_read(cq, &found.entry, 1);
+
+	if (ret == -FI_EAGAIN)
+		return false;
+	if (ret == -FI_EAVAIL) {
+		assert_int_equal(fi_cq_readerr(cq, &found.entry, 0), 1);
+		found.entry.err = abs(found.entry.err);
+	} else {
+		assert_int_equal(ret, 1);
+	}
+	*entry = found.entry;
+	return true;
+}
+
+struct fi_cq_err_entry rig_wait(const struct rig *rig, struct fid_cq *cq)
+{
+	struct fi_cq_err_entry entry = { 0 };
+	int64_t deadline = 0;
+
+	while (!rig_poll(cq, &entry))
+		assert_true(rig_retry(rig, &deadline));
+	return entry;
+}
+
+struct fi_cq_err_entry rig_done(const struct rig *rig, struct fid_cq *cq, const void *context)
+{
+	const struct fi_cq_err_entry entry = rig_wait(rig, cq);
+
+	assert_int_equal(entry.err, 0);
+	assert_ptr_equal(entry.op_context, context);
+	return entry;
+}
+
+void rig_expect_quiet(const struct rig *rig, struct fid_cq *cq)
+{
+	int64_t deadline = hmem_deadline(rig->target & ON_NIC ? 1 : QUIET_MS);
+	struct fi_cq_err_entry entry;
+
+	while (rig_retry(rig, &deadline))
+		assert_false(rig_poll(cq, &entry));
+	assert_false(rig_poll(cq, &entry));
+}
+
+void rig_wait_count(const struct rig *rig, struct fid_cntr *cntr, uint64_t value)
+{
+	const int64_t deadline = hmem_deadline(RIG_PATIENCE_MS);
+	const bool on_a = cntr == rig->a.cntr[TX] || cntr == rig->a.cntr[RX];
+
+	while (fi_cntr_read(cntr) < value) {
+		assert_true(hmem_time_left(deadline, 1));
+		drive(on_a ? &rig->b : &rig->a);
+		sched_yield();
+	}
+}
+
+void rig_transfer(struct rig *rig, void *from, void *to, size_t len)
+{
+	static _Atomic unsigned seeds = 1000;
+	const unsigned seed = seeds++;
+	struct fi_context2 contexts[2];
+
+	rig_fill(from, len, seed);
+	POST(rig, fi_recv(rig->b.ep, to, len, rig_desc(rig, &rig->b, to), FI_ADDR_UNSPEC,
+			  &contexts[RX]));
+	POST(rig, fi_send(rig->a.ep, from, len, rig_desc(rig, &rig->a, from), rig->a.peer,
+			  &contexts[TX]));
+	if (rig->options.format == FI_CQ_FORMAT_CONTEXT)
+		rig_done(rig, rig->b.cq[RX], &contexts[RX]);
+	else
+		assert_int_equal(rig_done(rig, rig->b.cq[RX], &contexts[RX]).len, len);
+	rig_expect(to, len, seed);
+	rig_done(rig, rig->a.cq[TX], &contexts[TX]);
+}
+
+struct fi_hook_hmem_stats rig_stats(const struct node *node)
+{
+	struct fi_hook_hmem_stats stats = { .size = sizeof(stats) };
+
+	OK(node->hook->get_stats(node->hook, &stats));
+	return stats;
+}
