@@ -1,0 +1,145 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Physical memory. Device memory is one sparse file, mapped at addresses that only we know, so
+ * that untouched gigabytes cost nothing and another process can map a part of it.
+ */
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "core.h"
+
+/* Smaller blocks are not worth a system call to give their pages back. */
+#define LEAST_PUNCHED (64 * HMEM_KIB)
+
+static RB_HEAD(blocks, sim_block) blocks;
+static struct sim_space file_space;
+static char *window;
+static int file = -1;
+
+static int compare_ids(const struct sim_block *a, const struct sim_block *b)
+{
+	return hmem_compare(a->id, b->id);
+}
+
+HMEM_TREE(blocks, sim_block, link, compare_ids)
+
+static bool map_new_file(void)
+{
+	void *mapped = MAP_FAILED;
+
+	file = memfd_create("hmem-simgpu", MFD_CLOEXEC);
+	if (file >= 0 && !ftruncate(file, SIM_MEMORY_SIZE))
+		mapped = mmap(window, SIM_MEMORY_SIZE, PROT_READ | PROT_WRITE,
+			      MAP_SHARED | MAP_NORESERVE | (window ? MAP_FIXED : 0), file, 0);
+	if (mapped == MAP_FAILED) {
+		if (file >= 0)
+			close(file);
+		file = -1;
+		return false;
+	}
+	window = mapped;
+	madvise(window, SIM_MEMORY_SIZE, MADV_DONTDUMP);
+	return true;
+}
+
+bool sim_blocks_init(void)
+{
+	if (window)
+		return true;
+	if (!map_new_file())
+		return false;
+	sim_space_give(&file_space, (uintptr_t)window, SIM_MEMORY_SIZE);
+	return true;
+}
+
+/* Otherwise the child's allocations would overwrite its parent's. */
+void sim_blocks_forked(void)
+{
+	close(file);
+	map_new_file();
+}
+
+struct sim_block *sim_block_wrap(enum sim_backing backing, void *bytes, size_t size)
+{
+	struct sim_block *block = malloc(sizeof(*block));
+
+	if (!block)
+		return NULL;
+	*block = (struct sim_block){ .id = sim_new_id(),
+				     .backing = backing,
+				     .bytes = bytes,
+				     .size = size,
+				     .users = 1,
+				     .owned_fd = -1 };
+	RB_INSERT(blocks, &blocks, block);
+	return block;
+}
+
+struct sim_block *sim_block_in_file(size_t size)
+{
+	const size_t alignment = size < LEAST_PUNCHED ? 1 : SIM_PAGE;
+	struct sim_block *block;
+	uintptr_t bytes;
+
+	if (file < 0 || !size || size > SIM_MEMORY_SIZE)
+		return NULL;
+	bytes = sim_space_take(&file_space, sim_footprint(size), alignment);
+	block = bytes ? sim_block_wrap(SIM_IN_FILE, (void *)bytes, size) : NULL;
+	if (bytes && !block)
+		sim_space_give(&file_space, bytes, sim_footprint(size));
+	return block;
+}
+
+struct sim_block *sim_block_by_id(uint64_t id)
+{
+	struct sim_block key = { .id = id };
+
+	return RB_FIND(blocks, &blocks, &key);
+}
+
+static void destroy(struct sim_block *block)
+{
+	if (block->backing == SIM_IN_MAPPING) {
+		const size_t lead = (uintptr_t)block->bytes % SIM_PAGE;
+
+		munmap(block->bytes - lead, block->size + lead);
+	} else if (block->backing == SIM_IN_FILE) {
+		if (block->size >= LEAST_PUNCHED)
+			fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+				  block->bytes - window, (off_t)block->size);
+		sim_space_give(&file_space, (uintptr_t)block->bytes, sim_footprint(block->size));
+	}
+	RB_REMOVE(blocks, &blocks, block);
+	free(block);
+}
+
+void sim_block_release(struct sim_block *block)
+{
+	if (--block->users)
+		return;
+	if (block->owned_fd >= 0 && close(block->owned_fd))
+		sim_fault("a descriptor that the driver owns was closed by someone else");
+	if (block->pins)
+		sim_state.dead_bytes += block->size;
+	else
+		destroy(block);
+}
+
+void sim_block_unpin(struct sim_block *block)
+{
+	if (--block->pins || block->users)
+		return;
+	sim_state.dead_bytes -= block->size;
+	destroy(block);
+}
+
+void sim_block_locate(const struct sim_block *block, struct sim_ipc_handle *handle)
+{
+	*handle = (struct sim_ipc_handle){ .pid = getpid(),
+					   .fd = file,
+					   .offset = (uint64_t)(block->bytes - window),
+					   .size = block->size,
+					   .id = block->id };
+}

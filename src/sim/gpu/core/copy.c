@@ -1,0 +1,256 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The copy engine. A copy lands as late as its caller allows, so that a missing wait shows. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "core.h"
+
+/* Drivers pass pageable memory through a buffer, so only the last of it can be late. */
+#define STAGING_SIZE HMEM_MIB
+
+enum {
+	POLLS_BEFORE_LANDING = 3
+};
+
+struct pending {
+	TAILQ_ENTRY(pending) link;
+	struct sim_stream stream;
+	struct sim_copy copy;
+	uint64_t ticket;
+	int64_t due; /* 0 without a model of the engine */
+	unsigned polls;
+	char snapshot[];
+};
+
+static TAILQ_HEAD(pendings, pending) queue = TAILQ_HEAD_INITIALIZER(queue);
+static uint64_t last_ticket;
+static int64_t busy_until[2]; /* one engine for each direction */
+
+uint64_t sim_last_ticket(void)
+{
+	return last_ticket;
+}
+
+/* Where the bytes really are. Shortens `len` to as many as lie together. */
+static char *bytes_at(enum hmem_runtime_id runtime, uintptr_t addr, size_t *len)
+{
+	const struct sim_allocation *allocation;
+
+	if (!simgpu_is_device_address((const void *)addr))
+		return (char *)addr;
+	allocation = sim_lookup(runtime, addr);
+	if (!allocation)
+		return NULL;
+	addr -= allocation->memory.base;
+	*len = hmem_min(*len, allocation->memory.size - addr);
+	return allocation->block->bytes + allocation->offset + addr;
+}
+
+static void move(struct sim_copy rest)
+{
+	while (rest.len) {
+		size_t len = rest.len;
+		char *to = bytes_at(rest.runtime, rest.to, &len);
+		const char *from = bytes_at(rest.runtime, rest.from, &len);
+
+		if (!to || !from) {
+			sim_fault("memory was freed while a copy was being started");
+			return;
+		}
+		memmove(to, from, len);
+		rest.to += len;
+		rest.from += len;
+		rest.len -= len;
+	}
+}
+
+static bool is_reachable(enum hmem_runtime_id runtime, uintptr_t addr, size_t len)
+{
+	if (sim_find(runtime, addr))
+		return sim_covers(runtime, addr, len);
+	return addr && !simgpu_is_device_address((const void *)addr);
+}
+
+static bool precedes(const struct pending *work, const struct sim_stream *stream, uint64_t ticket)
+{
+	const struct sim_stream *other = &work->stream;
+
+	if (work->ticket > ticket || other->owner != stream->owner)
+		return false;
+	if (!stream->handle || stream->handle == other->handle)
+		return true;
+	return stream->blocking && other->blocking &&
+	       (stream->handle == stream->owner || other->handle == other->owner);
+}
+
+static void land(const struct sim_stream *stream, uint64_t ticket)
+{
+	struct pending *work;
+	struct pending *next;
+
+	TAILQ_FOREACH_SAFE(work, &queue, link, next) {
+		if (precedes(work, stream, ticket)) {
+			TAILQ_REMOVE(&queue, work, link);
+			move(work->copy);
+			free(work);
+		}
+	}
+}
+
+static int64_t schedule(const struct sim_copy *copy)
+{
+	int64_t *engine = &busy_until[simgpu_is_device_address((const void *)copy->to)];
+	int64_t start;
+
+	if (!sim_state.copy_bytes_per_second)
+		return 0;
+	start = hmem_clock_ns(CLOCK_MONOTONIC) + (int64_t)sim_state.copy_latency_ns;
+	*engine = (start > *engine ? start : *engine) +
+		  (int64_t)(1e9 * (double)copy->len / (double)sim_state.copy_bytes_per_second);
+	return *engine;
+}
+
+/* Moves all but the tail now, and keeps that. */
+static void take_snapshot(struct pending *work, size_t kept)
+{
+	struct sim_copy head = work->copy;
+
+	head.len -= kept;
+	if (head.len) {
+		land(&work->stream, SIM_ALL_WORK);
+		move(head);
+	}
+	memcpy(work->snapshot, (const void *)(head.from + head.len), kept);
+	work->copy.to += head.len;
+	work->copy.from = (uintptr_t)work->snapshot;
+	work->copy.len = kept;
+}
+
+bool sim_copy_start(const struct sim_stream *stream, const struct sim_copy *copy)
+{
+	const size_t kept = copy->snapshot ? hmem_min(copy->len, STAGING_SIZE) : 0;
+	struct pending *work;
+
+	if (!copy->len)
+		return true;
+	if (!is_reachable(copy->runtime, copy->to, copy->len) ||
+	    !is_reachable(copy->runtime, copy->from, copy->len))
+		return false;
+	work = malloc(sizeof(*work) + kept);
+	if (!work)
+		return false;
+	sim_lock();
+	*work = (struct pending){
+		.stream = *stream, .copy = *copy, .ticket = ++last_ticket, .due = schedule(copy)
+	};
+	if (kept)
+		take_snapshot(work, kept);
+	TAILQ_INSERT_TAIL(&queue, work, link);
+	sim_unlock();
+	return true;
+}
+
+bool sim_fill(enum hmem_runtime_id runtime, uintptr_t addr, int value, size_t len)
+{
+	bool covered;
+
+	sim_lock();
+	covered = !len || sim_covers(runtime, addr, len);
+	if (covered)
+		sim_copies_land(addr, len);
+	while (covered && len) {
+		size_t part = len;
+		char *bytes = bytes_at(runtime, addr, &part);
+
+		if (bytes)
+			memset(bytes, value, part);
+		addr += part;
+		len -= part;
+	}
+	sim_unlock();
+	return covered;
+}
+
+static struct pending *last_before(const struct sim_stream *stream, uint64_t ticket)
+{
+	struct pending *work = TAILQ_LAST(&queue, pendings);
+
+	while (work && !precedes(work, stream, ticket))
+		work = TAILQ_PREV(work, pendings, link);
+	return work;
+}
+
+static void check_default_stream(const struct sim_stream *stream)
+{
+	if (stream->blocking && sim_state.default_stream_blocked)
+		sim_fault("waited for the default stream, which a running kernel holds");
+}
+
+void sim_wait(const struct sim_stream *stream, uint64_t ticket)
+{
+	const struct pending *last;
+	int64_t due;
+
+	check_default_stream(stream);
+	sim_lock();
+	last = last_before(stream, ticket);
+	due = last ? last->due : 0;
+	land(stream, ticket);
+	sim_unlock();
+
+	/* Drivers spin too, and a sleep would be far longer than most copies. */
+	while (due && hmem_clock_ns(CLOCK_MONOTONIC) < due)
+		continue;
+}
+
+bool sim_poll(const struct sim_stream *stream, uint64_t ticket)
+{
+	struct pending *last;
+	bool done = true;
+
+	check_default_stream(stream);
+	sim_lock();
+	last = last_before(stream, ticket);
+	if (last)
+		done = last->due ? hmem_clock_ns(CLOCK_MONOTONIC) >= last->due :
+				   ++last->polls >= POLLS_BEFORE_LANDING;
+	if (done)
+		land(stream, ticket);
+	sim_unlock();
+	return done;
+}
+
+static struct pending *first_touching(uintptr_t addr, size_t len)
+{
+	struct pending *work;
+
+	TAILQ_FOREACH(work, &queue, link) {
+		const struct sim_copy *copy = &work->copy;
+
+		if ((copy->to < addr + len && addr < copy->to + copy->len) ||
+		    (copy->from < addr + len && addr < copy->from + copy->len))
+			break;
+	}
+	return work;
+}
+
+void sim_copies_land(uintptr_t addr, size_t len)
+{
+	const struct pending *work;
+
+	while ((work = first_touching(addr, len))) {
+		const struct sim_stream stream = work->stream;
+
+		land(&stream, work->ticket);
+	}
+}
+
+void sim_copies_drop(void)
+{
+	struct pending *work;
+	struct pending *next;
+
+	TAILQ_FOREACH_SAFE(work, &queue, link, next)
+		free(work);
+	TAILQ_INIT(&queue);
+}

@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The simulated CUDA driver: what its files share, and what the simulated runtime calls. */
+#ifndef HMEM_SIM_GPU_CUDA_DRIVER_H
+#define HMEM_SIM_GPU_CUDA_DRIVER_H
+
+#include "../../../client/cuda_api.h"
+#include "../sim.h"
+
+HMEM_CUDA_FUNCTIONS(SIM_DECLARE)
+HMEM_CUDA_CLIENT_FUNCTIONS(SIM_DECLARE)
+
+SIMGPU_API int cuGetErrorString(int error, const char **text);
+SIMGPU_API int cuCtxSynchronize(void);
+SIMGPU_API int cuMemsetD8_v2(unsigned long long addr, unsigned char value, size_t len);
+SIMGPU_API int cuEventCreate(void **event, unsigned flags);
+SIMGPU_API int cuEventDestroy_v2(void *event);
+SIMGPU_API int cuEventRecord(void *event, void *stream);
+SIMGPU_API int cuEventQuery(void *event);
+SIMGPU_API int cuEventSynchronize(void *event);
+SIMGPU_API int cuIpcGetMemHandle(struct sim_ipc_handle *handle, unsigned long long addr);
+SIMGPU_API int cuIpcOpenMemHandle_v2(unsigned long long *addr, struct sim_ipc_handle handle,
+				     unsigned flags);
+SIMGPU_API int cuIpcCloseMemHandle(unsigned long long addr);
+
+/* Changed under sim_lock(). Contexts are never freed, so a dead one can be recognised. */
+struct cu_context {
+	_Atomic uint64_t id; /* 0 while it is not active */
+	atomic_uint flags;
+	atomic_int device;
+	unsigned retains;
+};
+
+/* 0 if the driver is running. */
+static inline int cu_status(void)
+{
+	const enum sim_phase phase = sim_phases[HMEM_CUDA];
+
+	if (HMEM_LIKELY(phase == SIM_RUNNING))
+		return 0;
+	return phase == SIM_SHUT_DOWN ? HMEM_CU_DEINITIALIZED : HMEM_CU_NOT_INITIALIZED;
+}
+
+/* Begins a call that tests count. */
+static inline int cu_begin(enum simgpu_call call)
+{
+	return sim_call(call) ? cu_status() : HMEM_CU_UNKNOWN;
+}
+
+static inline bool cu_is_mapping(const struct sim_memory *memory)
+{
+	return memory->kind == SIMGPU_VMM || memory->kind == SIMGPU_VMM_ON_HOST;
+}
+
+/* The thread's context, which must be alive. */
+int cu_current(struct cu_context **context);
+
+/* The same, for calls that a graph capture forbids. */
+int cu_current_uncaptured(struct cu_context **context);
+int cu_check_capture(void);
+int cu_check_device(int device);
+
+int cu_find_stream(void *handle, struct sim_stream *stream);
+
+#endif
