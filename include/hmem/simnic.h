@@ -66,7 +66,8 @@ struct simnic_registration {
 	uint64_t key;
 	uint64_t flags;
 	int iface;
-	uint64_t device; /* all 64 bits of the union */
+	uint64_t device;     /* all 64 bits of the union */
+	bool lacked_context; /* of simulated CUDA memory, whose context was not current */
 };
 
 struct simnic_state {
@@ -91,6 +92,8 @@ struct simnic_state {
 	/* Meaningful only when one thread makes the calls. */
 	struct simnic_post last_post;
 	struct simnic_registration last_registration;
+
+	_Atomic uint64_t contextless_registrations; /* attempts with `lacked_context` */
 };
 
 __attribute__((visibility("default"))) struct simnic_state *simnic_state(void);

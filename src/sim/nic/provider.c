@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The provider's entry point. */
+#include <rdma/providers/fi_prov.h>
+
+#include "hmem/log.h"
+#include "wire.h"
+
+static struct fi_provider provider = {
+	.version = FI_VERSION(1, 0),
+	/* libfabric skips a provider that is older than the API which the application asks for. */
+	.fi_version = FI_VERSION(32767, 0),
+	.name = SIMNIC_PROVIDER,
+	.getinfo = simnic_getinfo,
+	.fabric = simnic_fabric_open,
+};
+
+static void resume_child(void)
+{
+	simnic_wire_disown();
+	simnic_unlock();
+}
+
+FI_EXT_INI;
+
+FI_EXT_INI
+{
+	if (!hmem_log_provider) {
+		hmem_log_provider = &provider;
+		pthread_atfork(simnic_lock, simnic_unlock, resume_child);
+	}
+	return &provider;
+}
