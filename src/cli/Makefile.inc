@@ -1,0 +1,42 @@
+# What users meet: fi_hmem, the preload library, the example, the man pages and the pkg-config file.
+
+bin_PROGRAMS = out/bin/fi_hmem
+out_bin_fi_hmem_SHORTNAME = cli
+out_bin_fi_hmem_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/hook \
+	-DHMEM_BINDIR='"$(bindir)"' -DHMEM_LIBDIR='"$(libdir)"'
+out_bin_fi_hmem_LDADD = src/libclient.a src/libengine.a $(FABRIC_LIBS)
+out_bin_fi_hmem_SOURCES = \
+	src/cli/bench.c src/cli/buffer.c src/cli/buffer.h src/cli/check.c src/cli/cli.h \
+	src/cli/describe.c src/cli/describe.h src/cli/domain.c src/cli/domain.h \
+	src/cli/environment.c src/cli/environment.h src/cli/info.c src/cli/layout.c \
+	src/cli/layout.h src/cli/link.c src/cli/link.h src/cli/main.c src/cli/options.c \
+	src/cli/output.c src/cli/pair.c src/cli/pair.h src/cli/probe.c src/cli/probe.h \
+	src/cli/run.c src/cli/survey.c src/cli/survey.h
+
+# It holds the configured folders.
+src/cli/cli-layout.$(OBJEXT): Makefile
+
+preloaddir = $(pkglibdir)
+preload_PROGRAMS = out/lib/hmem-hook/libhmem-preload.so
+out_lib_hmem_hook_libhmem_preload_so_LDFLAGS = $(SHARED) \
+	-Wl,--version-script=$(srcdir)/hook/preload/exports.map
+out_lib_hmem_hook_libhmem_preload_so_LDADD =
+out_lib_hmem_hook_libhmem_preload_so_DEPENDENCIES = hook/preload/exports.map
+out_lib_hmem_hook_libhmem_preload_so_SOURCES = \
+	hook/preload/getinfo.c hook/preload/hook_list.h hook/preload/offers.c hook/preload/offers.h
+EXTRA_DIST += hook/preload/exports.map
+
+noinst_PROGRAMS += src/example/exchange
+src_example_exchange_LDADD = src/libclient.a src/libengine.a $(FABRIC_LIBS)
+
+man_MANS = docs/man/fi_hmem.1 docs/man/fi_hook_hmem.7
+
+pkgconfigdir = $(libdir)/pkgconfig
+pkgconfig_DATA = hmem-hook.pc
+EXTRA_DIST += src/cli/hmem-hook.pc.in
+CLEANFILES += hmem-hook.pc
+
+hmem-hook.pc: src/cli/hmem-hook.pc.in Makefile
+	$(AM_V_GEN)sed -e 's|[@]prefix@|$(prefix)|' -e 's|[@]libdir@|$(libdir)|' \
+		-e 's|[@]includedir@|$(includedir)|' -e 's|[@]VERSION@|$(VERSION)|' \
+		$(srcdir)/src/cli/hmem-hook.pc.in >$@

@@ -1,0 +1,210 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "environment.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "hmem/util.h"
+#include "layout.h"
+#include "preload/hook_list.h"
+
+#define PRELOAD_FILE "libhmem-preload.so"
+
+static const char *value_of(const char *variable)
+{
+	const char *value = getenv(variable);
+
+	return value ? value : "";
+}
+
+static void set(const char *variable, const char *value)
+{
+	if (setenv(variable, value, 1))
+		cli_die(CLI_FAILED, "cannot set %s: %s", variable, strerror(errno));
+}
+
+/* An empty entry would stand for the current folder, so there is no needless separator. */
+static void set_joined(const char *variable, const char *first, const char *separator,
+		       const char *second)
+{
+	char *value = cli_format("%s%s%s", first, *first && *second ? separator : "", second);
+
+	set(variable, value);
+	free(value);
+}
+
+static void append(const char *variable, const char *separator, const char *item)
+{
+	if (!hmem_list_has(value_of(variable), separator, item))
+		set_joined(variable, value_of(variable), separator, item);
+}
+
+/* Returns false if the folders are in front already. */
+static bool put_in_front(const char *variable, const char *folders)
+{
+	const char *old = value_of(variable);
+	const size_t len = strlen(folders);
+
+	if (!strncmp(old, folders, len) && (!old[len] || old[len] == ':'))
+		return false;
+	set_joined(variable, folders, ":", old);
+	return true;
+}
+
+bool cli_add_simulated_gpu(enum hmem_runtime_id runtime)
+{
+	/* Each major version of HIP has a library name of its own, so the program picks. */
+	static const char *const subfolders[HMEM_RUNTIME_COUNT + 1][4] = {
+		[HMEM_CUDA] = { "cuda" },
+		[HMEM_HIP] = { "hip7", "hip6", "hip5" },
+		[HMEM_ZE] = { "ze" }
+	};
+	char *folders = NULL;
+	bool changed;
+
+	for (const char *const *subfolder = subfolders[runtime]; *subfolder; subfolder++) {
+		char *name = cli_format(PACKAGE_NAME "/sim/%s", *subfolder);
+		char *folder = cli_installed(name);
+		char *joined =
+			cli_format("%s%s%s", folders ? folders : "", folders ? ":" : "", folder);
+
+		free(name);
+		free(folder);
+		free(folders);
+		folders = joined;
+	}
+	changed = folders && put_in_front("LD_LIBRARY_PATH", folders);
+	free(folders);
+	return changed;
+}
+
+static bool holds_providers(const char *folder)
+{
+	DIR *dir = opendir(folder);
+	const struct dirent *entry;
+	bool found = false;
+
+	if (!dir)
+		return false;
+	while (!found && (entry = readdir(dir)))
+		found = !fnmatch("lib*-fi.so", entry->d_name, 0);
+	closedir(dir);
+	return found;
+}
+
+/* Setting FI_PROVIDER_PATH ends libfabric's own two searches, so it must name their folders. */
+static void keep_default_providers(void)
+{
+	char *libdir = cli_folder_of(cli_libfabric_path());
+	char *standard = cli_format("%s/libfabric", libdir);
+	char *library_path = cli_format("%s:%s", value_of("LD_LIBRARY_PATH"), libdir);
+	char *rest = library_path;
+	const char *folder;
+
+	while ((folder = strsep(&rest, ":;")))
+		if (holds_providers(folder))
+			append("FI_PROVIDER_PATH", ":", folder);
+	append("FI_PROVIDER_PATH", ":", standard);
+	free(library_path);
+	free(standard);
+	free(libdir);
+}
+
+static void add_providers(bool simulated_nic)
+{
+	/* A leading "@" asks libfabric to prefer what it finds first, and must stay in front. */
+	const bool in_order = value_of("FI_PROVIDER_PATH")[0] == '@';
+	char *ours = cli_installed("libfabric");
+
+	set_joined("FI_PROVIDER_PATH", "", "", value_of("FI_PROVIDER_PATH") + in_order);
+	if (!*value_of("FI_PROVIDER_PATH"))
+		keep_default_providers();
+	put_in_front("FI_PROVIDER_PATH", ours);
+	free(ours);
+	if (simulated_nic) {
+		char *nic = cli_installed(PACKAGE_NAME "/sim/nic");
+
+		append("FI_PROVIDER_PATH", ":", nic);
+		free(nic);
+	}
+	if (in_order)
+		set_joined("FI_PROVIDER_PATH", "@", "", value_of("FI_PROVIDER_PATH"));
+}
+
+/* The plugin would refuse a bad value too, but once for each rank and long after the start. */
+static void vet_settings(void)
+{
+	const size_t prefix_len = strlen(HMEM_SETTING_PREFIX);
+
+	for (char **variable = environ; *variable; variable++) {
+		struct hmem_settings trial = hmem_settings_default;
+		const char *value = strchr(*variable, '=');
+		const char *forms;
+		char name[64];
+
+		if (!value || strncmp(*variable, HMEM_SETTING_PREFIX, prefix_len) != 0)
+			continue;
+		snprintf(name, sizeof(name), "%.*s", (int)(value - *variable), *variable);
+
+		/* Every setting takes an empty value. The plugin warns of names that are none. */
+		if (hmem_settings_apply(&trial, name + prefix_len, "") ||
+		    strpbrk(name, "abcdefghijklmnopqrstuvwxyz"))
+			continue;
+		forms = hmem_settings_apply(&trial, name + prefix_len, value + 1);
+		if (forms)
+			cli_die(CLI_USAGE, "%s=\"%.80s\" is not valid: expected %s", name,
+				value + 1, forms);
+	}
+}
+
+void cli_add_hook(const struct cli_options *options)
+{
+	add_providers(options->simulate != HMEM_RUNTIME_COUNT);
+
+	/* Last, so nearest the program: libfabric's own hooks expect their own kind below them. */
+	if (!hmem_hook_is_named())
+		append("FI_HOOK", ";", "hmem");
+	if (options->mode)
+		set(HMEM_SETTING_PREFIX "MODE", options->mode);
+	if (options->stats)
+		set(HMEM_SETTING_PREFIX "STATS", options->stats);
+	vet_settings();
+}
+
+void cli_add_preload(void)
+{
+	char *path = cli_installed(PACKAGE_NAME "/" PRELOAD_FILE);
+
+	/* LD_PRELOAD splits at spaces, and LD_LIBRARY_PATH does not. */
+	if (strchr(path, ' ')) {
+		append("LD_LIBRARY_PATH", ":", cli_folder_of(path));
+		append("LD_PRELOAD", ":", PRELOAD_FILE);
+	} else {
+		append("LD_PRELOAD", ":", path);
+	}
+	free(path);
+
+	/* AddressSanitizer refuses to start behind any preload, though ours replaces none of libc.
+	 */
+	append("ASAN_OPTIONS", ":", "verify_asan_link_order=0");
+}
+
+void cli_prefer_loopback(const struct cli_options *options)
+{
+	static const char *const variables[] = { "FI_TCP_IFACE", "FI_NET_IFACE", "FI_SOCKETS_IFACE",
+						 "FI_UDP_IFACE" };
+
+	for (size_t i = 0; !options->domain && i < HMEM_COUNT(variables); i++)
+		if (!*value_of(variables[i]))
+			set(variables[i], "lo");
+}
+
+void cli_restart(char **argv)
+{
+	execv(cli_own_path(), argv);
+	cli_die(CLI_FAILED, "cannot restart with the simulator: %s", strerror(errno));
+}

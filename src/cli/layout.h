@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Where the files are. The callers free the paths, which are absolute. */
+#ifndef HMEM_CLI_LAYOUT_H
+#define HMEM_CLI_LAYOUT_H
+
+char *cli_own_path(void);
+
+/* A file or folder under the libdir that belongs to this copy of fi_hmem. Exits if it is absent. */
+char *cli_installed(const char *name);
+
+/* The libfabric that this process has loaded. */
+char *cli_libfabric_path(void);
+
+/* Cuts the last part off an absolute path, in place. */
+char *cli_folder_of(char *path);
+
+#endif

@@ -1,0 +1,230 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Parsing a command's options, and its help. */
+#include <ctype.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli.h"
+#include "hmem/util.h"
+
+#define LARGEST_MESSAGE HMEM_GIB
+
+static const struct known_option {
+	struct option getopt;
+	const char *form;
+	const char *help;
+} known_options[] = {
+	{ { "provider", required_argument, NULL, 'p' },
+	  "-p, --provider NAME",
+	  "a libfabric provider, such as tcp, shm or verbs" },
+	{ { "domain", required_argument, NULL, 'd' },
+	  "-d, --domain NAME",
+	  "a NIC or interface; IP providers default to loopback" },
+	{ { "simulate", required_argument, NULL, 's' },
+	  "-s, --simulate GPU",
+	  "supply a simulated cuda, hip or ze GPU, and simnic" },
+	{ { "runtime", required_argument, NULL, 'r' },
+	  "-r, --runtime GPU",
+	  "cuda, hip or ze (default: the first with a GPU)" },
+	{ { "device", required_argument, NULL, 'D' },
+	  "-D, --device N",
+	  "which of its GPUs (default: 0)" },
+	{ { "mode", required_argument, NULL, 'm' }, "-m, --mode MODE", "auto, direct or stage" },
+	{ { "stats", optional_argument, NULL, 'S' },
+	  "-S, --stats[=FILE]",
+	  "print statistics, or write a JSON file per process" },
+	{ { "no-preload", no_argument, NULL, 'P' },
+	  "-P, --no-preload",
+	  "leave LD_PRELOAD alone: requests for FI_HMEM may fail" },
+	{ { "min-size", required_argument, NULL, 'b' },
+	  "-b, --min-size SIZE",
+	  "the smallest message (default: 1)" },
+	{ { "max-size", required_argument, NULL, 'e' },
+	  "-e, --max-size SIZE",
+	  "the largest message (default: 4M)" },
+	{ { "iterations", required_argument, NULL, 'i' },
+	  "-i, --iterations N",
+	  "rounds per figure (default: as many as fit in 0.1 s)" },
+	{ { "timeout", required_argument, NULL, 't' },
+	  "-t, --timeout SECONDS",
+	  "give up after this long without progress (default: 60)" },
+	{ { "json", no_argument, NULL, 'j' }, "-j, --json", "print JSON" },
+	{ { "help", no_argument, NULL, 'h' }, "-h, --help", "show this help" },
+	{ { "version", no_argument, NULL, 'V' }, "-V, --version", "show the version" },
+};
+
+static bool takes(const struct cli_command *command, int key)
+{
+	return strchr(command->keys, key) || key == 'h' || key == 'V';
+}
+
+static void print_help(const struct cli_command *command)
+{
+	printf("Usage: fi_hmem %s [OPTION]...%s\n%s\n\nOptions:\n", command->name,
+	       command->takes_program ? " [--] PROGRAM [ARGUMENT]..." : "", command->description);
+	for (size_t i = 0; i < HMEM_COUNT(known_options); i++)
+		if (takes(command, known_options[i].getopt.val))
+			printf("  %-23s%s\n", known_options[i].form, known_options[i].help);
+	cli_exit(CLI_OK);
+}
+
+__attribute__((noreturn)) static void reject(const char *name, const char *text, const char *forms)
+{
+	cli_die(CLI_USAGE, "--%s \"%s\" is not valid: expected %s", name, text, forms);
+}
+
+static const char *parse_name(const char *name, const char *text)
+{
+	if (!*text)
+		reject(name, text, "a name");
+	return text;
+}
+
+static enum hmem_runtime_id parse_runtime(const char *name, const char *text)
+{
+	const enum hmem_runtime_id id = hmem_parse_runtime(text);
+
+	if (id == HMEM_RUNTIME_COUNT)
+		reject(name, text, "cuda, hip or ze");
+	return id;
+}
+
+/* With the plugin's own parser, so that a mistake shows before a job starts. */
+static const char *parse_setting(const char *name, const char *text)
+{
+	struct hmem_settings trial = hmem_settings_default;
+	const char *forms = hmem_settings_apply(&trial, name, text);
+
+	if (forms)
+		reject(name, text, forms);
+	return text;
+}
+
+static size_t parse_size(const char *name, const char *text)
+{
+	size_t size;
+
+	if (!hmem_parse_size(text, &size) || !size || size > LARGEST_MESSAGE)
+		reject(name, text, "a size from 1 to 1G, such as 4096 or 64K");
+	return size;
+}
+
+static int parse_number(const char *name, const char *text, int least)
+{
+	char *end;
+	const long number = strtol(text, &end, 10);
+
+	if (!isdigit((unsigned char)*text) || *end || number < least || number > INT_MAX)
+		reject(name, text, least ? "a whole number above 0" : "a whole number");
+	return (int)number;
+}
+
+static void apply(int key, const char *text, struct cli_options *options)
+{
+	switch (key) {
+	case 'p':
+		options->provider = parse_name("provider", text);
+		break;
+	case 'd':
+		options->domain = parse_name("domain", text);
+		break;
+	case 's':
+		options->simulate = parse_runtime("simulate", text);
+		break;
+	case 'r':
+		options->runtime = parse_runtime("runtime", text);
+		break;
+	case 'D':
+		options->device = parse_number("device", text, 0);
+		break;
+	case 'm':
+		options->mode = parse_setting("mode", text);
+		break;
+	case 'S':
+		options->stats = *text ? parse_setting("stats", text) : "1";
+		break;
+	case 'b':
+		options->min_size = parse_size("min-size", text);
+		break;
+	case 'e':
+		options->max_size = parse_size("max-size", text);
+		break;
+	case 'i':
+		options->iterations = parse_number("iterations", text, 1);
+		break;
+	case 't':
+		options->timeout = parse_number("timeout", text, 1);
+		break;
+	default:
+		options->json |= key == 'j';
+		options->no_preload |= key == 'P';
+	}
+}
+
+/* Fills in getopt_long()'s two tables, which start out zeroed. */
+static void select_options(const struct cli_command *command, struct option *longs, char *shorts)
+{
+	/* "+" stops at the program, whose options are its own. ":" reports a missing value. */
+	shorts = stpcpy(shorts, "+:");
+	for (size_t i = 0; i < HMEM_COUNT(known_options); i++) {
+		const struct option *option = &known_options[i].getopt;
+
+		if (!takes(command, option->val))
+			continue;
+		*longs++ = *option;
+		*shorts++ = (char)option->val;
+		for (int colons = option->has_arg; colons > 0; colons--)
+			*shorts++ = ':';
+	}
+}
+
+static void settle(const struct cli_command *command, struct cli_options *options)
+{
+	if (command->takes_program && !options->program[0])
+		cli_die(CLI_USAGE, "no program to run; try 'fi_hmem run --help'");
+	if (!command->takes_program && options->program[0])
+		cli_die(CLI_USAGE, "unexpected argument '%s'; try 'fi_hmem %s --help'",
+			options->program[0], command->name);
+	if (!options->max_size)
+		options->max_size = hmem_max(options->min_size, 4 * HMEM_MIB);
+	if (options->min_size > options->max_size)
+		cli_die(CLI_USAGE, "--min-size is above --max-size");
+	if (options->runtime == HMEM_RUNTIME_COUNT)
+		options->runtime = options->simulate;
+	if (options->simulate != HMEM_RUNTIME_COUNT && options->simulate != options->runtime)
+		cli_die(CLI_USAGE, "--runtime and --simulate name different GPUs");
+}
+
+void cli_parse(const struct cli_command *command, int argc, char **argv,
+	       struct cli_options *options)
+{
+	struct option longs[HMEM_COUNT(known_options) + 1] = { 0 };
+	char shorts[3 * HMEM_COUNT(known_options) + 3] = "";
+
+	*options = (struct cli_options){ .simulate = HMEM_RUNTIME_COUNT,
+					 .runtime = HMEM_RUNTIME_COUNT,
+					 .min_size = 1,
+					 .timeout = 60 };
+	select_options(command, longs, shorts);
+	for (;;) {
+		const char *word = argv[optind];
+		const int key = getopt_long(argc, argv, shorts, longs, NULL);
+
+		if (key == -1)
+			break;
+		if (key == ':')
+			cli_die(CLI_USAGE, "option '%s' needs a value", word);
+		if (key == '?')
+			cli_die(CLI_USAGE, "unknown option '%s'; try 'fi_hmem %s --help'", word,
+				command->name);
+		if (key == 'h')
+			print_help(command);
+		if (key == 'V')
+			cli_print_version();
+		apply(key, optarg ? optarg : "", options);
+	}
+	options->program = argv + optind;
+	settle(command, options);
+}

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* fi_hmem run. */
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli.h"
+#include "environment.h"
+#include "probe.h"
+
+int cli_run(const struct cli_options *options)
+{
+	cli_add_hook(options);
+	cli_require_plugin();
+	if (!options->no_preload)
+		cli_add_preload();
+	execvp(options->program[0], options->program);
+	cli_die(errno == ENOENT ? CLI_NOT_FOUND : CLI_CANNOT_EXECUTE, "cannot run %s: %s",
+		options->program[0], strerror(errno));
+}

@@ -1,0 +1,20 @@
+#!/bin/bash
+# fi_hmem info, as text and as JSON.
+# shellcheck source=test/cli/common.bash
+. "$HMEM_TEST_SRCDIR/test/cli/common.bash"
+
+expect 0 "$fi_hmem" info --simulate cuda
+has out '^hook +picked .* but not without it'
+has out '^cuda +[0-9]+ simulated GPU'
+has out '^tcp[^ ]* +lo +cuda,hip,ze +staged +the provider does not offer FI_HMEM'
+has out '^simnic .* direct '
+
+need jq
+FI_HOOK=hmem FI_PROVIDER_PATH=$prefix/lib/libfabric \
+	expect 0 "$fi_hmem" info --json --simulate ze --mode direct
+json out '.hook | .picked and .active_without_run and .error == null'
+json out '.libfabric.version | test("^[0-9]+\\.[0-9]+$")'
+json out '.runtimes[] | select(.name == "ze") | .simulated and .devices > 0'
+json out '.providers[] | select(.name == "simnic") | .paths.ze.path == "direct"'
+json out '.providers[] | select(.name == "tcp") | .paths.ze |
+	.path == "refused" and .reason == "no_fi_hmem"'

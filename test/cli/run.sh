@@ -1,0 +1,52 @@
+#!/bin/bash
+# fi_hmem run: the environment that it makes, from any place, and its refusals.
+# shellcheck source=test/cli/common.bash
+. "$HMEM_TEST_SRCDIR/test/cli/common.bash"
+need_plain_build
+lib=$(realpath "$prefix/lib")
+
+is_set() {
+	grep -Fxq -- "$1" out || fail "the environment lacks $1"
+}
+
+# shellcheck disable=SC2016  # for the inner shell
+expect 42 "$fi_hmem" run sh -c 'echo "$1"; exit 42' sh --help
+has out '^--help$'
+lacks err .
+
+mkdir providers && touch providers/libother-fi.so
+LD_LIBRARY_PATH=$PWD/providers${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} expect 0 "$fi_hmem" run -- env
+is_set FI_HOOK=hmem
+has out "^FI_PROVIDER_PATH=[^:]*/libfabric:$PWD/providers:.*/libfabric\$"
+lacks out 'hmem-hook/sim'
+
+# It adds to what is there, and only once.
+FI_HOOK=noop FI_PROVIDER_PATH=@/theirs LD_PRELOAD=libm.so.6 expect 0 \
+	"$fi_hmem" run --mode stage -- "$fi_hmem" run --simulate hip --stats=s.json -- env
+is_set 'FI_HOOK=noop;hmem'
+is_set "FI_PROVIDER_PATH=@$lib/libfabric:/theirs:$lib/hmem-hook/sim/nic"
+is_set FI_OFI_HOOK_HMEM_MODE=stage
+is_set FI_OFI_HOOK_HMEM_STATS=s.json
+has out '^LD_PRELOAD=libm.so.6:[^:]*libhmem-preload.so$'
+has out '^LD_LIBRARY_PATH=[^:]*/sim/hip7:'
+
+expect 0 "$fi_hmem" run --no-preload env
+lacks out libhmem-preload
+
+# A copy uses its own files, even through a link and with a space in its path.
+mkdir 'moved here' && cp -a "$prefix/bin" "$prefix/lib" 'moved here'
+fi_hmem=$PWD/link
+ln -s 'moved here/bin/fi_hmem' "$fi_hmem"
+expect 0 "$fi_hmem" run --simulate cuda -- "$client" move tcp
+has out '^verified'
+lacks err .
+
+rm 'moved here/lib/hmem-hook/libhmem-preload.so'
+refused 4 'libhmem-preload.so' run touch ran
+echo 'not a library' >'moved here/lib/libfabric/libhook_hmem-fi.so'
+refused 4 "built-in hook: the plugin does not load" run touch ran
+expect 4 "$fi_hmem" info
+has out '^hook +NOT picked'
+rm 'moved here/lib/libfabric/libhook_hmem-fi.so'
+refused 4 'cannot find .*libhook_hmem-fi.so' run touch ran
+[ ! -e ran ] || fail "the program ran without the plugin"

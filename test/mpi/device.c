@@ -1,0 +1,152 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Hands CUDA device buffers to an MPI that has no GPU support. It finds the driver itself, so that
+ * mpicc alone can build it against any installation.
+ */
+#include <dlfcn.h>
+#include <stdint.h>
+
+#include "jobs.h"
+
+enum {
+	SPARE = 64, /* receives have room for this much more than arrives */
+	BLANK = 0
+};
+
+static struct {
+	int (*upload)(void *device, const void *host, size_t len);
+	int (*download)(void *host, const void *device, size_t len);
+	int (*synchronize)(void);
+} cuda;
+
+static unsigned char host[LARGEST + SPARE];
+static char *device;
+static int rank;
+
+static void *driver(const char *name)
+{
+	void *library = dlopen("libcuda.so.1", RTLD_NOW);
+	void *function = library ? dlsym(library, name) : NULL;
+
+	require(function != NULL, name, "loading the CUDA driver");
+	return function;
+}
+
+static void open_gpu(void)
+{
+	int (*init)(unsigned) = driver("cuInit");
+	int (*retain)(void **, int) = driver("cuDevicePrimaryCtxRetain");
+	int (*set_current)(void *) = driver("cuCtxSetCurrent");
+	int (*allocate)(char **, size_t) = driver("cuMemAlloc_v2");
+	void *context;
+
+	cuda.upload = driver("cuMemcpyHtoD_v2");
+	cuda.download = driver("cuMemcpyDtoH_v2");
+	cuda.synchronize = driver("cuCtxSynchronize");
+	REQUIRE(!init(0) && !retain(&context, 0) && !set_current(context));
+	REQUIRE(!allocate(&device, sizeof(host)));
+}
+
+static void require_status(const MPI_Status *status, int len, int from)
+{
+	int count;
+
+	MPI_Get_count(status, MPI_BYTE, &count);
+	REQUIRE(count == len && status->MPI_SOURCE == from && status->MPI_TAG == len % 1000);
+}
+
+static void receive(int len, int from, int source, int tag)
+{
+	MPI_Status status;
+
+	MPI_Recv(device, len + SPARE, MPI_BYTE, source, tag, MPI_COMM_WORLD, &status);
+	require_status(&status, len, from);
+}
+
+static void by_send(int len, int from)
+{
+	if (rank == from)
+		MPI_Send(device, len, MPI_BYTE, !from, len % 1000, MPI_COMM_WORLD);
+	else
+		receive(len, from, from, len % 1000);
+}
+
+static void by_isend(int len, int from)
+{
+	MPI_Request request;
+
+	if (rank == from)
+		MPI_Isend(device, len, MPI_BYTE, !from, 0, MPI_COMM_WORLD, &request);
+	else
+		MPI_Irecv(device, len + SPARE, MPI_BYTE, from, 0, MPI_COMM_WORLD, &request);
+	MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+static void by_ssend(int len, int from)
+{
+	if (rank == from)
+		MPI_Ssend(device, len, MPI_BYTE, !from, len % 1000, MPI_COMM_WORLD);
+	else
+		receive(len, from, from, len % 1000);
+}
+
+static void by_wildcards(int len, int from)
+{
+	if (rank == from)
+		by_send(len, from);
+	else
+		receive(len, from, MPI_ANY_SOURCE, MPI_ANY_TAG);
+}
+
+static void by_mprobe(int len, int from)
+{
+	MPI_Message message;
+	MPI_Status status;
+
+	if (rank == from) {
+		by_send(len, from);
+		return;
+	}
+	MPI_Mprobe(from, MPI_ANY_TAG, MPI_COMM_WORLD, &message, &status);
+	require_status(&status, len, from);
+	MPI_Mrecv(device, len, MPI_BYTE, &message, &status);
+}
+
+static void by_bcast(int len, int from)
+{
+	MPI_Bcast(device, len, MPI_BYTE, from, MPI_COMM_WORLD);
+}
+
+static void move_and_verify(void (*move)(int len, int from), int len, int from)
+{
+	static int moves;
+	const int seed = BLANK + 1 + moves++ % 255;
+
+	fill(host, len, rank == from ? seed : BLANK);
+	fill(host + len, SPARE, BLANK);
+	REQUIRE(!cuda.upload(device, host, len + SPARE) && !cuda.synchronize());
+	move(len, from);
+	REQUIRE(!cuda.download(host, device, len + SPARE));
+	REQUIRE(holds(host, len, seed) && holds(host + len, SPARE, BLANK));
+}
+
+static void try_all_sizes(const char *name, void (*move)(int len, int from))
+{
+	for (int len = 4; len <= LARGEST; len *= 4)
+		for (int from = 0; from < 2; from++)
+			move_and_verify(move, len, from);
+	report(rank, name);
+}
+
+int main(void)
+{
+	rank = start_job();
+	open_gpu();
+	try_all_sizes("Send", by_send);
+	try_all_sizes("Isend", by_isend);
+	try_all_sizes("Ssend", by_ssend);
+	try_all_sizes("wildcards", by_wildcards);
+	try_all_sizes("Mprobe", by_mprobe);
+	try_all_sizes("Bcast", by_bcast);
+	return MPI_Finalize();
+}
