@@ -3,6 +3,10 @@
 #include "backend.h"
 #include "hip_api.h"
 
+enum {
+	FIRST_WITH_VIRTUAL_MEMORY = 50300000
+};
+
 struct hip {
 	struct hmem_gpu gpu;
 	HMEM_HIP_FUNCTIONS(HMEM_ABI_POINTER)
@@ -80,11 +84,20 @@ static int hip_copy(struct hmem_gpu *gpu, void *to, const void *from, size_t len
 	return settle(api, result);
 }
 
+/* HIP 5.2 has the calls, but lays their structures out in a way of its own. */
+static bool has_virtual_memory(const struct hip *api)
+{
+	int version = 0;
+
+	return api->hipMemAddressReserve && !api->hipRuntimeGetVersion(&version) &&
+	       version >= FIRST_WITH_VIRTUAL_MEMORY;
+}
+
 static int hip_reserve(struct hmem_gpu *gpu, size_t len, void **addr)
 {
 	const struct hip *api = hip_of(gpu);
 
-	return api->hipMemAddressReserve ?
+	return has_virtual_memory(api) ?
 		       api->hipMemAddressReserve(addr, len, HMEM_GPU_CHUNK, NULL, 0) :
 		       HMEM_GPU_UNSUPPORTED;
 }

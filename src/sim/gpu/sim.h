@@ -136,7 +136,6 @@ SIMGPU_API bool sim_ipc_close(enum hmem_runtime_id runtime, uintptr_t base);
 /* Objects. Handles are never reused, so that a dead one is always noticed. */
 
 enum sim_type {
-	SIM_CONTEXT,
 	SIM_STREAM,
 	SIM_EVENT_POOL,
 	SIM_EVENT,

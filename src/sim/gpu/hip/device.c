@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Starting HIP, its devices, and each thread's state. */
+#include "runtime.h"
+
+HMEM_THREAD_LOCAL struct hip_thread hip_thread;
+
+int hip_start(void)
+{
+	switch (sim_phases[HMEM_HIP]) {
+	case SIM_COLD:
+		return sim_start(HMEM_HIP) ? 0 : HMEM_HIP_NO_DEVICE;
+	case SIM_FORKED:
+		return HIP_NOT_INITIALIZED;
+	case SIM_SHUT_DOWN:
+		return HMEM_HIP_DEINITIALIZED;
+	default:
+		return 0;
+	}
+}
+
+int hip_uncaptured(int result)
+{
+	return result || sim_capture_allows(hip_thread.capture_mode) ? result :
+								       HMEM_HIP_CAPTURE_UNSUPPORTED;
+}
+
+void *hip_owner(int device)
+{
+	static char owners[SIMGPU_DEVICES];
+
+	return &owners[device];
+}
+
+SIMGPU_API int hipInit(unsigned flags)
+{
+	return hip_checked(hip_status(), !flags);
+}
+
+/* Early releases of HIP 5 had no dma-buf export, so ours is a late one. */
+int hipRuntimeGetVersion(int *version)
+{
+	const int minor = SIM_HIP_MAJOR == 5 ? 7 : 2;
+
+	*version = SIM_HIP_MAJOR * HMEM_HIP_VERSION_PER_MAJOR + minor * 100000;
+	return hip_return(hip_status());
+}
+
+int hipPeekAtLastError(void)
+{
+	const int result = hip_status();
+
+	return result ? hip_return(result) : hip_thread.last_error;
+}
+
+int hipGetLastError(void)
+{
+	const int error = hipPeekAtLastError();
+
+	hip_thread.last_error = 0;
+	return error;
+}
+
+#define NAME_OF(ours, theirs, value) { #theirs, value },
+
+/* Errors come first in the list, and hipErrorUnknown is the last of them. */
+SIMGPU_API const char *hipGetErrorName(int error)
+{
+	static const struct {
+		const char *name;
+		int value;
+	} names[] = { HMEM_HIP_CONSTANTS(NAME_OF) };
+	size_t i = 0;
+
+	while (names[i].value != error && names[i].value != HMEM_HIP_UNKNOWN)
+		i++;
+	return names[i].name;
+}
+
+SIMGPU_API const char *hipGetErrorString(int error)
+{
+	return hipGetErrorName(error);
+}
+
+int hipGetDeviceCount(int *count)
+{
+	const int result = hip_status();
+
+	*count = result ? 0 : SIMGPU_DEVICES;
+	return hip_return(result);
+}
+
+int hipGetDevice(int *device)
+{
+	*device = hip_thread.device;
+	return hip_return(hip_status());
+}
+
+int hipSetDevice(int device)
+{
+	const int result = hip_begin(SIMGPU_CONTEXT);
+
+	if (result || !sim_is_device(device))
+		return hip_return(result ? result : HMEM_HIP_INVALID_DEVICE);
+	hip_thread.device = device;
+	return hip_return(0);
+}
+
+int hipDeviceReset(void)
+{
+	const int result = hip_status();
+
+	if (!result)
+		sim_reset(HMEM_HIP, hip_owner(hip_thread.device));
+	return hip_return(result);
+}
+
+SIMGPU_API int hipDeviceSynchronize(void)
+{
+	const struct sim_stream all = { .owner = hip_owner(hip_thread.device), .blocking = true };
+	const int result = hip_uncaptured(hip_begin(SIMGPU_WAIT));
+
+	if (!result)
+		sim_wait(&all, SIM_ALL_WORK);
+	return hip_return(result);
+}
+
+int hipThreadExchangeStreamCaptureMode(int *mode)
+{
+	const int previous = hip_thread.capture_mode;
+	const int result = hip_status();
+
+	if (result || !mode || *mode < 0 || *mode > HMEM_HIP_CAPTURE_RELAXED)
+		return hip_checked(result, false);
+	hip_thread.capture_mode = *mode;
+	*mode = previous;
+	return hip_return(0);
+}

@@ -1,0 +1,175 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Immediate command lists, events and copies. */
+#include "loader.h"
+
+static int misuse(const char *what)
+{
+	sim_fault(what);
+	return HMEM_ZE_INVALID_ARGUMENT;
+}
+
+static int dead_handle(void)
+{
+	return misuse("a Level Zero list or event was used after it or its context was destroyed");
+}
+
+/* Passes on a failure, as the next two do. */
+static int find(int result, void *handle, enum sim_type type, struct sim_object *object)
+{
+	return result || sim_object_get(handle, type, object) ? result : dead_handle();
+}
+
+static int destroy(int result, void *handle, enum sim_type type)
+{
+	return result || sim_object_destroy(handle, type) ? result : dead_handle();
+}
+
+static int create(int result, const struct sim_object *object, void **handle)
+{
+	if (!result)
+		result = sim_call(SIMGPU_STREAM) ? ze_check_context(object->owner) :
+						   HMEM_ZE_OUT_OF_HOST_MEMORY;
+	if (result)
+		return result;
+	*handle = sim_object_create(object);
+	return *handle ? 0 : HMEM_ZE_OUT_OF_HOST_MEMORY;
+}
+
+int zeCommandListCreateImmediate(void *context, void *device, const struct hmem_ze_queue_desc *desc,
+				 void **list)
+{
+	const int result = ze_device_index(device) < 0 ? ZE_INVALID_HANDLE :
+							 ze_check_desc(desc, HMEM_ZE_QUEUE_DESC);
+	const struct sim_object object = { .type = SIM_STREAM,
+					   .owner = context,
+					   .flags = result ? 0 : (unsigned)desc->mode };
+
+	return create(result, &object, list);
+}
+
+SIMGPU_API int zeCommandListHostSynchronize(void *list, uint64_t timeout)
+{
+	struct sim_object object;
+	const int result = find(ze_status(), list, SIM_STREAM, &object);
+
+	if (!result)
+		sim_wait(&(struct sim_stream){ list, object.owner, false }, SIM_ALL_WORK);
+	return result;
+}
+
+int zeCommandListDestroy(void *list)
+{
+	return destroy(zeCommandListHostSynchronize(list, UINT64_MAX), list, SIM_STREAM);
+}
+
+int zeEventPoolCreate(void *context, const struct hmem_ze_event_pool_desc *desc,
+		      uint32_t device_count, void **devices, void **pool)
+{
+	const int result = ze_check_desc(desc, HMEM_ZE_EVENT_POOL_DESC);
+	const struct sim_object object = { .type = SIM_EVENT_POOL,
+					   .owner = context,
+					   .flags = result ? 0 : desc->flags };
+
+	return create(result || desc->count ? result : HMEM_ZE_INVALID_ARGUMENT, &object, pool);
+}
+
+int zeEventPoolDestroy(void *pool)
+{
+	return destroy(ze_status(), pool, SIM_EVENT_POOL);
+}
+
+int zeEventCreate(void *pool, const struct hmem_ze_event_desc *desc, void **event)
+{
+	struct sim_object object = { 0 };
+	const int result = find(ze_status(), pool, SIM_EVENT_POOL, &object);
+
+	object.type = SIM_EVENT;
+	return create(result ? result : ze_check_desc(desc, HMEM_ZE_EVENT_DESC), &object, event);
+}
+
+int zeEventDestroy(void *event)
+{
+	return destroy(ze_status(), event, SIM_EVENT);
+}
+
+int zeEventHostReset(void *event)
+{
+	const int result = ze_status();
+
+	return result || sim_event_record(event, NULL) ? result : dead_handle();
+}
+
+int zeEventHostSynchronize(void *handle, uint64_t timeout)
+{
+	struct sim_object event;
+	const int result = find(ze_begin(SIMGPU_WAIT), handle, SIM_EVENT, &event);
+
+	if (result)
+		return result;
+	if (!(event.flags & HMEM_ZE_POOL_HOST_VISIBLE))
+		return misuse("the host waited for an event that it cannot see");
+	if (!event.stream.handle)
+		return timeout == UINT64_MAX ?
+			       misuse("waited for an event that nothing will signal") :
+			       HMEM_ZE_NOT_READY;
+	if (!timeout)
+		return sim_poll(&event.stream, event.ticket) ? 0 : HMEM_ZE_NOT_READY;
+	sim_wait(&event.stream, event.ticket);
+	return 0;
+}
+
+SIMGPU_API int zeEventQueryStatus(void *event)
+{
+	return zeEventHostSynchronize(event, 0);
+}
+
+static bool is_hidden(const void *context, const void *addr)
+{
+	return simgpu_is_device_address(addr) && sim_find(HMEM_ZE, (uintptr_t)addr) &&
+	       !ze_find(context, addr);
+}
+
+static int await_all(uint32_t count, void **events)
+{
+	int result = 0;
+
+	for (uint32_t i = 0; i < count && !result; i++)
+		result = zeEventHostSynchronize(events[i], UINT64_MAX);
+	return result;
+}
+
+/* An event that was not reset stays signalled, and so says nothing about the new work. */
+static int signal_after(const struct sim_stream *stream, void *handle)
+{
+	struct sim_object event;
+	const int result = find(0, handle, SIM_EVENT, &event);
+
+	if (result || event.owner != stream->owner)
+		return result ? result : misuse("a list was given an event of another context");
+	if (!event.stream.handle)
+		sim_event_record(handle, stream);
+	return 0;
+}
+
+int zeCommandListAppendMemoryCopy(void *handle, void *to, const void *from, size_t len, void *event,
+				  uint32_t wait_count, void **waits)
+{
+	const struct sim_copy copy = { HMEM_ZE, (uintptr_t)to, (uintptr_t)from, len, false };
+	struct sim_object list = { 0 };
+	int result = find(ze_begin(SIMGPU_COPY), handle, SIM_STREAM, &list);
+	const struct sim_stream stream = { handle, list.owner, false };
+
+	if (!result)
+		result = await_all(wait_count, waits);
+	if (result)
+		return result;
+	if (is_hidden(list.owner, to) || is_hidden(list.owner, from))
+		return misuse("a list was given memory of another context");
+	if (!sim_copy_start(&stream, &copy))
+		return HMEM_ZE_INVALID_ARGUMENT;
+	if (list.flags == HMEM_ZE_QUEUE_SYNCHRONOUS)
+		sim_wait(&stream, SIM_ALL_WORK);
+	else if (!sim_find(HMEM_ZE, copy.to) || !sim_find(HMEM_ZE, copy.from))
+		sim_state.pageable_copies++;
+	return event ? signal_after(&stream, event) : 0;
+}

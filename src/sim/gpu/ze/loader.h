@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The simulated Level Zero: a loader with one driver, which behaves as Intel's does. */
+#ifndef HMEM_SIM_GPU_ZE_LOADER_H
+#define HMEM_SIM_GPU_ZE_LOADER_H
+
+#include "../../../client/ze_api.h"
+#include "../sim.h"
+
+HMEM_ZE_FUNCTIONS(SIM_DECLARE)
+HMEM_ZE_CLIENT_FUNCTIONS(SIM_DECLARE)
+
+enum {
+	ZE_INVALID_HANDLE = 0x78000005,
+	ZE_INVALID_POINTER = 0x78000007,
+	ZE_UNSUPPORTED_SIZE = 0x78000009
+};
+
+/* How every descriptor begins. */
+struct ze_header {
+	int stype;
+	const void *next;
+};
+
+static inline int ze_status(void)
+{
+	return HMEM_LIKELY(sim_phases[HMEM_ZE] == SIM_RUNNING) ? 0 : HMEM_ZE_UNINITIALIZED;
+}
+
+/* Begins a call that tests count. */
+static inline int ze_begin(enum simgpu_call call)
+{
+	return sim_call(call) ? ze_status() : HMEM_ZE_UNKNOWN;
+}
+
+/* 0 if the driver is running and the context is alive. */
+int ze_check_context(const void *context);
+
+/* 0 if the descriptor has this type and nothing chained to it. */
+int ze_check_desc(const void *desc, int stype);
+
+void *ze_device(int index);
+int ze_device_index(const void *device); /* -1 if it is none */
+
+/* NULL also for memory that this context cannot see, and for pages that were only imported. */
+static inline const struct sim_memory *ze_find(const void *context, const void *addr)
+{
+	const struct sim_memory *memory = sim_find(HMEM_ZE, (uintptr_t)addr);
+
+	if (!memory || memory->origin == SIM_REGISTERED)
+		return NULL;
+	return sim_state.switches.ze_private_contexts && memory->owner != context ? NULL : memory;
+}
+
+#endif
