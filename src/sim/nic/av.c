@@ -125,7 +125,7 @@ static struct fi_ops_av av_ops = {
 
 struct simnic_av *simnic_as_av(struct fid *fid)
 {
-	return fid->ops == &fid_ops ? (struct simnic_av *)fid : NULL;
+	return fid->fclass == FI_CLASS_AV ? (struct simnic_av *)fid : NULL;
 }
 
 int simnic_av_open(struct fid_domain *fid, struct fi_av_attr *attr, struct fid_av **result,

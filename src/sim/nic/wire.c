@@ -201,28 +201,36 @@ static bool advance(struct channel *channel, ssize_t ret, size_t *position)
 	return ret > 0;
 }
 
-static bool write_some(struct channel *channel)
+static bool write_some(struct channel *channel, const struct simnic_packet *packet)
 {
-	struct simnic_packet *packet = TAILQ_FIRST(&channel->outgoing);
-	size_t total;
+	const size_t total = sizeof(packet->header) + packet->header.len;
+	const char *bytes = (const char *)packet + offsetof(struct simnic_packet, header);
+	const ssize_t ret =
+		send(channel->fd, bytes + channel->sent, total - channel->sent, MSG_NOSIGNAL);
 
-	if (!packet)
+	/* A peer that has left may have sent more first. Reading will come to the end of that. */
+	if (ret < 0 && errno == EPIPE)
 		return false;
-	total = sizeof(packet->header) + packet->header.len;
-	if (!advance(channel,
-		     send(channel->fd,
-			  (char *)packet + offsetof(struct simnic_packet, header) + channel->sent,
-			  total - channel->sent, MSG_NOSIGNAL),
-		     &channel->sent))
-		return false;
-	if (channel->sent < total)
-		return true;
-	channel->sent = 0;
-	TAILQ_REMOVE(&channel->outgoing, packet, link);
-	if (packet->header.verb != SIMNIC_REPLY && !packet->header.wants_reply)
-		finish_by_id(channel, packet->header.id, NULL);
-	free(packet);
-	return true;
+	return advance(channel, ret, &channel->sent);
+}
+
+static bool flush(struct channel *channel)
+{
+	struct simnic_packet *packet;
+	struct simnic_packet *next;
+	bool moved = false;
+
+	TAILQ_FOREACH_SAFE(packet, &channel->outgoing, link, next) {
+		moved |= write_some(channel, packet);
+		if (channel->sent < sizeof(packet->header) + packet->header.len)
+			break;
+		channel->sent = 0;
+		TAILQ_REMOVE(&channel->outgoing, packet, link);
+		if (packet->header.verb != SIMNIC_REPLY && !packet->header.wants_reply)
+			finish_by_id(channel, packet->header.id, NULL);
+		free(packet);
+	}
+	return moved;
 }
 
 static void dispatch(struct channel *channel, struct simnic_packet *packet)
@@ -268,6 +276,15 @@ static bool read_some(struct channel *channel)
 	return channel->incoming != NULL;
 }
 
+static bool drain(struct channel *channel)
+{
+	bool moved = false;
+
+	while (read_some(channel))
+		moved = true;
+	return moved;
+}
+
 static void accept_callers(void)
 {
 	int fd;
@@ -290,10 +307,8 @@ bool simnic_wire_progress(void)
 		accept_callers();
 	accepted_at = now;
 	TAILQ_FOREACH_SAFE(channel, &channels, link, next) {
-		while (read_some(channel))
-			moved = true;
-		while (write_some(channel))
-			moved = true;
+		moved |= drain(channel);
+		moved |= flush(channel);
 		if (channel->broken)
 			remove_channel(channel);
 	}
