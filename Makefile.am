@@ -45,7 +45,8 @@ out_lib_libfabric_libhook_hmem_fi_so_SOURCES = \
 	hook/extension.c hook/extension.h hook/fabric.c hook/fabric.h hook/library.c \
 	hook/library.h hook/nesting.c hook/nesting.h hook/provider.c hook/registrar.c \
 	hook/registrar.h hook/report.c hook/report.h hook/terms.c hook/terms.h \
-	hook/data/atomic.c hook/data/cntr.c hook/data/cntr.h hook/data/collective.c \
+	hook/data/atomic.c hook/data/chunks.c hook/data/chunks.h \
+	hook/data/cntr.c hook/data/cntr.h hook/data/collective.c \
 	hook/data/cq.c hook/data/cq.h hook/data/cq_gate.c hook/data/cq_gate.h \
 	hook/data/deferred.c hook/data/deferred.h hook/data/held.c hook/data/held.h \
 	hook/data/msg.c hook/data/post.c hook/data/post.h hook/data/rma.c hook/data/tables.h \

@@ -159,6 +159,10 @@ static void read_info(struct hmem_domain *domain, const struct fi_info *info)
 	hmem_profile_read(&domain->profile, info);
 	domain->mr_mode = info->domain_attr->mr_mode;
 	domain->mr_key_size = info->domain_attr->mr_key_size;
+	/* Parts are posted from whichever CQ or counter is read, so one must be, and any may be. */
+	domain->may_chunk = info->domain_attr->data_progress == FI_PROGRESS_MANUAL &&
+			    (info->domain_attr->threading == FI_THREAD_SAFE ||
+			     info->domain_attr->threading == FI_THREAD_DOMAIN);
 	domain->has_collectives = info->caps & FI_COLLECTIVE;
 	domain->binds_mrs = domain->mr_mode & FI_MR_ENDPOINT && needs_descriptors;
 	domain->hides_descriptors = domain->mr_mode & FI_MR_ENDPOINT && !needs_descriptors;
@@ -200,6 +204,7 @@ int hmem_domain_open(struct hmem_fabric *fabric, struct fi_info *info, struct fi
 	domain->extension = hmem_extension;
 	read_info(domain, info);
 	pthread_mutex_init(&domain->own_mr_lock, NULL);
+	TAILQ_INIT(&domain->backlog);
 	hmem_engine_init(&domain->engine);
 	hmem_scope_open(&domain->scope, domain, NULL);
 	hmem_object_init(&domain->object, &domain_class, &fabric->object);

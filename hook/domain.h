@@ -34,6 +34,7 @@ struct hmem_domain {
 	int mr_mode;
 	size_t mr_key_size;
 	bool has_collectives;
+	bool may_chunk;
 	bool hides_descriptors; /* they are optional, and would have to be bound to each endpoint */
 	bool binds_mrs;		/* so each endpoint has a scope of its own */
 	char name[2 * FI_NAME_MAX];
@@ -42,6 +43,10 @@ struct hmem_domain {
 	atomic_size_t most_peers;
 	atomic_uint errors_read; /* from its CQs, by the application */
 	_Atomic uint64_t keys_issued;
+
+	struct hmem_lock backlog_lock;	    /* guards the list; nothing is taken under it */
+	TAILQ_HEAD(, hmem_chunked) backlog; /* chunked operations with parts still to post */
+	atomic_bool has_backlog;
 
 	pthread_mutex_t own_mr_lock; /* guards the hook's own registrations */
 	LIST_HEAD(, hmem_own_mr) own_mrs;

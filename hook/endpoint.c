@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "binding.h"
+#include "data/chunks.h"
 #include "data/cq.h"
 #include "data/tables.h"
 #include "hmem/compat.h"
@@ -31,14 +32,20 @@ static int ep_close(struct hmem_object *object)
 	/* Some providers want an endpoint's MRs closed before it, and others after. */
 	if (port->owns_scope)
 		hmem_space_flush(&port->scope->space);
+	hmem_chunks_pause(port, true);
 	ret = fi_close(object->inner.fid);
-	if (ret)
+	if (ret) {
+		hmem_chunks_pause(port, false);
 		return ret;
+	}
 
 	/* Finish what has completed, including whatever the close itself has cancelled. */
 	if (!hmem_tracker_is_idle(port->tracker))
 		hmem_port_drain(port);
-	hmem_tracker_close(port->tracker);
+	if (port->has_chunked)
+		hmem_chunks_abandon(port);
+	else
+		hmem_tracker_close(port->tracker);
 	hmem_port_unbind(port);
 	if (port->owns_scope)
 		hmem_space_flush(&port->scope->space);

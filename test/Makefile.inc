@@ -2,7 +2,26 @@ TEST_EXTENSIONS = .sh
 SH_LOG_COMPILER = bash
 AM_TESTS_ENVIRONMENT = \
 	export HMEM_TEST_PREFIX='$(abs_builddir)/out' HMEM_TEST_SRCDIR='$(abs_srcdir)' \
-	FI_TCP_IFACE=lo FI_SOCKETS_IFACE=lo FI_UDP_IFACE=lo FI_NET_IFACE=lo IPATH_NO_BACKTRACE=1;
+	FI_TCP_IFACE=lo FI_SOCKETS_IFACE=lo FI_UDP_IFACE=lo FI_NET_IFACE=lo IPATH_NO_BACKTRACE=1; \
+	test -z "$$HMEM_TEST_LIBRARY_PATH" || export LD_LIBRARY_PATH="$$HMEM_TEST_LIBRARY_PATH";
+
+# The benchmarks are built with the tests, so that they cannot rot, and run by `make bench`.
+BENCHMARKS = test/bench/overhead test/bench/staging
+BENCH_COMMON = test/bench/bench.h test/bench/common.c test/bench/null.h
+check_PROGRAMS += $(BENCHMARKS) out/bench/libnull-fi.so
+test_bench_overhead_SOURCES = test/bench/overhead.c $(BENCH_COMMON)
+test_bench_overhead_LDADD = src/libclient.a src/libengine.a $(FABRIC_LIBS)
+test_bench_staging_SOURCES = test/bench/staging.c $(BENCH_COMMON)
+test_bench_staging_LDADD = $(test_bench_overhead_LDADD)
+out_bench_libnull_fi_so_SOURCES = test/bench/null.c
+out_bench_libnull_fi_so_LDFLAGS = $(SHARED)
+out_bench_libnull_fi_so_LDADD = $(FABRIC_LIBS)
+
+.PHONY: bench
+bench: all $(BENCHMARKS) out/bench/libnull-fi.so
+	@$(AM_TESTS_ENVIRONMENT) for program in $(BENCHMARKS); do echo; $$program || exit; done
+
+EXTRA_DIST += test/fuzz/settings.c test/support/leaks.supp test/support/races.supp
 
 include test/Makefile.cli.inc
 
@@ -16,7 +35,9 @@ test_librig_a_SOURCES = \
 	test/support/calls.c test/support/calls.h test/support/rig.h test/support/rig_buffers.c \
 	test/support/rig_internal.h test/support/rig_main.c test/support/rig_nodes.c
 
-BASIC_TESTS = test/integration/calls test/integration/transfers test/integration/registration
+BASIC_TESTS = \
+	test/integration/calls test/integration/transfers test/integration/registration \
+	test/integration/chunks test/unit/cache test/unit/settings
 check_PROGRAMS += $(BASIC_TESTS)
 TESTS += $(BASIC_TESTS)
 

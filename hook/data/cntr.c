@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "binding.h"
+#include "data/chunks.h"
 #include "data/cq.h"
 
 enum {
@@ -49,12 +50,31 @@ void hmem_cntr_note_foreign(struct fid *fid)
 		HMEM_SELF(struct hmem_cntr, fid)->tally.mixed = true;
 }
 
+/* What the provider has counted as successes, and we do not. */
+static uint64_t uncounted(const struct hmem_cntr *cntr)
+{
+	return cntr->tally.lost + cntr->tally.parts;
+}
+
+/* May wrap around, as may the sum that it goes into. */
+static uint64_t extra_errors(const struct hmem_cntr *cntr)
+{
+	return cntr->tally.lost - cntr->tally.failed_parts;
+}
+
+static bool may_count_too_early(const struct hmem_cntr *cntr)
+{
+	return cntr->domain->engine.copy_backs || cntr->chunked_operations;
+}
+
 /* These need the lock, from here to visible_errors(). */
 static void drain(struct hmem_cntr *cntr, bool fully)
 {
 	const struct hmem_count_link *link;
 	const struct hmem_cq *previous = NULL;
 
+	if (!fully && !may_count_too_early(cntr))
+		return;
 	LIST_FOREACH(link, &cntr->links, link) {
 		struct hmem_cq *cq = hmem_port_cq(link->port, hmem_side_of(link->kind));
 
@@ -72,7 +92,7 @@ static uint64_t hold_back(struct hmem_cntr *cntr, uint64_t counted)
 {
 	const uint64_t explained = cntr->base + cntr->tally.finished;
 
-	if (counted > explained && !cntr->tally.mixed && cntr->domain->engine.copy_backs) {
+	if (counted > explained && !cntr->tally.mixed && may_count_too_early(cntr)) {
 		const int64_t now = hmem_coarse_ms();
 
 		if (!cntr->behind_since || explained != cntr->explained)
@@ -90,22 +110,33 @@ static uint64_t visible_count(struct hmem_cntr *cntr)
 {
 	const uint64_t counted = fi_cntr_read(cntr->object.inner.cntr);
 	uint64_t count;
-	uint64_t lost;
+	uint64_t excess;
 
-	if (counted != cntr->drained_at || cntr->domain->engine.copy_backs)
-		drain(cntr, counted != cntr->drained_at);
+	drain(cntr, counted != cntr->drained_at);
 	cntr->drained_at = counted;
 	count = hold_back(cntr, counted);
 
-	/* We may learn of a loss before the provider has counted it, and must not go backwards. */
-	lost = cntr->tally.lost - cntr->lost_at_set;
-	cntr->shown = lost ? hmem_max(cntr->shown, count - hmem_min(count, lost)) : count;
+	/* We may see an entry before the provider has counted it, and must not go backwards. */
+	excess = uncounted(cntr) - cntr->uncounted_at_set;
+	if ((int64_t)excess < 0)
+		cntr->shown =
+			count - excess; /* a chunked operation that began before the last set */
+	else
+		cntr->shown =
+			excess ? hmem_max(cntr->shown, count - hmem_min(count, excess)) : count;
 	return cntr->shown;
 }
 
 static uint64_t visible_errors(struct hmem_cntr *cntr)
 {
-	return fi_cntr_readerr(cntr->object.inner.cntr) + (cntr->tally.lost - cntr->lost_at_seterr);
+	uint64_t counted = fi_cntr_readerr(cntr->object.inner.cntr);
+
+	/* Read again, so that we subtract no failed part that the first reading left out. */
+	drain(cntr, counted != cntr->errors_drained_at);
+	if (cntr->tally.failed_parts)
+		counted = fi_cntr_readerr(cntr->object.inner.cntr);
+	cntr->errors_drained_at = counted;
+	return counted + (extra_errors(cntr) - cntr->extra_errors_at_set);
 }
 
 static uint64_t cntr_read(struct fid_cntr *fid)
@@ -118,6 +149,7 @@ static uint64_t cntr_read(struct fid_cntr *fid)
 		if (!is_gated(cntr))
 			return count;
 	}
+	hmem_chunks_drive(cntr->domain);
 	pthread_mutex_lock(&cntr->lock);
 	count = visible_count(cntr);
 	pthread_mutex_unlock(&cntr->lock);
@@ -137,7 +169,6 @@ static uint64_t cntr_readerr(struct fid_cntr *fid)
 		return errors;
 	}
 	pthread_mutex_lock(&cntr->lock);
-	drain(cntr, false);
 	errors = cntr->errors_known = visible_errors(cntr);
 	pthread_mutex_unlock(&cntr->lock);
 	return errors;
@@ -169,7 +200,7 @@ static int cntr_set(struct fid_cntr *fid, uint64_t value)
 	ret = fi_cntr_set(cntr->object.inner.cntr, value);
 	if (!ret) {
 		cntr->base = value - cntr->tally.finished;
-		cntr->lost_at_set = cntr->tally.lost;
+		cntr->uncounted_at_set = uncounted(cntr);
 		cntr->shown = cntr->drained_at = value;
 	}
 	pthread_mutex_unlock(&cntr->lock);
@@ -189,7 +220,7 @@ static int cntr_seterr(struct fid_cntr *fid, uint64_t value)
 	pthread_mutex_lock(&cntr->lock);
 	ret = fi_cntr_seterr(cntr->object.inner.cntr, value);
 	if (!ret) {
-		cntr->lost_at_seterr = cntr->tally.lost;
+		cntr->extra_errors_at_set = extra_errors(cntr);
 		cntr->errors_known = value;
 	}
 	pthread_mutex_unlock(&cntr->lock);
@@ -226,8 +257,9 @@ static int wait_gated(struct hmem_cntr *cntr, uint64_t threshold, int64_t deadli
 			return -FI_ETIMEDOUT;
 
 		/* For the next count only, so that copies run while later messages arrive. */
-		ret = fi_cntr_wait(cntr->object.inner.cntr, cntr->drained_at + !cntr->behind_since,
-				   hmem_time_left(deadline, WAIT_SLICE_MS));
+		ret = fi_cntr_wait(
+			cntr->object.inner.cntr, cntr->drained_at + !cntr->behind_since,
+			hmem_time_left(deadline, cntr->domain->has_backlog ? 1 : WAIT_SLICE_MS));
 		if (ret && ret != -FI_ETIMEDOUT && ret != -FI_EAVAIL)
 			return ret;
 		if (cntr->behind_since)
@@ -276,7 +308,9 @@ static int cntr_close(struct hmem_object *object)
 
 static bool cntr_has_news(struct hmem_object *object)
 {
-	return HMEM_SELF(struct hmem_cntr, object)->behind_since != 0;
+	const struct hmem_cntr *cntr = HMEM_SELF(struct hmem_cntr, object);
+
+	return cntr->behind_since || cntr->domain->has_backlog;
 }
 
 static const struct hmem_class cntr_class = { .close = cntr_close, .has_news = cntr_has_news };

@@ -18,6 +18,7 @@ struct hmem_cntr {
 	struct hmem_object object;
 	struct hmem_domain *domain;
 	struct hmem_tally tally;
+	atomic_uint chunked_operations; /* in progress, whose parts the provider counts */
 	struct hmem_membership wait_set;
 	_Atomic int64_t behind_since; /* in ms, while we show less than the provider; else 0 */
 
@@ -29,9 +30,10 @@ struct hmem_cntr {
 	uint64_t base;		     /* what the counter would read if `finished` were 0 */
 	uint64_t explained;	     /* base + finished when we last held back */
 	_Atomic uint64_t drained_at; /* the provider's count at the last full drain */
+	uint64_t errors_drained_at;
 	uint64_t shown;
-	uint64_t lost_at_set; /* tally.lost when the count was last set */
-	uint64_t lost_at_seterr;
+	uint64_t uncounted_at_set; /* our corrections, as they stood when each count was last set */
+	uint64_t extra_errors_at_set;
 };
 
 int hmem_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fid_cntr **cntr,

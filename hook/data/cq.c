@@ -176,7 +176,9 @@ static int cq_control(struct hmem_object *object, int command, void *arg)
 
 static bool cq_has_news(struct hmem_object *object)
 {
-	return HMEM_SELF(struct hmem_cq, object)->held.count > 0;
+	const struct hmem_cq *cq = HMEM_SELF(struct hmem_cq, object);
+
+	return cq->held.count || cq->domain->has_backlog;
 }
 
 static const struct hmem_class cq_class = {

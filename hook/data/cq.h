@@ -38,6 +38,7 @@ struct hmem_cq {
 
 	pthread_mutex_t lock; /* guards the rest */
 	struct hmem_held held;
+	LIST_HEAD(, hmem_chunked) chunked;
 	bool closed;
 	bool lacks_readfrom;
 	bool lacks_sreadfrom;

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "data/chunks.h"
 #include "data/cntr.h"
 #include "hmem/op.h"
 
@@ -46,11 +47,13 @@ void hmem_cq_leave(struct hmem_cq *cq)
 }
 
 /* Makes the entry the application's. Returns HMEM_SHOW for one that already is. */
-static enum hmem_outcome finish(struct hmem_cq *cq, struct fi_cq_tagged_entry *entry, int error)
+static enum hmem_outcome finish(struct hmem_cq *cq, struct fi_cq_tagged_entry *entry, int error,
+				int prov_errno)
 {
 	const struct hmem_completion completion = {
 		.entry = entry,
 		.error = error < 0 ? -error : error, /* shm 1.17 gives it a sign */
+		.prov_errno = prov_errno,
 		.selective = cq->selective_shared_rx,
 		.shared_tally = cq->shared_rx_cntr ? &cq->shared_rx_cntr->tally : NULL,
 		.idler = &cq->idler,
@@ -59,7 +62,16 @@ static enum hmem_outcome finish(struct hmem_cq *cq, struct fi_cq_tagged_entry *e
 
 	if (!op)
 		op = hmem_op_find_unswapped(cq->engine, entry->op_context);
-	return op ? hmem_op_complete(op, &completion) : HMEM_SHOW;
+	if (!op)
+		return HMEM_SHOW;
+	if (!(op->flags & HMEM_OP_PART))
+		return hmem_op_complete(op, &completion);
+	if (!op->orphan) {
+		hmem_chunks_complete(op, &completion);
+		return HMEM_HIDE;
+	}
+	entry->op_context = op->context;
+	return HMEM_HIDE;
 }
 
 static void absorb(struct hmem_cq *cq, const void *entries, size_t count, const fi_addr_t *sources)
@@ -69,7 +81,7 @@ static void absorb(struct hmem_cq *cq, const void *entries, size_t count, const 
 		enum hmem_outcome outcome;
 
 		memcpy(&held.entry, (const char *)entries + i * cq->inner_size, cq->inner_size);
-		outcome = finish(cq, &held.entry, 0);
+		outcome = finish(cq, &held.entry, 0, 0);
 		if (outcome == HMEM_FAIL) {
 			held.error = FI_EIO;
 			held.entry.len = 0;
@@ -77,6 +89,30 @@ static void absorb(struct hmem_cq *cq, const void *entries, size_t count, const 
 		if (outcome != HMEM_HIDE && !cq->is_private)
 			hmem_held_push(&cq->held, &held);
 	}
+}
+
+/* An error entry begins like a tagged one, and every API version has that much of it. */
+static enum hmem_outcome finish_error(struct hmem_cq *cq, struct fi_cq_err_entry *error)
+{
+	struct fi_cq_tagged_entry entry;
+	enum hmem_outcome outcome;
+
+	memcpy(&entry, error, sizeof(entry));
+	outcome = finish(cq, &entry, error->err ? error->err : FI_EOTHER, error->prov_errno);
+	memcpy(error, &entry, sizeof(entry));
+	return outcome;
+}
+
+static bool pull_error(struct hmem_cq *cq)
+{
+	union hmem_cq_err_entry error = { .tail.src_addr = FI_ADDR_NOTAVAIL };
+	struct fid_cq *inner = cq->object.inner.cq;
+
+	if (hmem_held_reserve(&cq->held, 1) || inner->ops->readerr(inner, &error.entry, 0) <= 0)
+		return false;
+	if (finish_error(cq, &error.entry) != HMEM_HIDE && !cq->is_private)
+		hmem_held_push_error(&cq->held, &error);
+	return true;
 }
 
 static ssize_t call_provider(struct fid_cq *cq, void *batch, size_t count, fi_addr_t *sources,
@@ -98,8 +134,11 @@ static ssize_t pull(struct hmem_cq *cq, size_t count, bool needs_sources, const 
 	bool *lacks_sources = sleep ? &cq->lacks_sreadfrom : &cq->lacks_readfrom;
 	struct fi_cq_tagged_entry batch[HMEM_CQ_BATCH];
 	fi_addr_t sources[HMEM_CQ_BATCH];
-	ssize_t ret = hmem_held_reserve(&cq->held, count);
+	ssize_t ret;
 
+	if (!LIST_EMPTY(&cq->chunked))
+		hmem_chunks_advance(cq);
+	ret = hmem_held_reserve(&cq->held, count);
 	if (ret)
 		return ret;
 	if (!*lacks_sources) {
@@ -115,30 +154,13 @@ static ssize_t pull(struct hmem_cq *cq, size_t count, bool needs_sources, const 
 		cq->sleeping = false;
 	if (ret > 0)
 		absorb(cq, batch, (size_t)ret, *lacks_sources ? NULL : sources);
+
+	/* The error may be a part's, which the application must not be sent to fetch. */
+	if (ret == -FI_EAVAIL && !LIST_EMPTY(&cq->chunked) && pull_error(cq))
+		ret = 1;
+	if (ret > 0 && !LIST_EMPTY(&cq->chunked))
+		hmem_chunks_advance(cq);
 	return ret;
-}
-
-/* An error entry begins like a tagged one, and every API version has that much of it. */
-static void finish_error(struct hmem_cq *cq, struct fi_cq_err_entry *error)
-{
-	struct fi_cq_tagged_entry entry;
-
-	memcpy(&entry, error, sizeof(entry));
-	finish(cq, &entry, error->err ? error->err : FI_EOTHER);
-	memcpy(error, &entry, sizeof(entry));
-}
-
-static bool pull_error(struct hmem_cq *cq)
-{
-	union hmem_cq_err_entry error = { .tail.src_addr = FI_ADDR_NOTAVAIL };
-	struct fid_cq *inner = cq->object.inner.cq;
-
-	if (hmem_held_reserve(&cq->held, 1) || inner->ops->readerr(inner, &error.entry, 0) <= 0)
-		return false;
-	finish_error(cq, &error.entry);
-	if (!cq->is_private)
-		hmem_held_push_error(&cq->held, &error);
-	return true;
 }
 
 /* Leaves the lock. */
@@ -209,6 +231,8 @@ ssize_t hmem_cq_read_gated(struct hmem_cq *cq, const struct hmem_cq_read *read)
 {
 	ssize_t ret;
 
+	hmem_chunks_drive(cq->domain);
+
 	/* A sleeper means that the queue is empty, and that it will get the next entry. */
 	if (cq->sleeping)
 		return -FI_EAGAIN;
@@ -243,9 +267,11 @@ static ssize_t sread_locked(struct hmem_cq *cq, const struct hmem_cq_read *read,
 	cq->sleeping = true;
 	if (cq->waiters || cq->signalled)
 		sleep->timeout = 0;
+	else if (cq->domain->has_backlog && sleep->timeout)
+		sleep->timeout = 1;
 	ret = pull(cq, hmem_min(read->count, HMEM_CQ_BATCH), read->sources != NULL, sleep);
 	cq->sleeping = false;
-	if (ret <= 0)
+	if (ret <= 0 && !cq->held.count)
 		return ret;
 	return (size_t)ret == HMEM_CQ_BATCH && cq->held.count < read->count ?
 		       read_locked(cq, read) :
@@ -261,6 +287,7 @@ ssize_t hmem_cq_sread(struct hmem_cq *cq, const struct hmem_cq_read *read, const
 	ssize_t ret = -FI_EAGAIN;
 
 	for (;;) {
+		hmem_chunks_drive(cq->domain);
 		if (cq->waiters) {
 			sched_yield();
 		} else if (lock_within(cq, hmem_time_left(deadline, 10 * LOCK_RETRY_MS))) {
@@ -284,7 +311,9 @@ ssize_t hmem_cq_readerr(struct hmem_cq *cq, struct fi_cq_err_entry *error, uint6
 	ssize_t ret;
 
 	hmem_cq_enter(cq);
-	if (cq->held.count) {
+	if (!cq->held.count && !LIST_EMPTY(&cq->chunked))
+		pull_error(cq);
+	if (cq->held.count || !LIST_EMPTY(&cq->chunked)) {
 		ret = hmem_held_read_error(&cq->held, error, cq->domain->api_version);
 	} else {
 		/* Not fi_cq_readerr(): in 2.x headers it writes a field that the caller may lack.

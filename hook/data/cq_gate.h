@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Reading a CQ under its lock. For cq.c. */
+/* Reading a CQ under its lock. For this folder. */
 #ifndef HMEM_HOOK_DATA_CQ_GATE_H
 #define HMEM_HOOK_DATA_CQ_GATE_H
 

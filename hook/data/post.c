@@ -35,7 +35,7 @@ HMEM_INLINE bool scan_segment(const struct hmem_ep *ep, const void *buf, size_t 
 bool hmem_scan_buffer(const struct hmem_ep *ep, const void *buf, size_t len, struct hmem_scan *scan)
 {
 	scan->host_segments = 0;
-	return scan_segment(ep, buf, len, scan);
+	return scan_segment(ep, buf, len, scan) && !hmem_has_backlog(ep);
 }
 
 static bool scan_more(const struct hmem_ep *ep, const struct iovec *iov, size_t count,
@@ -53,7 +53,7 @@ bool hmem_scan_vector(const struct hmem_ep *ep, const struct iovec *iov, size_t 
 {
 	scan->host_segments = 0;
 	scan->found = false;
-	return scan_more(ep, iov, count, scan);
+	return scan_more(ep, iov, count, scan) && !hmem_has_backlog(ep);
 }
 
 bool hmem_scan_lists(const struct hmem_ep *ep, const struct hmem_list *lists, size_t count,
@@ -64,7 +64,7 @@ bool hmem_scan_lists(const struct hmem_ep *ep, const struct hmem_list *lists, si
 	for (size_t i = 0; i < count; i++)
 		if (!scan_more(ep, lists[i].iov, lists[i].count, scan))
 			return false;
-	return true;
+	return !hmem_has_backlog(ep);
 }
 
 size_t hmem_vector_bytes(const struct iovec *iov, size_t count)
@@ -116,6 +116,13 @@ static int plan_inject(const struct hmem_port *port, struct hmem_post *post, boo
 	return 0;
 }
 
+int hmem_post_await_turn(struct hmem_port *port)
+{
+	if (port->backlog)
+		hmem_cq_try_drain(port->sides[HMEM_TX].cq);
+	return port->backlog ? -FI_EAGAIN : 0;
+}
+
 /* The provider orders its own work, but not our copies: those of earlier reads must be over. */
 static int await_reads(struct hmem_port *port)
 {
@@ -151,6 +158,13 @@ static HMEM_OUT_OF_LINE int plan_unusual(struct hmem_port *port, struct hmem_pos
 	const uint64_t flags = post->flags;
 	int ret = 0;
 
+	if (transfer->whole) {
+		transfer->op_flags = HMEM_OP_PART;
+		transfer->idler = &side->cq->idler; /* we have its lock */
+		return 0;
+	}
+	if (transfer->kind != HMEM_RECV && hmem_post_await_turn(port))
+		return -FI_EAGAIN;
 	if (transfer->prefix)
 		transfer->must_stage = FI_HOOK_HMEM_PREFIX;
 	if (transfer->kind == HMEM_COLLECTIVE)
@@ -225,7 +239,8 @@ int hmem_post_begin(struct hmem_ep *ep, struct hmem_post *post, const struct hme
 	struct hmem_side *side = &port->sides[side_id];
 	const bool unusual = post->flags & UNUSUAL_FLAGS || transfer->prefix || !side->cq ||
 			     (side->selective && !(post->flags & FI_COMPLETION)) ||
-			     port->is_shared_rx || transfer->kind == HMEM_COLLECTIVE;
+			     port->is_shared_rx || transfer->kind == HMEM_COLLECTIVE ||
+			     transfer->whole || hmem_has_backlog(ep);
 	int ret;
 
 	for (size_t i = 0; i < transfer->list_count; i++)

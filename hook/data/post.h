@@ -23,7 +23,15 @@ static inline struct hmem_ep *hmem_ep(struct fid_ep *fid)
 	return HMEM_SELF(struct hmem_ep, fid);
 }
 
-/* These return true if all is host memory. `scan` is valid if they return false. */
+HMEM_INLINE bool hmem_has_backlog(const struct hmem_ep *ep)
+{
+	return atomic_load_explicit(&ep->port->backlog, memory_order_relaxed);
+}
+
+/*
+ * These return true if the call can be passed on: all is host memory, and no chunked operation is
+ * ahead of it. `scan` is valid if they return false.
+ */
 bool hmem_scan_buffer(const struct hmem_ep *ep, const void *buf, size_t len,
 		      struct hmem_scan *scan);
 bool hmem_scan_vector(const struct hmem_ep *ep, const struct iovec *iov, size_t count,
@@ -34,13 +42,15 @@ bool hmem_scan_lists(const struct hmem_ep *ep, const struct hmem_list *lists, si
 HMEM_INLINE bool hmem_buffer_is_host(const struct hmem_ep *ep, const void *buf, size_t len,
 				     struct hmem_scan *scan)
 {
-	return hmem_surely_host(buf) || hmem_scan_buffer(ep, buf, len, scan);
+	return (hmem_surely_host(buf) && !hmem_has_backlog(ep)) ||
+	       hmem_scan_buffer(ep, buf, len, scan);
 }
 
 HMEM_INLINE bool hmem_vector_is_host(const struct hmem_ep *ep, const struct iovec *iov,
 				     size_t count, struct hmem_scan *scan)
 {
-	return hmem_no_runtime() || (count == 1 && iov && hmem_surely_host(iov->iov_base)) ||
+	return hmem_no_runtime() ||
+	       (count == 1 && iov && hmem_surely_host(iov->iov_base) && !hmem_has_backlog(ep)) ||
 	       hmem_scan_vector(ep, iov, count, scan);
 }
 
@@ -104,6 +114,7 @@ HMEM_INLINE void hmem_post_init(struct hmem_post *post, enum hmem_kind kind, voi
 	post->transfer.context = context;
 	post->transfer.list_count = 0;
 	post->transfer.prefix = 0;
+	post->transfer.whole = NULL;
 }
 
 HMEM_INLINE const struct hmem_list *hmem_post_add(struct hmem_post *post, struct hmem_list list)
@@ -128,6 +139,9 @@ hmem_post_vector(struct hmem_post *post, const struct iovec *iov, void **desc, s
  * hmem_post_end() of the result.
  */
 int hmem_post_begin(struct hmem_ep *ep, struct hmem_post *post, const struct hmem_scan *scan);
+
+/* For a transmit: -FI_EAGAIN while a chunked operation is still ahead of it. */
+int hmem_post_await_turn(struct hmem_port *port);
 
 void hmem_post_refused(struct hmem_ep *ep, const struct hmem_post *post, ssize_t ret);
 

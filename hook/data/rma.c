@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Remote reads and writes. Only the local buffers are our concern. */
+#include "data/chunks.h"
 #include "data/post.h"
 #include "data/tables.h"
 
@@ -35,6 +36,9 @@ static ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind, struct fi_msg_r
 	struct hmem_post post;
 	int ret;
 
+	if (HMEM_UNLIKELY(scan->found && scan->len > HMEM_UNCHUNKED_BYTES) &&
+	    !(flags & (HMEM_INJECT_CALL | FI_TRIGGER)) && hmem_chunks_apply(ep, &msg, flags))
+		return hmem_chunks_start(ep, kind, &msg, flags);
 	hmem_post_init(&post, kind, msg.context, flags);
 	list = hmem_post_vector(&post, msg.msg_iov, msg.desc, msg.iov_count);
 	ret = hmem_post_begin(ep, &post, scan);

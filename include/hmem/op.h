@@ -42,6 +42,8 @@ struct hmem_transfer {
 	bool triggered;	   /* it runs later, so nothing can be staged; always gets a record */
 	size_t prefix;	   /* leading bytes that are the provider's and not data */
 	size_t most_bytes; /* a longer segment is refused rather than copied for nothing */
+	struct hmem_chunked *whole; /* what it is a part of, or NULL */
+	bool continues;		    /* a part but not the first, so not counted as an operation */
 	struct hmem_idler *idler;
 	size_t list_count;
 
@@ -83,7 +85,8 @@ bool hmem_op_is_ready(struct hmem_engine *engine, const void *buf, size_t len, v
 
 struct hmem_completion {
 	struct fi_cq_tagged_entry *entry;
-	int error;			 /* a positive FI_E* code, or 0 */
+	int error; /* a positive FI_E* code, or 0 */
+	int prov_errno;
 	bool selective;			 /* receives that complete on this CQ need FI_COMPLETION */
 	struct hmem_tally *shared_tally; /* of the counter for shared receives on this CQ, if any */
 	struct hmem_idler *idler;

@@ -58,9 +58,11 @@ enum hmem_op_flags {
 	HMEM_OP_MULTI_RECV = 1 << 3,
 	HMEM_OP_UNSWAPPED = 1 << 4, /* posted under the application's own context */
 	HMEM_OP_SHARED = 1 << 5,    /* posted on a shared receive context */
+	HMEM_OP_PART = 1 << 6,	    /* of a chunked operation, which does its own reporting */
 };
 
 struct hmem_tracker;
+struct hmem_chunked; /* the hook's */
 
 struct hmem_op {
 	_Alignas(HMEM_CACHE_LINE) struct fi_context2 provider_context;
@@ -68,9 +70,10 @@ struct hmem_op {
 	/* Set before the post, and constant after it. */
 	void *context;
 	struct hmem_tracker *tracker;
-	uint8_t kind;  /* enum hmem_kind */
-	uint8_t path;  /* enum fi_hook_hmem_path */
-	uint8_t flags; /* enum hmem_op_flags */
+	struct hmem_chunked *whole; /* for HMEM_OP_PART */
+	uint8_t kind;		    /* enum hmem_kind */
+	uint8_t path;		    /* enum fi_hook_hmem_path */
+	uint8_t flags;		    /* enum hmem_op_flags */
 
 	/* Guarded by the tracker's lock. */
 	bool done;	/* its last completion has come; it goes with its last pin */

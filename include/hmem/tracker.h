@@ -10,9 +10,11 @@
 
 /* What a counter needs to know of our operations. See hook/data/cntr.c. */
 struct hmem_tally {
-	_Atomic uint64_t finished; /* the provider counts them as successes, and we are done */
-	_Atomic uint64_t lost;	   /* of those, the ones whose data never reached the device */
-	atomic_bool mixed;	   /* the provider also counts things that `finished` does not */
+	_Atomic uint64_t finished;     /* the provider counts them as successes, and we are done */
+	_Atomic uint64_t lost;	       /* of those, the ones whose data never reached the device */
+	_Atomic uint64_t parts;	       /* of those, the ones that are only part of an operation */
+	_Atomic uint64_t failed_parts; /* errors after an operation's first */
+	atomic_bool mixed; /* the provider also counts things that `finished` does not */
 };
 
 struct hmem_tracker {

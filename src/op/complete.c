@@ -15,7 +15,7 @@ static void tally(const struct hmem_op *op, const struct hmem_completion *comple
 		tally->mixed = true;
 		return;
 	}
-	tally->lost += lost;
+	tally->lost += lost && !(op->flags & HMEM_OP_PART);
 	tally->finished++;
 }
 

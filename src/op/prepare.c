@@ -263,6 +263,7 @@ static HMEM_OUT_OF_LINE void apply_special_cases(struct hmem_op *op,
 
 	hmem_lock(&tracker->front.lock);
 	op->flags = (uint8_t)flags;
+	op->whole = transfer->whole;
 	if (transfer->reason || !op->hold_count)
 		recount(op, transfer->bytes,
 			transfer->reason ? FI_HOOK_HMEM_STAGED : FI_HOOK_HMEM_HOST);
@@ -318,8 +319,13 @@ void hmem_op_settle(struct hmem_tracker *tracker, const struct hmem_transfer *tr
 {
 	struct hmem_op *op = transfer->op;
 
-	if (accepted && transfer->reason)
+	if (accepted && transfer->reason && transfer->whole && transfer->continues) {
+		hmem_lock(&tracker->front.lock);
+		tracker->traffic[FI_HOOK_HMEM_STAGED].operations--;
+		hmem_unlock(&tracker->front.lock);
+	} else if (accepted && transfer->reason) {
 		hmem_count(&tracker->engine->counters.fallbacks[transfer->reason], 1);
+	}
 	if (accepted && transfer->tracked)
 		return;
 	hmem_lock(&tracker->front.lock);

@@ -216,7 +216,12 @@ static void run_trial(struct trial *t)
 
 static void open_for(struct rig *rig)
 {
-	rig_open(rig, &(struct rig_options){ .caps = call_caps(rig->argument) });
+	const uint64_t caps = call_caps(rig->argument);
+
+	/* net 1.17 grants FI_ATOMIC, and answers every such call with -FI_ENOSYS. */
+	if (caps & FI_ATOMIC && rig->target == ON_TCP)
+		skip();
+	rig_open(rig, &(struct rig_options){ .caps = caps });
 }
 
 static const char *const *layout(const struct call *call, size_t index)

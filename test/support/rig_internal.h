@@ -5,7 +5,7 @@
 
 #include "rig.h"
 
-#define RIG_PATIENCE_MS 30000
+#define RIG_PATIENCE_MS 15000
 
 void rig_close_registrations(struct rig *rig);
 void rig_free_buffers(struct rig *rig);
