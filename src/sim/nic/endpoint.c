@@ -62,7 +62,8 @@ static int ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
 	int ret;
 
 	simnic_lock();
-	if (ep->enabled)
+	/* As on sockets, an endpoint works without a CQ and may be given one later. */
+	if (ep->enabled && !simnic_as_cq(other))
 		ret = -FI_EOPBADSTATE;
 	else if (simnic_as_av(other))
 		ret = bind_av(ep, simnic_as_av(other));
