@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the files of the conformance test share. Each process tests one library. */
+#ifndef HMEM_TEST_CONFORMANCE_H
+#define HMEM_TEST_CONFORMANCE_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "hmem/client.h"
+#include "hmem/symbols.h"
+#include "hmem/util.h"
+
+#define PAGE ((size_t)4096)
+
+/* Too large for any driver to cut from a pool. */
+#define LARGE (4 * HMEM_MIB)
+
+struct beliefs {
+	/* Resolves what the plugin does, and asks its questions of a runtime not yet started. */
+	const char *(*attach)(void *library);
+	int (*run)(void);
+};
+
+extern const struct beliefs cuda_beliefs;
+extern const struct beliefs hip_beliefs;
+extern const struct beliefs ze_beliefs;
+
+extern struct hmem_gpu *gpu;
+
+/* For what no document promises, and drivers may differ in. */
+void report(const char *question, bool answer);
+
+/* These skip the test if the GPU has no such memory. Nothing is freed before the process ends. */
+char *allocate(enum hmem_gpu_memory kind, size_t len);
+char *two_mappings(void);
+
+void remap(char *chunk);
+
+/* Page-aligned host memory, and a check that device memory holds the same bytes. */
+char *patterned(size_t len);
+void assert_on_device(const void *device, const void *expected, size_t len);
+
+bool is_open(int fd);
+void on_new_thread(void *(*work)(void *), void *arg);
+
+#endif

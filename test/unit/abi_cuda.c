@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Our CUDA declarations against cuda.h. */
+#include "../../src/client/cuda_api.h"
+#include "abi_check.h"
+
+#ifdef HAVE_CUDA_H
+#include <cuda.h>
+#endif
+
+#if defined(CUDA_VERSION) && CUDA_VERSION >= 12010
+/* cuda.h turns the name of each superseded function into that of its successor. */
+#define QUOTED(name) #name
+#define IS_LATEST(symbol, required, parameters) assert_string_equal(#symbol, QUOTED(symbol));
+
+static void constants_match(void **state)
+{
+	HMEM_CUDA_CONSTANTS(SAME_CONSTANT);
+	SAME_VALUE(HMEM_VMM_PINNED, CU_MEM_ALLOCATION_TYPE_PINNED);
+	SAME_VALUE(HMEM_VMM_ON_DEVICE, CU_MEM_LOCATION_TYPE_DEVICE);
+	SAME_VALUE(HMEM_VMM_READ_WRITE, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+	SAME_VALUE(HMEM_MANAGED_ATTACH_GLOBAL, CU_MEM_ATTACH_GLOBAL);
+}
+
+static void structures_match(void **state)
+{
+	SAME_SIZE(hmem_vmm_location, CUmemLocation);
+	SAME_FIELD(hmem_vmm_location, type, CUmemLocation, type);
+	SAME_FIELD(hmem_vmm_location, id, CUmemLocation, id);
+	SAME_SIZE(hmem_vmm_access, CUmemAccessDesc);
+	SAME_FIELD(hmem_vmm_access, location, CUmemAccessDesc, location);
+	SAME_FIELD(hmem_vmm_access, flags, CUmemAccessDesc, flags);
+	SAME_SIZE(hmem_vmm_properties, CUmemAllocationProp);
+	SAME_FIELD(hmem_vmm_properties, type, CUmemAllocationProp, type);
+	SAME_FIELD(hmem_vmm_properties, handle_types, CUmemAllocationProp, requestedHandleTypes);
+	SAME_FIELD(hmem_vmm_properties, location, CUmemAllocationProp, location);
+	SAME_FIELD(hmem_vmm_properties, rdma_capable, CUmemAllocationProp,
+		   allocFlags.gpuDirectRDMACapable);
+}
+
+static void functions_match(void **state)
+{
+	HMEM_CUDA_FUNCTIONS(SAME_FUNCTION);
+	HMEM_CUDA_CLIENT_FUNCTIONS(SAME_FUNCTION);
+}
+
+static void no_name_is_superseded(void **state)
+{
+	HMEM_CUDA_FUNCTIONS(IS_LATEST);
+	HMEM_CUDA_CLIENT_FUNCTIONS(IS_LATEST);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(constants_match),
+		cmocka_unit_test(structures_match),
+		cmocka_unit_test(functions_match),
+		cmocka_unit_test(no_name_is_superseded),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
+#else
+int main(void)
+{
+	print_message("skipped: cuda.h of CUDA 12.1 or later was not found\n");
+	return EXIT_SKIPPED;
+}
+#endif

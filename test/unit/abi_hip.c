@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Our HIP and HSA declarations against their headers. */
+#include "../../src/client/hip_api.h"
+#include "abi_check.h"
+
+#if defined(HAVE_HIP_HIP_RUNTIME_API_H) && defined(HAVE_HSA_HSA_H)
+#define __HIP_PLATFORM_AMD__ /* NOLINT(bugprone-reserved-identifier): the name is HIP's */
+#include <hip/hip_runtime_api.h>
+#include <hsa/hsa.h>
+#include <hsa/hsa_ext_amd.h>
+
+/* Older headers lack these two. Their stand-in has the one type that matches every other. */
+#if HSA_AMD_INTERFACE_VERSION_MAJOR == 1 && HSA_AMD_INTERFACE_VERSION_MINOR < 1
+void not_in_this_version(void);
+#define hsa_amd_portable_export_dmabuf not_in_this_version
+#define hsa_amd_portable_close_dmabuf not_in_this_version
+#endif
+
+static void constants_match(void **state)
+{
+	HMEM_HIP_CONSTANTS(SAME_CONSTANT);
+	SAME_VALUE(HMEM_HIP_COPY_DEFAULT, hipMemcpyDefault);
+	SAME_VALUE(HMEM_VMM_PINNED, hipMemAllocationTypePinned);
+	SAME_VALUE(HMEM_VMM_ON_DEVICE, hipMemLocationTypeDevice);
+	SAME_VALUE(HMEM_VMM_READ_WRITE, hipMemAccessFlagsProtReadWrite);
+	SAME_VALUE(HMEM_MANAGED_ATTACH_GLOBAL, hipMemAttachGlobal);
+	SAME_VALUE(HIP_VERSION / HMEM_HIP_VERSION_PER_MAJOR, HIP_VERSION_MAJOR);
+}
+
+static void memory_types_match(void **state)
+{
+#if HIP_VERSION_MAJOR < 6
+	SAME_VALUE(HMEM_HIP5_MEMORY_HOST, hipMemoryTypeHost);
+	SAME_VALUE(HMEM_HIP5_MEMORY_DEVICE, hipMemoryTypeDevice);
+#else
+	SAME_VALUE(HMEM_HIP6_MEMORY_HOST, hipMemoryTypeHost);
+	SAME_VALUE(HMEM_HIP6_MEMORY_DEVICE, hipMemoryTypeDevice);
+	SAME_VALUE(HMEM_HIP6_MEMORY_MANAGED, hipMemoryTypeManaged);
+#endif
+}
+
+static void structures_match(void **state)
+{
+	SAME_SIZE(hmem_hip_location, hipMemLocation);
+	SAME_FIELD(hmem_hip_location, type, hipMemLocation, type);
+	SAME_FIELD(hmem_hip_location, id, hipMemLocation, id);
+	SAME_SIZE(hmem_vmm_access, hipMemAccessDesc);
+	SAME_FIELD(hmem_vmm_access, location, hipMemAccessDesc, location);
+	SAME_FIELD(hmem_vmm_access, flags, hipMemAccessDesc, flags);
+#if HIP_VERSION_MAJOR >= 6
+	SAME_SIZE(hmem_vmm_properties, hipMemAllocationProp);
+	SAME_FIELD(hmem_vmm_properties, type, hipMemAllocationProp, type);
+	SAME_FIELD(hmem_vmm_properties, location, hipMemAllocationProp, location);
+#endif
+}
+
+static void functions_match(void **state)
+{
+	HMEM_HIP_FUNCTIONS(SAME_FUNCTION);
+	HMEM_HIP_CLIENT_FUNCTIONS(SAME_FUNCTION);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(constants_match),
+		cmocka_unit_test(memory_types_match),
+		cmocka_unit_test(structures_match),
+		cmocka_unit_test(functions_match),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
+#else
+int main(void)
+{
+	print_message("skipped: the headers of HIP and HSA were not found\n");
+	return EXIT_SKIPPED;
+}
+#endif

@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Our Level Zero declarations against ze_api.h. */
+#include "../../src/client/ze_api.h"
+#include "abi_check.h"
+
+#if defined(HAVE_LEVEL_ZERO_ZE_API_H)
+#include <level_zero/ze_api.h>
+
+static void constants_match(void **state)
+{
+	HMEM_ZE_CONSTANTS(SAME_CONSTANT);
+	SAME_VALUE(HMEM_ZE_INIT_GPU_ONLY, ZE_INIT_FLAG_GPU_ONLY);
+	SAME_VALUE(HMEM_ZE_READ_WRITE, ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE);
+}
+
+static void queue_structures_match(void **state)
+{
+	SAME_SIZE(hmem_ze_flags_desc, ze_context_desc_t);
+	SAME_FIELD(hmem_ze_flags_desc, stype, ze_context_desc_t, stype);
+	SAME_FIELD(hmem_ze_flags_desc, next, ze_context_desc_t, pNext);
+	SAME_FIELD(hmem_ze_flags_desc, flags, ze_context_desc_t, flags);
+	SAME_SIZE(hmem_ze_queue_desc, ze_command_queue_desc_t);
+	SAME_FIELD(hmem_ze_queue_desc, stype, ze_command_queue_desc_t, stype);
+	SAME_FIELD(hmem_ze_queue_desc, next, ze_command_queue_desc_t, pNext);
+	SAME_FIELD(hmem_ze_queue_desc, ordinal, ze_command_queue_desc_t, ordinal);
+	SAME_FIELD(hmem_ze_queue_desc, index, ze_command_queue_desc_t, index);
+	SAME_FIELD(hmem_ze_queue_desc, flags, ze_command_queue_desc_t, flags);
+	SAME_FIELD(hmem_ze_queue_desc, mode, ze_command_queue_desc_t, mode);
+	SAME_FIELD(hmem_ze_queue_desc, priority, ze_command_queue_desc_t, priority);
+	SAME_SIZE(hmem_ze_event_pool_desc, ze_event_pool_desc_t);
+	SAME_FIELD(hmem_ze_event_pool_desc, stype, ze_event_pool_desc_t, stype);
+	SAME_FIELD(hmem_ze_event_pool_desc, next, ze_event_pool_desc_t, pNext);
+	SAME_FIELD(hmem_ze_event_pool_desc, flags, ze_event_pool_desc_t, flags);
+	SAME_FIELD(hmem_ze_event_pool_desc, count, ze_event_pool_desc_t, count);
+	SAME_SIZE(hmem_ze_event_desc, ze_event_desc_t);
+	SAME_FIELD(hmem_ze_event_desc, stype, ze_event_desc_t, stype);
+	SAME_FIELD(hmem_ze_event_desc, next, ze_event_desc_t, pNext);
+	SAME_FIELD(hmem_ze_event_desc, index, ze_event_desc_t, index);
+	SAME_FIELD(hmem_ze_event_desc, signal, ze_event_desc_t, signal);
+	SAME_FIELD(hmem_ze_event_desc, wait, ze_event_desc_t, wait);
+}
+
+static void memory_structures_match(void **state)
+{
+	SAME_SIZE(hmem_ze_flags_desc, ze_host_mem_alloc_desc_t);
+	SAME_FIELD(hmem_ze_flags_desc, stype, ze_host_mem_alloc_desc_t, stype);
+	SAME_FIELD(hmem_ze_flags_desc, next, ze_host_mem_alloc_desc_t, pNext);
+	SAME_FIELD(hmem_ze_flags_desc, flags, ze_host_mem_alloc_desc_t, flags);
+	SAME_SIZE(hmem_ze_properties, ze_memory_allocation_properties_t);
+	SAME_FIELD(hmem_ze_properties, stype, ze_memory_allocation_properties_t, stype);
+	SAME_FIELD(hmem_ze_properties, next, ze_memory_allocation_properties_t, pNext);
+	SAME_FIELD(hmem_ze_properties, type, ze_memory_allocation_properties_t, type);
+	SAME_FIELD(hmem_ze_properties, id, ze_memory_allocation_properties_t, id);
+	SAME_FIELD(hmem_ze_properties, page_size, ze_memory_allocation_properties_t, pageSize);
+	SAME_SIZE(hmem_ze_export_fd, ze_external_memory_export_fd_t);
+	SAME_FIELD(hmem_ze_export_fd, stype, ze_external_memory_export_fd_t, stype);
+	SAME_FIELD(hmem_ze_export_fd, next, ze_external_memory_export_fd_t, pNext);
+	SAME_FIELD(hmem_ze_export_fd, flags, ze_external_memory_export_fd_t, flags);
+	SAME_FIELD(hmem_ze_export_fd, fd, ze_external_memory_export_fd_t, fd);
+	SAME_SIZE(hmem_ze_device_alloc_desc, ze_device_mem_alloc_desc_t);
+	SAME_FIELD(hmem_ze_device_alloc_desc, stype, ze_device_mem_alloc_desc_t, stype);
+	SAME_FIELD(hmem_ze_device_alloc_desc, next, ze_device_mem_alloc_desc_t, pNext);
+	SAME_FIELD(hmem_ze_device_alloc_desc, flags, ze_device_mem_alloc_desc_t, flags);
+	SAME_FIELD(hmem_ze_device_alloc_desc, ordinal, ze_device_mem_alloc_desc_t, ordinal);
+	SAME_SIZE(hmem_ze_physical_desc, ze_physical_mem_desc_t);
+	SAME_FIELD(hmem_ze_physical_desc, stype, ze_physical_mem_desc_t, stype);
+	SAME_FIELD(hmem_ze_physical_desc, next, ze_physical_mem_desc_t, pNext);
+	SAME_FIELD(hmem_ze_physical_desc, flags, ze_physical_mem_desc_t, flags);
+	SAME_FIELD(hmem_ze_physical_desc, size, ze_physical_mem_desc_t, size);
+}
+
+static void functions_match(void **state)
+{
+	HMEM_ZE_FUNCTIONS(SAME_FUNCTION);
+	HMEM_ZE_CLIENT_FUNCTIONS(SAME_FUNCTION);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(constants_match),
+		cmocka_unit_test(queue_structures_match),
+		cmocka_unit_test(memory_structures_match),
+		cmocka_unit_test(functions_match),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
+#else
+int main(void)
+{
+	print_message("skipped: ze_api.h was not found\n");
+	return EXIT_SKIPPED;
+}
+#endif
