@@ -127,7 +127,7 @@ static int interpose(const char *abi, struct hmem_query *query, struct fi_info *
  */
 #define ENTRY_POINT(name, abi) \
 	BIND_VERSION(name, abi) \
-	HMEM_EXPORT __typeof__(fi_getinfo) name; \
+	HMEM_EXPORT __typeof__(fi_getinfo)(name); \
 	int name(uint32_t version, const char *node, const char *service, uint64_t flags, \
 		 const struct fi_info *hints, struct fi_info **info) \
 	{ \

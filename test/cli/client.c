@@ -8,6 +8,7 @@
  *	move		asks for FI_HMEM and sends device memory to itself
  *	move-and-exit	the same, and closes nothing
  */
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -94,7 +95,7 @@ static void send_to_self(fi_addr_t self, const char *from, char *to)
 	must(ret, "fi_send");
 	for (int completed = 0; completed < 2; completed++) {
 		while ((ret = fi_cq_read(cq, &entry, 1)) == -FI_EAGAIN)
-			;
+			sched_yield();
 		must(ret, "fi_cq_read");
 	}
 }

@@ -72,3 +72,25 @@ refused() {
 	count 1 err ''
 	has err "^fi_hmem: .*$2"
 }
+
+# aside COMMAND...: runs a case in the background, in a folder of its own; gather waits for all.
+# Loading libfabric is mostly waiting, so this saves much time.
+cases=()
+aside() {
+	(
+		cd "$(mktemp -d -p "$scratch")"
+		touch out err
+		"$@" >log 2>&1
+	) &
+	cases+=($!)
+}
+
+gather() {
+	local pid status=0
+	for pid in "${cases[@]}"; do
+		wait "$pid" || status=1
+	done
+	cases=()
+	cat "$scratch"/*/log && rm "$scratch"/*/log
+	[ "$status" = 0 ] || exit 1
+}

@@ -9,13 +9,19 @@ expect 0 env FI_OFI_HOOK_HMEM_BOUNCE_MAX_SIZE=' 64 MiB ' FI_OFI_HOOK_HMEM_MODE=S
 	FI_OFI_HOOK_HMEM_STATS= "$client" open tcp
 lacks err .
 
-for setting in MODE=fast RUNTIMES=metal CACHE_MAX_COUNT=-1 CACHE_MAX_SIZE=64X BOUNCE_MAX_SIZE=1e9 \
-	STATS=maybe; do
+bad_value() {
+	local setting=$1
 	expect 1 env "FI_OFI_HOOK_HMEM_$setting" "$client" open tcp
 	has err '^client: fi_domain.*: Invalid argument$'
 	has err "^hmem-hook: FI_OFI_HOOK_HMEM_${setting%=*}=.* expected ."
 	count 2 err ''
+}
+
+for setting in MODE=fast RUNTIMES=metal CACHE_MAX_COUNT=-1 CACHE_MAX_SIZE=64X BOUNCE_MAX_SIZE=1e9 \
+	STATS=maybe; do
+	aside bad_value "$setting"
 done
+gather
 
 expect 0 env FI_OFI_HOOK_HMEM_MOOD=stage "$client" open tcp
 has err '^hmem-hook: .*unknown setting FI_OFI_HOOK_HMEM_MOOD'

@@ -10,35 +10,40 @@ count 4 out '^  (run|info|check|bench) '
 expect 2 "$fi_hmem"
 has err '^Usage: '
 
-for command in run info check bench; do
+help_is_in_man_page() {
+	local command=$1 option
 	expect 0 "$fi_hmem" "$command" --help
 	has out "^Usage: fi_hmem $command "
 	while read -r option; do
 		grep -Fq -- "${option//-/\\-}" "$HMEM_TEST_SRCDIR/docs/man/fi_hmem.1" ||
 			fail "the man page lacks $option"
 	done < <(grep -Eo -- '--[a-z][a-z-]+' out)
+}
+
+for command in run info check bench; do
+	aside help_is_in_man_page "$command"
 done
 
-refused 2 "unknown command 'chek'" chek
-refused 2 "unknown option '--json'" check --json
-refused 2 "unexpected argument 'tcp'" check tcp
-refused 2 "'--provider' needs a value" check --provider
-refused 2 'no program' run --stats --
-refused 2 'cuda, hip or ze' run --simulate metal true
-refused 2 'auto, direct or stage' run --mode fast true
-refused 2 'a file name' run --stats=maybe true
-refused 2 'a size' bench --max-size 0
-refused 2 'above --max-size' bench --min-size 2K --max-size 1K
-refused 2 'a whole number' bench --iterations -3
-refused 2 'different GPUs' check --simulate cuda --runtime hip
-FI_OFI_HOOK_HMEM_CACHE_MAX_SIZE=lots refused 2 'CACHE_MAX_SIZE="lots"' run true
+aside refused 2 "unknown command 'chek'" chek
+aside refused 2 "unknown option '--json'" check --json
+aside refused 2 "unexpected argument 'tcp'" check tcp
+aside refused 2 "'--provider' needs a value" check --provider
+aside refused 2 'no program' run --stats --
+aside refused 2 'cuda, hip or ze' run --simulate metal true
+aside refused 2 'auto, direct or stage' run --mode fast true
+aside refused 2 'a file name' run --stats=maybe true
+aside refused 2 'a size' bench --max-size 0
+aside refused 2 'above --max-size' bench --min-size 2K --max-size 1K
+aside refused 2 'a whole number' bench --iterations -3
+aside refused 2 'different GPUs' check --simulate cuda --runtime hip
+FI_OFI_HOOK_HMEM_CACHE_MAX_SIZE=lots aside refused 2 'CACHE_MAX_SIZE="lots"' run true
 
-refused 3 'nonesuch' check --simulate cuda --provider nonesuch
-refused 3 'no device 99' check --simulate cuda --provider tcp --device 99
-refused 3 'no provider simnic' info --provider simnic
-refused 127 'cannot run ./absent' run ./absent
-touch plain-file
-refused 126 'cannot run ./plain-file' run ./plain-file
+aside refused 3 'nonesuch' check --simulate cuda --provider nonesuch
+aside refused 3 'no device 99' check --simulate cuda --provider tcp --device 99
+aside refused 3 'no provider simnic' info --provider simnic
+aside refused 127 'cannot run ./absent' run ./absent
+aside refused 126 'cannot run ./out' run ./out
+gather
 
 timeout 60 "$fi_hmem" --help >/dev/full 2>err && fail "a failed write went unnoticed"
 has err 'cannot write'
