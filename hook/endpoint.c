@@ -63,10 +63,18 @@ static void ep_destroy(struct hmem_object *object)
 	}
 }
 
+static void set_side_flags(struct hmem_ep *ep, enum hmem_side_id side, uint64_t flags)
+{
+	if (flags & ~ep->op_flags[side] & FI_TRIGGER)
+		ep->port->diversions++;
+	ep->op_flags[side] = flags;
+}
+
 /* The flags name one side, and replace its defaults. */
 static void set_op_flags(struct hmem_ep *ep, uint64_t flags)
 {
-	ep->op_flags[flags & FI_TRANSMIT ? HMEM_TX : HMEM_RX] = flags & ~(FI_TRANSMIT | FI_RECV);
+	set_side_flags(ep, flags & FI_TRANSMIT ? HMEM_TX : HMEM_RX,
+		       flags & ~(FI_TRANSMIT | FI_RECV));
 }
 
 static int open_alias(struct hmem_ep *ep, const struct fi_alias *request)
@@ -228,8 +236,8 @@ static int finish_ep(struct hmem_ep *ep, int ret, struct hmem_object *parent,
 	}
 	if (port->owns_scope)
 		port->scope->bind_to = ep->object.inner.ep;
-	ep->op_flags[HMEM_TX] = port->profile.op_flags[HMEM_TX];
-	ep->op_flags[HMEM_RX] = port->profile.op_flags[HMEM_RX];
+	set_side_flags(ep, HMEM_TX, port->profile.op_flags[HMEM_TX]);
+	set_side_flags(ep, HMEM_RX, port->profile.op_flags[HMEM_RX]);
 	wrap(ep, parent, opened);
 	return 0;
 }

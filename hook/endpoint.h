@@ -39,7 +39,8 @@ enum hmem_attention {
  */
 struct hmem_port {
 	atomic_uchar attention[HMEM_COLLECTIVE + 1]; /* by enum hmem_kind */
-	atomic_uint backlog; /* chunked operations with parts still to post */
+	atomic_uint diversions; /* not 0 if even a call with host memory may need us */
+	atomic_uint backlog;	/* chunked operations with parts still to post */
 	atomic_bool has_chunked;
 	unsigned runtimes;
 	bool is_shared_rx;

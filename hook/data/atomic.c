@@ -45,7 +45,7 @@ HMEM_INLINE bool is_host(struct atomic *atomic, uint64_t flags)
 {
 	const struct hmem_transfer *transfer = &atomic->post.transfer;
 
-	if (!(flags & FI_TRIGGER) && hmem_no_runtime())
+	if (!(flags & FI_TRIGGER) && hmem_no_runtime() && !hmem_may_divert(atomic->ep))
 		return true;
 	return hmem_scan_lists(atomic->ep, transfer->lists, transfer->list_count, &atomic->scan) &&
 	       !(flags & FI_TRIGGER);

@@ -118,6 +118,7 @@ static void block_port(struct hmem_chunked *job, bool blocked)
 		return;
 	job->blocks_port = blocked;
 	job->ep->port->backlog += blocked ? 1U : -1U;
+	job->ep->port->diversions += blocked ? 1U : -1U;
 	hmem_lock(&domain->backlog_lock);
 	if (blocked)
 		TAILQ_INSERT_TAIL(&domain->backlog, job, backlog_link);

@@ -297,10 +297,13 @@ ssize_t hmem_cq_sread(struct hmem_cq *cq, const struct hmem_cq_read *read, const
 			ret = sread_locked(cq, read, &sleep);
 			hmem_cq_leave(cq);
 		}
-		if (ret != -FI_EAGAIN && ret != -FI_ETIMEDOUT)
+		/* sockets answers a signal with -FI_ECANCELED. */
+		if (ret != -FI_EAGAIN && ret != -FI_ETIMEDOUT && ret != -FI_ECANCELED)
 			return ret;
-		if (atomic_exchange(&cq->signalled, false) || !hmem_time_left(deadline, 1))
+		if (atomic_exchange(&cq->signalled, false))
 			return ret;
+		if (!hmem_time_left(deadline, 1))
+			return ret == -FI_ECANCELED ? -FI_EAGAIN : ret;
 		hmem_engine_idle(cq->engine);
 	}
 }

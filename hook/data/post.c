@@ -20,6 +20,12 @@ enum {
 
 const struct iovec hmem_no_buffer;
 
+HMEM_INLINE bool is_diverted(const struct hmem_ep *ep)
+{
+	return hmem_may_divert(ep) &&
+	       (ep->port->backlog || (ep->op_flags[HMEM_TX] | ep->op_flags[HMEM_RX]) & FI_TRIGGER);
+}
+
 HMEM_INLINE bool scan_segment(const struct hmem_ep *ep, const void *buf, size_t len,
 			      struct hmem_scan *scan)
 {
@@ -35,7 +41,7 @@ HMEM_INLINE bool scan_segment(const struct hmem_ep *ep, const void *buf, size_t 
 bool hmem_scan_buffer(const struct hmem_ep *ep, const void *buf, size_t len, struct hmem_scan *scan)
 {
 	scan->host_segments = 0;
-	return scan_segment(ep, buf, len, scan) && !hmem_has_backlog(ep);
+	return scan_segment(ep, buf, len, scan) && !is_diverted(ep);
 }
 
 static bool scan_more(const struct hmem_ep *ep, const struct iovec *iov, size_t count,
@@ -53,7 +59,7 @@ bool hmem_scan_vector(const struct hmem_ep *ep, const struct iovec *iov, size_t 
 {
 	scan->host_segments = 0;
 	scan->found = false;
-	return scan_more(ep, iov, count, scan) && !hmem_has_backlog(ep);
+	return scan_more(ep, iov, count, scan) && !is_diverted(ep);
 }
 
 bool hmem_scan_lists(const struct hmem_ep *ep, const struct hmem_list *lists, size_t count,
@@ -64,7 +70,7 @@ bool hmem_scan_lists(const struct hmem_ep *ep, const struct hmem_list *lists, si
 	for (size_t i = 0; i < count; i++)
 		if (!scan_more(ep, lists[i].iov, lists[i].count, scan))
 			return false;
-	return !hmem_has_backlog(ep);
+	return !is_diverted(ep);
 }
 
 size_t hmem_vector_bytes(const struct iovec *iov, size_t count)
@@ -240,7 +246,7 @@ int hmem_post_begin(struct hmem_ep *ep, struct hmem_post *post, const struct hme
 	const bool unusual = post->flags & UNUSUAL_FLAGS || transfer->prefix || !side->cq ||
 			     (side->selective && !(post->flags & FI_COMPLETION)) ||
 			     port->is_shared_rx || transfer->kind == HMEM_COLLECTIVE ||
-			     transfer->whole || hmem_has_backlog(ep);
+			     transfer->whole || hmem_may_divert(ep);
 	int ret;
 
 	for (size_t i = 0; i < transfer->list_count; i++)

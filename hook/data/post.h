@@ -23,14 +23,14 @@ static inline struct hmem_ep *hmem_ep(struct fid_ep *fid)
 	return HMEM_SELF(struct hmem_ep, fid);
 }
 
-HMEM_INLINE bool hmem_has_backlog(const struct hmem_ep *ep)
+HMEM_INLINE bool hmem_may_divert(const struct hmem_ep *ep)
 {
-	return atomic_load_explicit(&ep->port->backlog, memory_order_relaxed);
+	return HMEM_UNLIKELY(atomic_load_explicit(&ep->port->diversions, memory_order_relaxed));
 }
 
 /*
- * These return true if the call can be passed on: all is host memory, and no chunked operation is
- * ahead of it. `scan` is valid if they return false.
+ * These return true if the call can be passed on: all is host memory, no chunked operation is
+ * ahead of it, and FI_TRIGGER is not a default flag. `scan` is valid if they return false.
  */
 bool hmem_scan_buffer(const struct hmem_ep *ep, const void *buf, size_t len,
 		      struct hmem_scan *scan);
@@ -42,15 +42,15 @@ bool hmem_scan_lists(const struct hmem_ep *ep, const struct hmem_list *lists, si
 HMEM_INLINE bool hmem_buffer_is_host(const struct hmem_ep *ep, const void *buf, size_t len,
 				     struct hmem_scan *scan)
 {
-	return (hmem_surely_host(buf) && !hmem_has_backlog(ep)) ||
+	return (hmem_surely_host(buf) && !hmem_may_divert(ep)) ||
 	       hmem_scan_buffer(ep, buf, len, scan);
 }
 
 HMEM_INLINE bool hmem_vector_is_host(const struct hmem_ep *ep, const struct iovec *iov,
 				     size_t count, struct hmem_scan *scan)
 {
-	return hmem_no_runtime() ||
-	       (count == 1 && iov && hmem_surely_host(iov->iov_base) && !hmem_has_backlog(ep)) ||
+	return ((hmem_no_runtime() || (count == 1 && iov && hmem_surely_host(iov->iov_base))) &&
+		!hmem_may_divert(ep)) ||
 	       hmem_scan_vector(ep, iov, count, scan);
 }
 

@@ -308,7 +308,7 @@ int hmem_op_prepare(struct hmem_tracker *tracker, struct hmem_transfer *transfer
 	}
 	if (transfer->tracked && !(transfer->op_flags & HMEM_OP_UNSWAPPED))
 		transfer->context = prep.op;
-	if (HMEM_UNLIKELY(transfer->op_flags || transfer->reason || transfer->triggered ||
+	if (HMEM_UNLIKELY(transfer->op_flags || transfer->reason || !prep.op->hold_count ||
 			  tracker->tallies[transfer->kind]))
 		apply_special_cases(prep.op, transfer);
 	return 0;

@@ -77,7 +77,7 @@ static void registers_once_for_1000_sends(struct rig *rig)
 		rig_transfer(rig, from + i * 1000, to, 512);
 	stats = rig_stats(&rig->a);
 	assert_int_equal(stats.registrations, 1);
-	assert_int_equal(stats.cache_hits, 999);
+	assert_int_equal(stats.cache_misses, 1);
 	if (rig->target & ON_NIC)
 		assert_int_equal(nic->device_registrations - registered, 1);
 }
@@ -162,6 +162,9 @@ static void works_past_the_bounce_limit(struct rig *rig)
 	char *out = rig_device(rig, MESSAGES * LEN);
 	struct node *nodes = &rig->a;
 
+	/* With no hook and host memory too, shm 2.6 crashes on this exchange within one process. */
+	if (rig->target == ON_SHM && fi_version() >= FI_VERSION(2, 6))
+		skip();
 	rig_set("MODE", "stage");
 	rig_set("BOUNCE_MAX_SIZE", "16K");
 	rig_open(rig, &(struct rig_options){ .caps = FI_TAGGED });
