@@ -49,6 +49,28 @@ bench_direct() {
 	has out '^PASS'
 }
 
+child_of() {
+	grep -ls "^PPid:.$1\$" /proc/[0-9]*/status | cut -d / -f 3 || true
+}
+
+# loses_peer SIGNAL PATTERN OPTION...: the run ends with a message, and does not hang.
+loses_peer() {
+	local job status=0
+	timeout -k 2 60 "$fi_hmem" bench --simulate cuda --provider simnic --max-size 1 \
+		--iterations 2000000000 "${@:3}" >out 2>err &
+	job=$!
+	while kill -0 "$job"; do
+		if grep -q 'latency' out; then
+			kill -s "$1" "$(child_of "$(child_of "$job")")" || true
+			break
+		fi
+		sleep 0.05
+	done
+	wait "$job" || status=$?
+	[ "$status" = 1 ] || fail "status $status"
+	has err "^fi_hmem: ($2)"
+}
+
 for gpu in cuda hip ze; do
 	aside staged "$gpu"
 	aside direct "$gpu"
@@ -59,4 +81,8 @@ aside forbidden_to_stage
 FI_OFI_HOOK_HMEM_RUNTIMES=hip aside refused 1 'host memory' check --simulate cuda --provider simnic
 aside bench_staged
 aside bench_direct
+gather
+
+aside loses_peer KILL 'the other process died|(a transfer|a receive|fi_send) failed'
+aside loses_peer STOP 'no progress for 2 s' --timeout 2
 gather
