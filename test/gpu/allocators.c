@@ -1,32 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Pools, virtual memory, managed memory and very large allocations. */
+#include "../../src/client/vmm_api.h"
 #include "scene.h"
 
 #define CHUNK HMEM_GPU_CHUNK
 
-/* CUmemAllocationProp and CUmemAccessDesc, for kinds of mapping that the client does not make. */
-struct cuda_properties {
-	int type;
-	int handle_types;
-	int location_type;
-	int location_id;
-	void *unused;
-	unsigned char compression;
-	unsigned char rdma_capable;
-	unsigned char reserved[6];
-};
-
-struct cuda_access {
-	int location_type;
-	int location_id;
-	int flags;
-};
-
 enum {
-	CUDA_PINNED = 1,
-	CUDA_ON_DEVICE = 1,
-	CUDA_ON_HOST_NODE = 3,
-	CUDA_READ_WRITE = 3
+	CUDA_ON_HOST_NODE = 3
 };
 
 static void remap(char *chunk)
@@ -42,9 +22,9 @@ static void map_cuda_chunk(char *chunk, int location)
 	int (*map)(void *, size_t, size_t, uint64_t, uint64_t) = scene_symbol("cuMemMap");
 	int (*allow)(void *, size_t, const void *, size_t) = scene_symbol("cuMemSetAccess");
 	int (*release)(uint64_t) = scene_symbol("cuMemRelease");
-	const struct cuda_properties properties = { .type = CUDA_PINNED,
-						    .location_type = location };
-	const struct cuda_access access = { CUDA_ON_DEVICE, 0, CUDA_READ_WRITE };
+	const struct hmem_vmm_properties properties = { .type = HMEM_VMM_PINNED,
+							.location.type = location };
+	const struct hmem_vmm_access access = { { HMEM_VMM_ON_DEVICE, 0 }, HMEM_VMM_READ_WRITE };
 	uint64_t handle;
 
 	OK(create(&handle, CHUNK, &properties, 0));
@@ -253,6 +233,27 @@ static void stages_managed_memory_that_the_nic_refuses(struct rig *rig)
 	assert_int_equal(rig_stats(&rig->a).cache_entries, 0);
 }
 
+/* To HIP, all of it is one placeholder with one id. The simulator needs no real pool. */
+static void keeps_nothing_that_was_allocated_through_hsa(struct rig *rig)
+{
+	int (*allocate)(uint64_t pool, size_t len, uint32_t flags, char **buf) =
+		scene_symbol("hsa_amd_memory_pool_allocate");
+	int (*release)(void *buf) = scene_symbol("hsa_amd_memory_pool_free");
+	char *host = rig_host(rig, 5000);
+
+	sim();
+	scene_open(rig, NULL);
+	for (int i = 0; i < 3; i++) {
+		char *buf;
+
+		OK(allocate(0, 8192, 0, &buf));
+		rig_transfer(rig, buf + 8, host, 5000);
+		rig_transfer(rig, host, buf + 100, 5000);
+		OK(release(buf));
+		assert_int_equal(nic->open_mrs, 0);
+	}
+}
+
 static void reaches_the_end_of_an_allocation_over_4_gib(struct rig *rig)
 {
 	const size_t len = 4 * HMEM_GIB + *(const size_t *)rig->argument;
@@ -272,7 +273,7 @@ static void reaches_the_end_of_an_allocation_over_4_gib(struct rig *rig)
 
 int main(void)
 {
-	static const int on_device = CUDA_ON_DEVICE;
+	static const int on_device = HMEM_VMM_ON_DEVICE;
 	static const int on_host = CUDA_ON_HOST_NODE;
 	static const size_t excess[] = { 0, CHUNK };
 	static const struct rig_test tests[] = {
@@ -291,6 +292,7 @@ int main(void)
 		RIG_TEST(moves_a_buffer_over_unlike_mappings, ON_NIC_DIRECT, WITH_CUDA, &on_device),
 		RIG_TEST(moves_a_buffer_over_unlike_mappings, ON_NIC_DIRECT, WITH_CUDA, &on_host),
 		RIG_TEST(stages_managed_memory_that_the_nic_refuses, ON_DIRECT, WITH_ANY),
+		RIG_TEST(keeps_nothing_that_was_allocated_through_hsa, ON_BOTH_PATHS, WITH_HIP),
 		RIG_TEST(reaches_the_end_of_an_allocation_over_4_gib, ON_BOTH_PATHS, WITH_ANY,
 			 &excess[0]),
 		RIG_TEST(reaches_the_end_of_an_allocation_over_4_gib, ON_BOTH_PATHS, WITH_HIP,

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Forks, device resets, and exits after the driver has shut down. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "scene.h"
@@ -88,8 +89,21 @@ static void forbid_driver_calls(enum simgpu_call call)
 	abort();
 }
 
+static ssize_t expect_open_mrs(void *count, const char *text, size_t len)
+{
+	if (nic->open_mrs != (intptr_t)count)
+		abort();
+	return (ssize_t)len;
+}
+
+/* Streams are flushed last of all, after every library's destructor. */
 static void only_exit(struct rig *rig)
 {
+	FILE *last_words = fopencookie((void *)(intptr_t)nic->open_mrs, "w",
+				       (cookie_io_functions_t){ .write = expect_open_mrs });
+
+	assert_non_null(last_words);
+	fputc('.', last_words);
 	sim()->observer = forbid_driver_calls;
 }
 

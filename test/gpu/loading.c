@@ -223,12 +223,16 @@ static void treats_everything_as_host_memory_under(struct rig *rig, const char *
 static void lives_with_the_real_hip_library(struct rig *rig)
 {
 	int (*take_error)(void);
+	int usual;
 
 	treats_everything_as_host_memory_under(rig, "libamdhip64.so.5", "hipInit");
 	take_error = dlsym(dlopen("libamdhip64.so.5", RTLD_NOW), "hipGetLastError");
+
+	/* With no GPU even this call fails, and reports that. */
 	take_error();
+	usual = take_error();
 	send_host_data(rig, 1);
-	assert_int_equal(take_error(), 0);
+	assert_int_equal(take_error(), usual);
 }
 
 static void lives_with_the_real_level_zero_loader(struct rig *rig)

@@ -153,6 +153,22 @@ static void stages_while_the_room_is_in_use(struct rig *rig)
 	assert_int_equal(rig_stats(&rig->a).staged.operations, 1);
 }
 
+static void evicts_what_another_endpoint_left_idle(struct rig *rig)
+{
+	char *to = rig_host(rig, UNIT);
+	struct fid_ep *first;
+
+	nic->switches.pin_budget = UNIT;
+	rig_open(rig, NULL);
+	rig_transfer(rig, rig_device(rig, UNIT), to, UNIT);
+	first = rig->a.ep;
+	OK(fi_endpoint(rig->a.domain, rig->a.info, &rig->a.ep, NULL));
+	rig_bind(rig, &rig->a, rig->a.ep);
+	rig_transfer(rig, rig_device(rig, UNIT), to, UNIT);
+	OK(fi_close(&first->fid));
+	assert_int_equal(rig_stats(&rig->a).direct.operations, 2);
+}
+
 static void makes_room_for_the_programs_own_registration(struct rig *rig)
 {
 	nic->switches.pin_budget = UNIT;
@@ -177,6 +193,7 @@ int main(void)
 		RIG_TEST(evicts_to_make_room_on_the_nic, ON_NIC_DIRECT, WITH_ANY),
 		RIG_TEST(stages_a_message_that_is_too_large_for_the_nic, ON_DIRECT, WITH_ANY),
 		RIG_TEST(stages_while_the_room_is_in_use, ON_DIRECT, WITH_ANY),
+		RIG_TEST(evicts_what_another_endpoint_left_idle, ON_DIRECT),
 		RIG_TEST(makes_room_for_the_programs_own_registration, ON_DIRECT),
 	};
 

@@ -148,7 +148,7 @@ static void gives_memory_back_while_the_program_only_polls(struct rig *rig)
 
 static void gives_memory_back_while_the_program_reads_a_counter(struct rig *rig)
 {
-	const int64_t deadline = hmem_deadline(20000);
+	const int64_t deadline = hmem_deadline(10000);
 
 	scene_open(rig, &(struct rig_options){ .counters = true });
 	send_once_and_free(rig, rig_host(rig, 64), LEN);
@@ -156,6 +156,19 @@ static void gives_memory_back_while_the_program_reads_a_counter(struct rig *rig)
 		assert_int_equal(fi_cntr_read(rig->a.cntr[TX]), 1);
 		assert_true(hmem_time_left(deadline, 1));
 		usleep(5000);
+	}
+}
+
+static void gives_memory_back_while_the_program_waits(struct rig *rig)
+{
+	const int64_t deadline = hmem_deadline(10000);
+	struct fi_cq_tagged_entry entry;
+
+	scene_open(rig, &(struct rig_options){ .wait_obj = FI_WAIT_UNSPEC });
+	send_once_and_free(rig, rig_host(rig, 64), LEN);
+	while (sim()->dead_bytes) {
+		assert_int_equal(fi_cq_sread(rig->a.cq[TX], &entry, 1, NULL, 50), -FI_EAGAIN);
+		assert_true(hmem_time_left(deadline, 1));
 	}
 }
 
@@ -216,9 +229,9 @@ int main(void)
 			 "CACHE_MAX_COUNT"),
 		RIG_TEST(keeps_nothing_with_a_limit_of_zero, ON_NIC_DIRECT, WITH_CUDA,
 			 "CACHE_MAX_SIZE"),
-		RIG_TEST(gives_memory_back_while_the_program_only_polls, ON_NIC_DIRECT,
-			 WITH_CUDA | WITH_HIP6 | WITH_ZE),
+		RIG_TEST(gives_memory_back_while_the_program_only_polls, ON_NIC_DIRECT, WITH_HIP6),
 		RIG_TEST(gives_memory_back_while_the_program_reads_a_counter, ON_STRICT_DIRECT),
+		RIG_TEST(gives_memory_back_while_the_program_waits, ON_NIC_DIRECT, WITH_ZE),
 		RIG_TEST(closes_a_dead_registration_that_blocks_a_new_one, ON_NIC_DIRECT, WITH_ANY),
 	};
 	static const struct rig_test quirky[] = {

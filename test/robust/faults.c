@@ -71,6 +71,19 @@ static void excuse(const struct life *life)
 		*countdown_of((life)->sweep) = left_; \
 	} while (0)
 
+/* libfabric carries on without a hook that fails, so all that the hook can do is say so. */
+static void open_fabric(struct life *life, struct node *node)
+{
+	scene_record_stderr();
+	OK(fi_fabric(node->info->fabric_attr, &node->fabric, NULL));
+	if (scene_count_in_stderr("not hooking")) {
+		excuse(life);
+		OK(fi_close(&node->fabric->fid));
+		OK(fi_fabric(node->info->fabric_attr, &node->fabric, NULL));
+	}
+	node->wrapped_fabric = node->fabric;
+}
+
 static void open_node(struct life *life, struct node *node)
 {
 	struct fi_cq_attr cq = { .format = FI_CQ_FORMAT_TAGGED };
@@ -78,8 +91,7 @@ static void open_node(struct life *life, struct node *node)
 	struct fi_av_attr av = { .type = FI_AV_TABLE };
 
 	node->info = rig_info(life->rig, &life->rig->options);
-	INSIST(life, fi_fabric(node->info->fabric_attr, &node->wrapped_fabric, NULL));
-	node->fabric = node->wrapped_fabric;
+	open_fabric(life, node);
 	INSIST(life, fi_domain(node->fabric, node->info, &node->domain, NULL));
 	INSIST(life, fi_av_open(node->domain, &av, &node->av, NULL));
 	for (enum side side = TX; side <= RX; side++) {
@@ -248,7 +260,11 @@ static void survives_each_failure(struct rig *rig)
 	rig->options = (struct rig_options){ .caps = FI_RMA };
 	if (!allocator_watch() && sweep->source == ALLOCATIONS)
 		skip();
+
+	/* This opens the copy streams, which the plugin keeps for the life of the process. */
+	rig_set("MODE", "stage");
 	live(life);
+	rig_set("MODE", NULL);
 	descriptors = scene_open_descriptors();
 	allocations = allocator.live;
 	do {

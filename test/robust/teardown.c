@@ -82,7 +82,8 @@ static void count_entries(struct fid_cq *cq, const struct fi_context2 *contexts,
 
 static void outlives_a_killed_peer(struct rig *rig)
 {
-	const size_t len = 4 * HMEM_MIB;
+	/* With or without a hook, rxm cannot close once a peer has died during a rendezvous. */
+	const size_t len = rig->target == ON_RXM ? 8 * HMEM_KIB : 4 * HMEM_MIB;
 	char *from = rig_device(rig, len);
 	const struct peer peer = meet_a_peer(rig, from);
 	int64_t deadline = hmem_deadline(rig->target & ON_NIC ? 15000 : 200);
