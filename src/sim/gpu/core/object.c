@@ -41,7 +41,7 @@ static void *add(const struct entry *contents)
 	*entry = *contents;
 	entry->handle = last_handle += sizeof(void *);
 	RB_INSERT(entries, &entries, entry);
-	return (void *)last_handle;
+	return (void *)last_handle; /* NOLINT(clang-analyzer-unix.Malloc): the tree has it */
 }
 
 static void destroy(struct entry *entry)

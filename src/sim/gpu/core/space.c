@@ -35,7 +35,7 @@ static void add_hole(struct sim_space *space, uintptr_t start, size_t size)
 	*hole = (struct sim_hole){ .start = start, .size = size };
 	RB_INSERT(sim_holes_by_start, &space->by_start, hole);
 	RB_INSERT(sim_holes_by_size, &space->by_size, hole);
-}
+} /* NOLINT(clang-analyzer-unix.Malloc): the tree has it */
 
 static struct sim_hole remove_hole(struct sim_space *space, struct sim_hole *hole)
 {

@@ -47,7 +47,7 @@ uintptr_t sim_reserve(size_t size)
 		RB_INSERT(reservations, &reservations, reservation);
 	else
 		free(reservation);
-	sim_unlock();
+	sim_unlock(); /* NOLINT(clang-analyzer-unix.Malloc): the tree has it */
 	return base;
 }
 

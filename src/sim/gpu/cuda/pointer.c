@@ -34,56 +34,58 @@ HMEM_INLINE uint64_t buffer_id(const struct sim_memory *memory)
 	return shows_whole_pool(memory) ? memory->outer_id : memory->id;
 }
 
-/* The attributes that the batch call is documented to have. False for any other. */
-HMEM_INLINE bool read_common(const struct sim_memory *memory, uintptr_t addr, int name, void *to)
+/* The attributes that the batch call is documented to have, as masks of 1 << name. */
+enum {
+	WIDE = 1 << HMEM_CU_ATTR_CONTEXT | 1 << ATTR_DEVICE_POINTER | 1 << ATTR_HOST_POINTER |
+	       1 << HMEM_CU_ATTR_BUFFER_ID | 1 << HMEM_CU_ATTR_RANGE_START |
+	       1 << HMEM_CU_ATTR_RANGE_SIZE | 1 << ATTR_POOL,
+	NARROW = 1 << HMEM_CU_ATTR_MEMORY_TYPE | 1 << HMEM_CU_ATTR_SYNC_MEMOPS |
+		 1 << HMEM_CU_ATTR_IS_MANAGED | 1 << HMEM_CU_ATTR_ORDINAL | 1 << ATTR_IPC_CAPABLE |
+		 1 << ATTR_MAPPED
+};
+
+/* Working them all out is cheaper than a jump for each that is asked for. */
+HMEM_INLINE void answer_all(const struct sim_memory *memory, uintptr_t addr, uint64_t *answers)
 {
-	switch (name) {
-	case HMEM_CU_ATTR_CONTEXT:
-		*(void **)to = memory->owner;
-		return true;
-	case HMEM_CU_ATTR_MEMORY_TYPE:
-		*(unsigned *)to = !memory->size	     ? 0 :
-				  is_on_host(memory) ? HMEM_CU_MEMORY_HOST :
-						       HMEM_CU_MEMORY_DEVICE;
-		return true;
-	case ATTR_DEVICE_POINTER:
-		*(uintptr_t *)to = memory->size ? addr : 0;
-		return true;
-	case ATTR_HOST_POINTER:
-		*(uintptr_t *)to = simgpu_is_device_address((void *)addr) ? 0 : addr;
-		return true;
-	case HMEM_CU_ATTR_SYNC_MEMOPS:
-		*(unsigned *)to = memory->ordered;
-		return true;
-	case HMEM_CU_ATTR_BUFFER_ID:
-		*(uint64_t *)to = buffer_id(memory);
-		return true;
-	case HMEM_CU_ATTR_IS_MANAGED:
-		*(unsigned *)to = memory->kind == SIMGPU_MANAGED;
-		return true;
-	case HMEM_CU_ATTR_ORDINAL:
-		*(int *)to = !memory->size && sim_state.switches.cuda_negative_host_ordinal ?
-				     INVALID_ORDINAL :
-				     memory->device;
-		return true;
-	case ATTR_IPC_CAPABLE:
-		*(unsigned *)to = memory->size && memory->kind == SIMGPU_PLAIN;
-		return true;
-	case HMEM_CU_ATTR_RANGE_START:
-		*(uintptr_t *)to = shows_outer_range(memory) ? memory->outer_base : memory->base;
-		return true;
-	case HMEM_CU_ATTR_RANGE_SIZE:
-		*(size_t *)to = shows_outer_range(memory) ? memory->outer_size : memory->size;
-		return true;
-	case ATTR_MAPPED:
-		*(unsigned *)to = memory->size != 0;
-		return true;
-	case ATTR_POOL:
-		*(uintptr_t *)to = memory->kind == SIMGPU_POOL ? (uintptr_t)memory->device + 1 : 0;
-		return true;
-	default:
-		return false;
+	const bool known = memory->size;
+	const bool outer = shows_outer_range(memory);
+	const bool negative = !known && sim_state.switches.cuda_negative_host_ordinal;
+	const unsigned type = is_on_host(memory) ? HMEM_CU_MEMORY_HOST : HMEM_CU_MEMORY_DEVICE;
+	const bool readable = memory->kind == SIMGPU_PINNED_HOST || memory->kind == SIMGPU_MANAGED;
+
+	answers[HMEM_CU_ATTR_CONTEXT] = (uintptr_t)memory->owner;
+	answers[HMEM_CU_ATTR_MEMORY_TYPE] = known ? type : 0;
+	answers[ATTR_DEVICE_POINTER] = known ? addr : 0;
+	answers[ATTR_HOST_POINTER] = readable || !known ? addr : 0;
+	answers[HMEM_CU_ATTR_SYNC_MEMOPS] = memory->ordered;
+	answers[HMEM_CU_ATTR_BUFFER_ID] = buffer_id(memory);
+	answers[HMEM_CU_ATTR_IS_MANAGED] = memory->kind == SIMGPU_MANAGED;
+	answers[HMEM_CU_ATTR_ORDINAL] = (uint32_t)(negative ? INVALID_ORDINAL : memory->device);
+	answers[ATTR_IPC_CAPABLE] = known && memory->kind == SIMGPU_PLAIN;
+	answers[HMEM_CU_ATTR_RANGE_START] = outer ? memory->outer_base : memory->base;
+	answers[HMEM_CU_ATTR_RANGE_SIZE] = outer ? memory->outer_size : memory->size;
+	answers[ATTR_MAPPED] = known;
+	answers[ATTR_POOL] = memory->kind == SIMGPU_POOL ? (uint64_t)memory->device + 1 : 0;
+}
+
+/* False if one of the names is not among those above. */
+HMEM_INLINE bool read_common(const struct sim_memory *memory, uintptr_t addr, unsigned count,
+			     const int *names, void **values)
+{
+	uint64_t answers[ATTR_POOL + 1];
+
+	answer_all(memory, addr, answers);
+	for (unsigned i = 0; i < count; i++) {
+		const unsigned name = (unsigned)names[i];
+
+		if (name > ATTR_POOL || !((WIDE | NARROW) >> name & 1))
+			return false;
+		if (WIDE >> name & 1)
+			*(uint64_t *)values[i] = answers[name];
+		else
+			*(uint32_t *)values[i] = (uint32_t)answers[name];
 	}
+	return true;
 }
 
 static bool read_mapping(const struct sim_memory *memory, int name, uint64_t *to)
@@ -121,12 +123,9 @@ int cuPointerGetAttributes(unsigned count, int *names, void **values, unsigned l
 	if (result || !names || !values)
 		return result ? result : HMEM_CU_INVALID_VALUE;
 	memory = sim_find(HMEM_CUDA, addr);
-	if (!memory)
-		memory = &nothing;
-	for (unsigned i = 0; i < count; i++)
-		if (!read_common(memory, addr, names[i], values[i]))
-			return HMEM_CU_INVALID_VALUE;
-	return 0;
+	return read_common(memory ? memory : &nothing, addr, count, names, values) ?
+		       0 :
+		       HMEM_CU_INVALID_VALUE;
 }
 
 int cuPointerGetAttribute(void *value, int name, unsigned long long addr)
@@ -138,7 +137,7 @@ int cuPointerGetAttribute(void *value, int name, unsigned long long addr)
 		return result ? result : HMEM_CU_INVALID_VALUE;
 	if (name == ATTR_RDMA_CAPABLE)
 		*(unsigned *)value = memory->rdma_capable;
-	else if (!read_common(memory, addr, name, value) && !read_mapping(memory, name, value))
+	else if (!read_common(memory, addr, 1, &name, &value) && !read_mapping(memory, name, value))
 		return HMEM_CU_INVALID_VALUE;
 	return 0;
 }

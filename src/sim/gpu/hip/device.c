@@ -6,7 +6,9 @@ HMEM_THREAD_LOCAL struct hip_thread hip_thread;
 
 int hip_start(void)
 {
-	switch (sim_phases[HMEM_HIP]) {
+	const enum sim_phase phase = sim_phases[HMEM_HIP];
+
+	switch (phase) {
 	case SIM_COLD:
 		return sim_start(HMEM_HIP) ? 0 : HMEM_HIP_NO_DEVICE;
 	case SIM_FORKED:
