@@ -20,7 +20,7 @@ struct simgpu_switches scene_quirks(void);
 /* An entry for a test that loads `runtime` itself, with scene_load(). */
 #define SCENE_LOADING(function, target, runtime) \
 	{ \
-		.name = #function "+" #runtime, .run = function, .targets = target, \
+		.name = #function "+" #runtime, .run = (function), .targets = (target), \
 		.runtimes = WITH_NO_GPU, .argument = &(const enum rig_runtime) \
 		{ \
 			WITH_##runtime \
