@@ -62,7 +62,7 @@ static inline bool signals_everything(const struct rig *rig)
 
 static inline void close_ep(struct fid_ep **ep)
 {
-	OK(fi_close(&(*ep)->fid));
+	OK(*ep ? fi_close(&(*ep)->fid) : -FI_EINVAL);
 	*ep = NULL;
 }
 

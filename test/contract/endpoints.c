@@ -247,6 +247,51 @@ static void a_shared_receive_can_be_cancelled(struct rig *rig)
 	close_ep(&srx);
 }
 
+/* Returns the context that node b's end of the connection receives through. */
+static struct fid_ep *connect_with_shared_rx(struct rig *rig)
+{
+	struct fi_eq_cm_entry entry;
+	char name[256];
+	size_t len = sizeof(name);
+	struct fid_ep *srx;
+	uint32_t event;
+
+	OPEN(rig, .type = FI_EP_MSG, .no_endpoints = true);
+	OK(fi_srx_context(rig->b.domain, rig->b.info->rx_attr, &srx, NULL));
+	OK(fi_passive_ep(rig->b.fabric, rig->b.info, &rig->b.pep, NULL));
+	OK(fi_pep_bind(rig->b.pep, &rig->b.eq->fid, 0));
+	OK(fi_listen(rig->b.pep));
+	OK(fi_getname(&rig->b.pep->fid, name, &len));
+	rig->a.ep = open_sharing(rig, &rig->a, NULL);
+	OK(fi_connect(rig->a.ep, name, NULL, 0));
+	assert_int_equal(next_event(rig, rig->b.eq, &event, &entry), sizeof(entry));
+	entry.info->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
+	OK(fi_endpoint(rig->b.domain, entry.info, &rig->b.ep, NULL));
+	fi_freeinfo(entry.info);
+	OK(fi_ep_bind(rig->b.ep, &srx->fid, 0));
+	rig_bind(rig, &rig->b, rig->b.ep);
+	OK(fi_accept(rig->b.ep, NULL, 0));
+	for (const struct node *node = &rig->a; node <= &rig->b; node++) {
+		assert_int_equal(next_event(rig, node->eq, &event, &entry), sizeof(entry));
+		assert_int_equal(event, FI_CONNECTED);
+	}
+	return srx;
+}
+
+static void a_connection_receives_through_a_shared_context(struct rig *rig)
+{
+	struct fid_ep *srx = connect_with_shared_rx(rig);
+
+	for (enum memory memory = HOST; memory <= DEVICE; memory++) {
+		const struct op *recv = op_post(rig, srx, new_recv(rig, memory, LEN), CALL_RECV, 0);
+
+		expect_delivery(rig, recv, post_send(rig, memory, LEN, 0));
+	}
+	op_post(rig, srx, new_recv(rig, DEVICE, LEN), CALL_RECV, 0);
+	close_ep(&rig->b.ep);
+	close_ep(&srx);
+}
+
 int main(void)
 {
 	static const struct rig_test tests[] = {
@@ -260,6 +305,7 @@ int main(void)
 		RIG_TEST(endpoints_share_a_receive_context, ON_SOCKETS),
 		RIG_TEST(a_shared_receive_can_be_unsignalled, ON_SOCKETS),
 		RIG_TEST(a_shared_receive_can_be_cancelled, ON_SOCKETS),
+		RIG_TEST(a_connection_receives_through_a_shared_context, ON_TCP),
 	};
 
 	return rig_main(tests, HMEM_COUNT(tests));

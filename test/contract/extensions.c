@@ -43,7 +43,7 @@ static int open_vendor_ops(struct fid *fid, const char *name, uint64_t flags, vo
 {
 	asked.fid = fid;
 	*ops = context;
-	return strcmp(name, "vendor") || flags != 3 ? -FI_EINVAL : 0;
+	return strcmp(name, "vendor") != 0 || flags != 3 ? -FI_EINVAL : 0;
 }
 
 static int set_vendor_ops(struct fid *fid, const char *name, uint64_t flags, void *ops,
@@ -51,7 +51,7 @@ static int set_vendor_ops(struct fid *fid, const char *name, uint64_t flags, voi
 {
 	asked.fid = fid;
 	asked.ops = ops;
-	return strcmp(name, "vendor") || flags != 3 || context != &asked ? -FI_EINVAL : 0;
+	return strcmp(name, "vendor") != 0 || flags != 3 || context != &asked ? -FI_EINVAL : 0;
 }
 
 /* Gives the provider's object an extension for the length of two calls. */

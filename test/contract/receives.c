@@ -82,13 +82,19 @@ static void cancelling_an_unknown_context_does_nothing(struct rig *rig)
 	expect_delivery(rig, recv, post_send(rig, HOST, LEN, 0));
 }
 
-static struct op *post_multi_recv(struct rig *rig, enum memory memory, uint64_t flags)
+/* Has room for PIECES. Releases disagree on when the limit may be set, so a large one is kept. */
+static struct op *post_multi_recv(struct rig *rig, enum memory memory)
 {
-	const size_t least = PIECE;
+	struct fid *ep = &rig->b.ep->fid;
+	size_t len = sizeof(size_t);
+	size_t least = 0;
 
-	OK(fi_setopt(&rig->b.ep->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &least,
-		     sizeof(least)));
-	return post_recv(rig, memory, PIECES * PIECE + PIECE / 2, FI_MULTI_RECV | flags);
+	OK(fi_getopt(ep, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &least, &len));
+	if (least < PIECE) {
+		least = PIECE;
+		OK(fi_setopt(ep, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &least, len));
+	}
+	return post_recv(rig, memory, least + PIECES * PIECE - PIECE / 2, FI_MULTI_RECV);
 }
 
 /* Returns the entry's flags. */
@@ -110,7 +116,7 @@ static void multi_recv_delivers_each_message_in_place(struct rig *rig)
 {
 	OPEN(rig, .caps = FI_MULTI_RECV);
 	for (int round = 0; round < 3; round++) {
-		const struct op *recv = post_multi_recv(rig, round ? DEVICE : HOST, 0);
+		const struct op *recv = post_multi_recv(rig, round ? DEVICE : HOST);
 
 		for (size_t i = 0; i + 1 < PIECES; i++)
 			assert_false(send_piece(rig, recv, i) & FI_MULTI_RECV);
@@ -126,7 +132,7 @@ static void multi_recv_leaves_earlier_pieces_alone(struct rig *rig)
 	struct op *recv;
 
 	OPEN(rig, .caps = FI_MULTI_RECV);
-	recv = post_multi_recv(rig, DEVICE, 0);
+	recv = post_multi_recv(rig, DEVICE);
 	send_piece(rig, recv, 0);
 	rig_fill(recv->buf, PIECE, 0);
 	send_piece(rig, recv, 1);
@@ -141,7 +147,7 @@ static void multi_recv_works_with_counters_and_small_entries(struct rig *rig)
 	const struct op *recv;
 
 	OPEN(rig, .caps = FI_MULTI_RECV, .format = FI_CQ_FORMAT_CONTEXT, .counters = true);
-	recv = post_multi_recv(rig, DEVICE, 0);
+	recv = post_multi_recv(rig, DEVICE);
 	for (size_t i = 0; i < PIECES; i++) {
 		const struct op *send = post_send(rig, DEVICE, PIECE, 0);
 

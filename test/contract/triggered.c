@@ -121,6 +121,56 @@ static void a_staged_receive_triggers_a_deferred_count(struct rig *rig)
 	assert_in_range(now_ms() - start, 0, 900);
 }
 
+static struct fi_ops_msg *nic_msg_ops;
+static struct fi_trigger_threshold nic_trigger;
+
+/* Stands for a provider with both FI_HMEM and FI_TRIGGER, whose counter has already got there. */
+static ssize_t send_at_once(struct fid_ep *ep, const struct fi_msg *msg, uint64_t flags)
+{
+	const struct fi_triggered_context *context = msg->context;
+
+	if (flags & FI_TRIGGER)
+		nic_trigger = context->trigger.threshold;
+	return nic_msg_ops->sendmsg(ep, msg, flags & ~FI_TRIGGER);
+}
+
+static void a_triggered_send_takes_the_direct_path(struct rig *rig)
+{
+	static struct fi_ops_msg ops;
+	const struct op *recv;
+	struct fid_ep *inner;
+	struct op *send;
+
+	OPEN(rig, .counters = true);
+	inner = (struct fid_ep *)rig->a.hook->unwrap(&rig->a.ep->fid);
+	nic_msg_ops = inner->msg;
+	ops = *nic_msg_ops;
+	ops.sendmsg = send_at_once;
+	inner->msg = &ops;
+	recv = post_recv(rig, DEVICE, LEN, 0);
+	send = new_triggered_send(rig, DEVICE, rig->a.cntr[RX]);
+	OK(op_call(rig->a.ep, send, CALL_SEND, FORM_MSG));
+	assert_ptr_equal(nic->last_post.buf, send->buf);
+	assert_ptr_equal(nic_trigger.cntr, rig->a.hook->unwrap(&rig->a.cntr[RX]->fid));
+	assert_int_equal(nic_trigger.threshold, 1);
+	expect_delivery(rig, recv, send);
+}
+
+/* The NIC has no work queue, so -FI_ENOSYS shows that the work has reached it. */
+static void deferred_work_on_the_direct_path_needs_a_descriptor(struct rig *rig)
+{
+	struct work *work;
+	struct op *send;
+
+	OPEN(rig, .counters = true);
+	send = new_send(rig, DEVICE, LEN);
+	work = new_work(rig, rig->a.cntr[RX], send);
+	assert_int_equal(queue(rig, work), -FI_EOPNOTSUPP);
+	send->args.data.desc[0] = fi_mr_desc(rig_register(rig, &rig->a, send->buf, LEN, FI_SEND));
+	work->send.msg.desc = send->args.data.desc;
+	assert_int_equal(queue(rig, work), -FI_ENOSYS);
+}
+
 int main(void)
 {
 	static const struct rig_test tests[] = {
@@ -129,6 +179,8 @@ int main(void)
 		RIG_TEST(deferred_work_runs_on_host_memory, ON_SOCKETS),
 		RIG_TEST(deferred_work_on_device_memory_is_refused, ON_SOCKETS),
 		RIG_TEST(a_staged_receive_triggers_a_deferred_count, ON_SOCKETS),
+		RIG_TEST(a_triggered_send_takes_the_direct_path, ON_DIRECT),
+		RIG_TEST(deferred_work_on_the_direct_path_needs_a_descriptor, ON_DIRECT),
 	};
 
 	return rig_main(tests, HMEM_COUNT(tests));
