@@ -125,11 +125,28 @@ static void close_node(struct life *life, struct node *node)
 	fi_freeinfo(open.info);
 }
 
+/* Reading can be refused too, and must then lose nothing. */
+static struct fi_cq_err_entry await_entry(struct life *life, struct fid_cq *cq)
+{
+	struct fi_cq_err_entry entry = { 0 };
+	int64_t deadline = 0;
+	ssize_t ret;
+
+	while ((ret = fi_cq_read(cq, &entry, 1)) != 1 && ret != -FI_EAVAIL) {
+		if (ret != -FI_EAGAIN)
+			excuse(life);
+		assert_true(rig_retry(life->rig, &deadline));
+	}
+	if (ret == -FI_EAVAIL)
+		INSIST(life, fi_cq_readerr(cq, &entry, 0) != 1);
+	return entry;
+}
+
 /* Returns whether the operation succeeded. */
 static bool finish(struct life *life, enum side side, const void *context)
 {
 	const struct node *node = side == TX ? &life->rig->a : &life->rig->b;
-	const struct fi_cq_err_entry entry = rig_wait(life->rig, node->cq[side]);
+	const struct fi_cq_err_entry entry = await_entry(life, node->cq[side]);
 
 	assert_ptr_equal(entry.op_context, context);
 	if (entry.err)
@@ -204,7 +221,7 @@ static void expect_true_counts(const struct life *life)
 		const struct node *node = side == TX ? &rig->a : &rig->b;
 		struct fi_cq_err_entry entry;
 
-		assert_false(rig_poll(node->cq[side], &entry));
+		UNHINDERED(life, assert_false(rig_poll(node->cq[side], &entry)));
 		assert_int_equal(fi_cntr_read(node->cntr[side]), life->successes[side]);
 		assert_int_equal(fi_cntr_readerr(node->cntr[side]), life->errors[side]);
 	}
