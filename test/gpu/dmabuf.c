@@ -161,6 +161,6 @@ int main(void)
 		RIG_TEST(leaks_no_descriptors_of_memory_that_stays, ON_NIC_DIRECT, exporters),
 	};
 
-	return rig_main(plain, HMEM_COUNT(plain)) |
+	return scene_main(plain, HMEM_COUNT(plain)) |
 	       scene_main_with_quirks(quirky, HMEM_COUNT(quirky));
 }

@@ -199,6 +199,6 @@ int main(void)
 	};
 
 	setenv("FI_LOG_LEVEL", "warn", 1);
-	return rig_main(together, HMEM_COUNT(together)) |
+	return scene_main(together, HMEM_COUNT(together)) |
 	       scene_main_apart(apart, HMEM_COUNT(apart));
 }

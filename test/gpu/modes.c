@@ -182,5 +182,5 @@ int main(void)
 	};
 
 	setenv("FI_LOG_LEVEL", "warn", 1);
-	return rig_main(tests, HMEM_COUNT(tests));
+	return scene_main(tests, HMEM_COUNT(tests));
 }

@@ -203,6 +203,6 @@ int main(void)
 		RIG_TEST(keeps_host_traffic_going_when_queries_fail, ON_BOTH_PATHS, WITH_ANY),
 	};
 
-	return rig_main(counted, HMEM_COUNT(counted)) |
+	return scene_main(counted, HMEM_COUNT(counted)) |
 	       scene_main_with_quirks(quirky, HMEM_COUNT(quirky));
 }

@@ -197,5 +197,5 @@ int main(void)
 		RIG_TEST(makes_room_for_the_programs_own_registration, ON_DIRECT),
 	};
 
-	return rig_main(tests, HMEM_COUNT(tests));
+	return scene_main(tests, HMEM_COUNT(tests));
 }

@@ -46,6 +46,22 @@ struct variant {
 static char recorded[256 * HMEM_KIB];
 static size_t recorded_len;
 
+int scene_main(const struct rig_test *tests, size_t count)
+{
+	struct fi_param *params;
+	int param_count;
+
+	/* With no tests, this only sets the environment. */
+	if (rig_main(tests, 0))
+		return 2;
+
+	/* A libfabric with GPU support would start the runtime, which no child could then use. */
+	if (!getenv("HMEM_TEST_REAL_GPU") && !getenv("HMEM_TEST_HMEM_PROVIDER") &&
+	    !fi_getparams(&params, &param_count))
+		fi_freeparams(params);
+	return rig_main(tests, count);
+}
+
 static void run_variant(struct rig *rig)
 {
 	const struct variant *variant = rig->argument;
@@ -78,7 +94,7 @@ int scene_main_with_quirks(const struct rig_test *tests, size_t count)
 		table[listed++] = (struct rig_test){ variant->name, run_variant, test->targets,
 						     runtimes, variant };
 	}
-	return rig_main(table, listed);
+	return scene_main(table, listed);
 }
 
 int scene_main_apart(const struct rig_test *tests, size_t count)
@@ -86,7 +102,7 @@ int scene_main_apart(const struct rig_test *tests, size_t count)
 	int failed = 0;
 
 	for (size_t i = 0; i < count; i++)
-		failed |= rig_main(&tests[i], 1);
+		failed |= scene_main(&tests[i], 1);
 	return failed;
 }
 

@@ -5,6 +5,9 @@
 
 #include "rig.h"
 
+/* rig_main(), but libfabric loads its providers once and not in each child, as that is slow. */
+int scene_main(const struct rig_test *tests, size_t count);
+
 /* Runs each test on the usual driver, and as "name+quirk" with each of the simulator's switches. */
 int scene_main_with_quirks(const struct rig_test *tests, size_t count);
 

@@ -241,6 +241,6 @@ int main(void)
 		RIG_TEST(ignores_a_descriptor_from_before_a_free, ON_NIC_DIRECT, WITH_ANY),
 	};
 
-	return rig_main(plain, HMEM_COUNT(plain)) |
+	return scene_main(plain, HMEM_COUNT(plain)) |
 	       scene_main_with_quirks(quirky, HMEM_COUNT(quirky));
 }

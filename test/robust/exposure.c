@@ -174,5 +174,5 @@ int main(void)
 		RIG_TEST(a_peer_cannot_use_the_hooks_registrations, ON_BOTH_PATHS, WITH_ANY),
 	};
 
-	return rig_main(tests, HMEM_COUNT(tests));
+	return scene_main(tests, HMEM_COUNT(tests));
 }

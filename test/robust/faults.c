@@ -313,5 +313,5 @@ int main(void)
 		SWEEP("survives_a_provider_outage", PROVIDER_CALLS, true),
 	};
 
-	return rig_main(tests, HMEM_COUNT(tests));
+	return scene_main(tests, HMEM_COUNT(tests));
 }

@@ -191,5 +191,5 @@ int main(void)
 		RIG_TEST(moves_a_message_over_4_gib, ON_BOTH_PATHS),
 	};
 
-	return rig_main(tests, HMEM_COUNT(tests));
+	return scene_main(tests, HMEM_COUNT(tests));
 }

@@ -292,5 +292,5 @@ int main(void)
 		SCENE_LOADING(exits_with_work_in_flight, ON_NIC_STAGED, ZE),
 	};
 
-	return rig_main(tests, HMEM_COUNT(tests));
+	return scene_main(tests, HMEM_COUNT(tests));
 }

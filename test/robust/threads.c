@@ -244,5 +244,5 @@ int main(void)
 	};
 
 	scene_abort_on_failure();
-	return rig_main(tests, HMEM_COUNT(tests));
+	return scene_main(tests, HMEM_COUNT(tests));
 }
