@@ -92,9 +92,7 @@ static ssize_t post_part(struct hmem_chunked *job)
 	ret = hmem_post_begin(job->ep, &post, &scan);
 	if (ret)
 		return ret;
-	msg.msg_iov = list->iov;
-	msg.desc = list->desc;
-	msg.context = post.transfer.context;
+	HMEM_REDIRECT(&msg, list, post.transfer.context);
 	ret = hmem_post_end(
 		job->ep, &post,
 		(job->kind == HMEM_READ ? fi_readmsg : fi_writemsg)(inner, &msg, post.flags));

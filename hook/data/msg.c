@@ -3,8 +3,8 @@
 #include "data/post.h"
 #include "data/tables.h"
 
-static ssize_t call_provider(struct fid_ep *ep, enum hmem_kind kind, const struct fi_msg *msg,
-			     uint64_t flags)
+HMEM_INLINE ssize_t call_provider(struct fid_ep *ep, enum hmem_kind kind, const struct fi_msg *msg,
+				  uint64_t flags)
 {
 	const struct iovec *iov = msg->msg_iov;
 
@@ -17,9 +17,9 @@ static ssize_t call_provider(struct fid_ep *ep, enum hmem_kind kind, const struc
 	return fi_inject(ep, iov->iov_base, iov->iov_len, msg->addr);
 }
 
-/* Changes `msg`. */
-static ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind, struct fi_msg *msg, uint64_t flags,
-			const struct hmem_scan *scan)
+static HMEM_OUT_OF_LINE ssize_t post_fully(struct hmem_ep *ep, enum hmem_kind kind,
+					   struct fi_msg *msg, uint64_t flags,
+					   const struct hmem_scan *scan)
 {
 	const struct hmem_list *list;
 	struct hmem_post post;
@@ -31,10 +31,21 @@ static ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind, struct fi_msg *
 	ret = hmem_post_begin(ep, &post, scan);
 	if (ret)
 		return ret;
-	msg->msg_iov = list->iov;
-	msg->desc = list->desc;
-	msg->context = post.transfer.context;
+	HMEM_REDIRECT(msg, list, post.transfer.context);
 	return hmem_post_end(ep, &post, call_provider(ep->object.inner.ep, kind, msg, post.flags));
+}
+
+/* Changes `msg`. */
+HMEM_INLINE ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind, struct fi_msg *msg,
+			     uint64_t flags, const struct hmem_scan *scan)
+{
+	struct hmem_op *op =
+		hmem_post_quickly(ep, kind, msg->iov_count, msg->desc, msg->context, flags, scan);
+
+	if (!op)
+		return post_fully(ep, kind, msg, flags, scan);
+	HMEM_REDIRECT(msg, op, op);
+	return hmem_quick_result(op, scan, call_provider(ep->object.inner.ep, kind, msg, flags));
 }
 
 static HMEM_OUT_OF_LINE ssize_t post_buffer(struct hmem_ep *ep, enum hmem_kind kind, void *desc,

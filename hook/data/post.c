@@ -10,9 +10,6 @@
 #include "data/cq.h"
 #include "hmem/log.h"
 
-#define UNUSUAL_FLAGS \
-	(HMEM_INJECT_CALL | FI_INJECT | FI_FENCE | FI_TRIGGER | FI_MULTI_RECV | FI_CLAIM)
-
 enum {
 	/* A program need never read the CQ that its unsignalled operations would not have used. */
 	SILENT_POSTS_PER_DRAIN = 16
@@ -243,10 +240,8 @@ int hmem_post_begin(struct hmem_ep *ep, struct hmem_post *post, const struct hme
 	const enum hmem_side_id side_id = hmem_side_of(transfer->kind);
 	struct hmem_port *port = ep->port;
 	struct hmem_side *side = &port->sides[side_id];
-	const bool unusual = post->flags & UNUSUAL_FLAGS || transfer->prefix || !side->cq ||
-			     (side->selective && !(post->flags & FI_COMPLETION)) ||
-			     port->is_shared_rx || transfer->kind == HMEM_COLLECTIVE ||
-			     transfer->whole || hmem_may_divert(ep);
+	const bool unusual = !hmem_is_usual(ep, transfer->kind, post->flags) ||
+			     transfer->kind == HMEM_COLLECTIVE || transfer->whole;
 	int ret;
 
 	for (size_t i = 0; i < transfer->list_count; i++)

@@ -100,6 +100,50 @@ HMEM_INLINE ssize_t hmem_host_vector_result(const struct hmem_ep *ep, enum hmem_
 	return ret;
 }
 
+#define HMEM_UNUSUAL_FLAGS \
+	(HMEM_INJECT_CALL | FI_INJECT | FI_FENCE | FI_TRIGGER | FI_MULTI_RECV | FI_CLAIM)
+
+/* Whether the operation needs only a descriptor now, and its context back in its one entry. */
+HMEM_INLINE bool hmem_is_usual(const struct hmem_ep *ep, enum hmem_kind kind, uint64_t flags)
+{
+	const struct hmem_port *port = ep->port;
+	const struct hmem_side *side = &port->sides[hmem_side_of(kind)];
+
+	return !(flags & HMEM_UNUSUAL_FLAGS) && side->cq &&
+	       (flags & FI_COMPLETION || !side->selective) && !port->is_shared_rx &&
+	       !port->profile.prefix_size && !hmem_may_divert(ep);
+}
+
+/*
+ * Most device traffic is one buffer that has been sent before. For that, this returns a record to
+ * post with its own `iov` and `desc`, and the result goes through hmem_quick_result(). Else NULL.
+ */
+HMEM_INLINE struct hmem_op *hmem_post_quickly(struct hmem_ep *ep, enum hmem_kind kind, size_t count,
+					      void *const *desc, void *context, uint64_t flags,
+					      const struct hmem_scan *scan)
+{
+	const struct hmem_engine *engine = &ep->port->domain->engine;
+
+	if (count != 1 || !scan->found || flags & FI_MORE || !hmem_is_usual(ep, kind, flags) ||
+	    (desc && *desc && engine->regions.count) ||
+	    atomic_load_explicit(&engine->abilities.obstacle[scan->memory.runtime],
+				 memory_order_relaxed))
+		return NULL;
+	return hmem_op_prepare_leased(ep->port->tracker, kind, context, scan);
+}
+
+HMEM_INLINE ssize_t hmem_quick_result(struct hmem_op *op, const struct hmem_scan *scan, ssize_t ret)
+{
+	if (HMEM_UNLIKELY(ret))
+		hmem_op_withdraw(op, scan->len);
+	return ret;
+}
+
+/* Points a message of any family at a record's, or a list's, segments. */
+#define HMEM_REDIRECT(msg, segments, new_context) \
+	((msg)->msg_iov = (segments)->iov, (msg)->desc = (segments)->desc, \
+	 (msg)->context = (new_context))
+
 struct hmem_post {
 	uint64_t flags; /* hmem_post_begin() replaces them with those to post */
 	struct hmem_transfer transfer;

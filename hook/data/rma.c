@@ -12,8 +12,8 @@ struct target {
 	uint64_t data;
 };
 
-static ssize_t call_provider(struct fid_ep *ep, enum hmem_kind kind, const struct fi_msg_rma *msg,
-			     uint64_t flags)
+HMEM_INLINE ssize_t call_provider(struct fid_ep *ep, enum hmem_kind kind,
+				  const struct fi_msg_rma *msg, uint64_t flags)
 {
 	const struct fi_rma_iov *remote = msg->rma_iov;
 	const struct iovec *iov = msg->msg_iov;
@@ -29,37 +29,57 @@ static ssize_t call_provider(struct fid_ep *ep, enum hmem_kind kind, const struc
 			       remote->key);
 }
 
-static ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind, struct fi_msg_rma msg,
-			uint64_t flags, const struct hmem_scan *scan)
+static HMEM_OUT_OF_LINE ssize_t post_fully(struct hmem_ep *ep, enum hmem_kind kind,
+					   struct fi_msg_rma *msg, uint64_t flags,
+					   const struct hmem_scan *scan)
 {
 	const struct hmem_list *list;
 	struct hmem_post post;
 	int ret;
 
 	if (HMEM_UNLIKELY(scan->found && scan->len > HMEM_UNCHUNKED_BYTES) &&
-	    !(flags & (HMEM_INJECT_CALL | FI_TRIGGER)) && hmem_chunks_apply(ep, &msg, flags))
-		return hmem_chunks_start(ep, kind, &msg, flags);
-	hmem_post_init(&post, kind, msg.context, flags);
-	list = hmem_post_vector(&post, msg.msg_iov, msg.desc, msg.iov_count);
+	    !(flags & (HMEM_INJECT_CALL | FI_TRIGGER)) && hmem_chunks_apply(ep, msg, flags))
+		return hmem_chunks_start(ep, kind, msg, flags);
+	hmem_post_init(&post, kind, msg->context, flags);
+	list = hmem_post_vector(&post, msg->msg_iov, msg->desc, msg->iov_count);
 	ret = hmem_post_begin(ep, &post, scan);
 	if (ret)
 		return ret;
-	msg.msg_iov = list->iov;
-	msg.desc = list->desc;
-	msg.context = post.transfer.context;
-	return hmem_post_end(ep, &post, call_provider(ep->object.inner.ep, kind, &msg, post.flags));
+	HMEM_REDIRECT(msg, list, post.transfer.context);
+	return hmem_post_end(ep, &post, call_provider(ep->object.inner.ep, kind, msg, post.flags));
 }
 
-static ssize_t post_vector(struct hmem_ep *ep, enum hmem_kind kind, const struct iovec *iov,
-			   void **desc, size_t count, const struct target *target, void *context,
-			   uint64_t flags, const struct hmem_scan *scan)
+/* Changes `msg`. */
+HMEM_INLINE ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind, struct fi_msg_rma *msg,
+			     uint64_t flags, const struct hmem_scan *scan)
+{
+	struct hmem_op *op =
+		hmem_post_quickly(ep, kind, msg->iov_count, msg->desc, msg->context, flags, scan);
+
+	if (!op)
+		return post_fully(ep, kind, msg, flags, scan);
+	HMEM_REDIRECT(msg, op, op);
+	return hmem_quick_result(op, scan, call_provider(ep->object.inner.ep, kind, msg, flags));
+}
+
+static HMEM_OUT_OF_LINE ssize_t post_copy(struct hmem_ep *ep, enum hmem_kind kind,
+					  struct fi_msg_rma msg, uint64_t flags,
+					  const struct hmem_scan *scan)
+{
+	return post_msg(ep, kind, &msg, flags & ~HMEM_INJECT_CALL, scan);
+}
+
+static HMEM_OUT_OF_LINE ssize_t post_vector(struct hmem_ep *ep, enum hmem_kind kind,
+					    const struct iovec *iov, void **desc, size_t count,
+					    const struct target *target, void *context,
+					    uint64_t flags, const struct hmem_scan *scan)
 {
 	const struct fi_rma_iov remote = { target->addr, hmem_vector_bytes(iov, count),
 					   target->key };
 
 	return post_msg(ep, kind,
-			(struct fi_msg_rma){ iov, desc, count, target->peer, &remote, 1, context,
-					     target->data },
+			&(struct fi_msg_rma){ iov, desc, count, target->peer, &remote, 1, context,
+					      target->data },
 			flags, scan);
 }
 
@@ -109,7 +129,7 @@ static ssize_t rma_readmsg(struct fid_ep *fid, const struct fi_msg_rma *msg, uin
 		return hmem_host_vector_result(
 			ep, HMEM_READ, msg->msg_iov, msg->iov_count,
 			fi_readmsg(ep->object.inner.ep, msg, hmem_host_flags(ep, flags)));
-	return post_msg(ep, HMEM_READ, *msg, flags & ~HMEM_INJECT_CALL, &scan);
+	return post_copy(ep, HMEM_READ, *msg, flags, &scan);
 }
 
 static ssize_t rma_write(struct fid_ep *fid, const void *buf, size_t len, void *desc,
@@ -149,7 +169,7 @@ static ssize_t rma_writemsg(struct fid_ep *fid, const struct fi_msg_rma *msg, ui
 		return hmem_host_vector_result(
 			ep, HMEM_WRITE, msg->msg_iov, msg->iov_count,
 			fi_writemsg(ep->object.inner.ep, msg, hmem_host_flags(ep, flags)));
-	return post_msg(ep, HMEM_WRITE, *msg, flags & ~HMEM_INJECT_CALL, &scan);
+	return post_copy(ep, HMEM_WRITE, *msg, flags, &scan);
 }
 
 static ssize_t rma_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t dest,

@@ -4,8 +4,8 @@
 #include "data/tables.h"
 #include "hmem/compat.h"
 
-static ssize_t call_provider(struct fid_ep *ep, enum hmem_kind kind,
-			     const struct fi_msg_tagged *msg, uint64_t flags)
+HMEM_INLINE ssize_t call_provider(struct fid_ep *ep, enum hmem_kind kind,
+				  const struct fi_msg_tagged *msg, uint64_t flags)
 {
 	const struct iovec *iov = msg->msg_iov;
 
@@ -27,9 +27,9 @@ static bool has_multi_recv(const struct hmem_port *port)
 	       port->profile.caps & HMEM_FI_TAGGED_MULTI_RECV;
 }
 
-/* Changes `msg`. */
-static ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind, struct fi_msg_tagged *msg,
-			uint64_t flags, const struct hmem_scan *scan)
+static HMEM_OUT_OF_LINE ssize_t post_fully(struct hmem_ep *ep, enum hmem_kind kind,
+					   struct fi_msg_tagged *msg, uint64_t flags,
+					   const struct hmem_scan *scan)
 {
 	const struct hmem_list *list;
 	struct hmem_post post;
@@ -43,15 +43,27 @@ static ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind, struct fi_msg_t
 	ret = hmem_post_begin(ep, &post, scan);
 	if (ret)
 		return ret;
-	msg->msg_iov = list->iov;
-	msg->desc = list->desc;
-	msg->context = post.transfer.context;
+	HMEM_REDIRECT(msg, list, post.transfer.context);
 	return hmem_post_end(ep, &post, call_provider(ep->object.inner.ep, kind, msg, post.flags));
 }
 
+/* Changes `msg`. */
+HMEM_INLINE ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind, struct fi_msg_tagged *msg,
+			     uint64_t flags, const struct hmem_scan *scan)
+{
+	struct hmem_op *op =
+		hmem_post_quickly(ep, kind, msg->iov_count, msg->desc, msg->context, flags, scan);
+
+	if (!op)
+		return post_fully(ep, kind, msg, flags, scan);
+	HMEM_REDIRECT(msg, op, op);
+	return hmem_quick_result(op, scan, call_provider(ep->object.inner.ep, kind, msg, flags));
+}
+
 /* `msg` lacks only the buffer. */
-static ssize_t post_buffer(struct hmem_ep *ep, enum hmem_kind kind, struct fi_msg_tagged msg,
-			   void *desc, uint64_t flags, const struct hmem_scan *scan)
+static HMEM_OUT_OF_LINE ssize_t post_buffer(struct hmem_ep *ep, enum hmem_kind kind,
+					    struct fi_msg_tagged msg, void *desc, uint64_t flags,
+					    const struct hmem_scan *scan)
 {
 	const struct iovec iov = { (void *)scan->addr, scan->len };
 

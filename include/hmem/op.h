@@ -65,6 +65,16 @@ struct hmem_transfer {
 int hmem_op_prepare(struct hmem_tracker *tracker, struct hmem_transfer *transfer,
 		    const struct hmem_scan *scan);
 
+/*
+ * The short way to the same end, for the one buffer of the scan, if its endpoint has a lease on it.
+ * NULL if not. The caller posts the record with its `iov` and `desc`, or calls hmem_op_withdraw().
+ */
+struct hmem_op *hmem_op_prepare_leased(struct hmem_tracker *tracker, enum hmem_kind kind,
+				       void *context, const struct hmem_scan *scan);
+
+/* Frees a record whose operation, of that many bytes, was refused. */
+void hmem_op_withdraw(struct hmem_op *op, size_t bytes);
+
 void hmem_op_settle(struct hmem_tracker *tracker, const struct hmem_transfer *transfer,
 		    bool accepted);
 

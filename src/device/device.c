@@ -32,17 +32,24 @@ HMEM_INLINE bool query_each(unsigned runtimes, const void *addr, struct hmem_mem
 	return true;
 }
 
+static HMEM_OUT_OF_LINE bool query_some(unsigned runtimes, const void *addr,
+					struct hmem_memory *memory)
+{
+	return query_each(runtimes, addr, memory);
+}
+
 bool hmem_device_query(unsigned runtimes, const void *addr, struct hmem_memory *memory)
 {
 	const unsigned known = hmem_attached_runtimes & runtimes;
 
 	return query_each(known, addr, memory) ||
-	       query_each(hmem_device_loaded(runtimes) & ~known, addr, memory);
+	       (known != runtimes && hmem_may_have_new_runtimes() &&
+		query_some(hmem_device_loaded(runtimes) & ~known, addr, memory));
 }
 
 static bool query_again(const struct hmem_memory *memory, uintptr_t addr, struct hmem_memory *next)
 {
-	return query_each(1U << memory->runtime, (const void *)addr, next) &&
+	return query_some(1U << memory->runtime, (const void *)addr, next) &&
 	       !(next->flags & HMEM_MEMORY_UNKNOWN);
 }
 

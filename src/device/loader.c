@@ -35,8 +35,7 @@ static struct link_map *const always_changed = &no_library;
 atomic_uint hmem_attached_runtimes;
 struct link_map *const *_Atomic hmem_no_runtime_witness = &always_changed;
 
-/* Points at NULL while no library has been loaded since the last survey. */
-static struct link_map *const *_Atomic quiet_witness = &always_changed;
+struct link_map *const *_Atomic hmem_quiet_witness = &always_changed;
 static _Atomic unsigned long long surveyed_loads;
 static atomic_uint quiet_checks;
 
@@ -139,7 +138,7 @@ static void watch_last_library(void)
 		library = hold_library(NULL, 0);
 	if (library && !dlinfo(library, RTLD_DI_LINKMAP, &map) && load_count() == surveyed_loads) {
 		watched_libraries++;
-		quiet_witness = &map->l_next;
+		hmem_quiet_witness = &map->l_next;
 		if (!hmem_attached_runtimes)
 			hmem_no_runtime_witness = &map->l_next;
 	} else if (library) {
@@ -150,8 +149,7 @@ static void watch_last_library(void)
 
 unsigned hmem_device_loaded(unsigned runtimes)
 {
-	if ((hmem_attached_runtimes & runtimes) != runtimes &&
-	    HMEM_PEEK(atomic_load(&quiet_witness))) {
+	if ((hmem_attached_runtimes & runtimes) != runtimes && hmem_may_have_new_runtimes()) {
 		if (load_count() != surveyed_loads)
 			survey();
 		else if (++quiet_checks == QUIET_CHECKS_BEFORE_WATCH)

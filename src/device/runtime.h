@@ -4,6 +4,7 @@
 #define HMEM_DEVICE_RUNTIME_H
 
 #include "hmem/device.h"
+#include "hmem/host.h"
 
 /* What enter() changed on this thread. */
 struct hmem_visit {
@@ -79,6 +80,14 @@ extern const struct hmem_runtime *const hmem_runtimes[HMEM_RUNTIME_COUNT];
 
 /* The runtimes that are ready for use. Bits are never cleared. */
 extern atomic_uint hmem_attached_runtimes;
+
+/* Points at NULL while no library has been loaded since we last looked for runtimes. */
+extern struct link_map *const *_Atomic hmem_quiet_witness;
+
+static inline bool hmem_may_have_new_runtimes(void)
+{
+	return HMEM_PEEK(atomic_load(&hmem_quiet_witness));
+}
 
 /* Tells the device layer that streams and pins of this runtime may be gone. */
 void hmem_device_note_reset(enum hmem_runtime_id runtime);

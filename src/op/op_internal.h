@@ -38,6 +38,29 @@ HMEM_INLINE bool hmem_op_return_leases(struct hmem_op *op)
 	return all;
 }
 
+/* Makes the first spare record an active one. Needs the tracker's lock. */
+HMEM_INLINE struct hmem_op *hmem_op_activate(struct hmem_tracker *tracker, enum hmem_kind kind,
+					     void *context, size_t bytes)
+{
+	struct hmem_op *op = TAILQ_FIRST(&tracker->spare);
+
+	TAILQ_REMOVE(&tracker->spare, op, link);
+	tracker->spare_count--;
+	HMEM_UNPOISON(op, HMEM_OP_LIVE_BYTES);
+	op->context = context;
+	op->tracker = tracker;
+	op->kind = (uint8_t)kind;
+	op->path = FI_HOOK_HMEM_DIRECT;
+	op->flags = 0;
+	op->done = op->cancelled = op->orphan = false;
+	op->hold_count = 0;
+	TAILQ_INSERT_TAIL(&tracker->active, op, link);
+	tracker->in_flight[kind]++;
+	tracker->traffic[FI_HOOK_HMEM_DIRECT].operations++;
+	tracker->traffic[FI_HOOK_HMEM_DIRECT].bytes += bytes;
+	return op;
+}
+
 HMEM_INLINE void hmem_op_unlink(struct hmem_op *op)
 {
 	TAILQ_REMOVE(&op->tracker->active, op, link);

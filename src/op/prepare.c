@@ -8,8 +8,7 @@
 struct preparation {
 	struct hmem_op *op;
 	struct hmem_transfer *transfer;
-	struct hmem_cache_entry *leased; /* for the scan's segment, until a hold takes it */
-	bool changed;			 /* some segment or descriptor is not the application's */
+	bool changed; /* some segment or descriptor is not the application's */
 };
 
 static bool is_vouched_for(struct hmem_engine *engine, const void *desc,
@@ -34,6 +33,13 @@ static int try_direct(struct hmem_engine *engine, struct hmem_space *space,
 		ret = hmem_device_identify(memory, hold->addr, hold->len);
 		if (ret)
 			return ret;
+	}
+	if (front && !(memory->flags & HMEM_MEMORY_ANONYMOUS)) {
+		hmem_lock(&front->lock);
+		hold->entry = hmem_front_acquire(front, memory, hold->addr, hold->len);
+		hmem_unlock(&front->lock);
+		if (hold->entry)
+			return 0;
 	}
 	hmem_raise(&engine->caching);
 	ret = hmem_cache_acquire(&space->cache, front, memory, hold->addr, hold->len, &hold->entry);
@@ -72,8 +78,8 @@ static int stage_segment(struct preparation *prep, const struct hmem_list *list,
 	return 0;
 }
 
-static HMEM_OUT_OF_LINE int place_segment(struct preparation *prep, const struct hmem_list *list,
-					  size_t slot, struct hmem_hold *hold)
+static int place_segment(struct preparation *prep, const struct hmem_list *list, size_t slot,
+			 struct hmem_hold *hold)
 {
 	struct hmem_op *op = prep->op;
 	struct hmem_tracker *tracker = op->tracker;
@@ -96,8 +102,8 @@ static HMEM_OUT_OF_LINE int place_segment(struct preparation *prep, const struct
 }
 
 /* Stages the direct segments of a list that has any other kind of memory as well. */
-static HMEM_OUT_OF_LINE int make_uniform(struct preparation *prep, const struct hmem_list *list,
-					 size_t first_slot, struct hmem_hold *holds)
+static int make_uniform(struct preparation *prep, const struct hmem_list *list, size_t first_slot,
+			struct hmem_hold *holds)
 {
 	const size_t count = (size_t)(&prep->op->holds[prep->op->hold_count] - holds);
 	bool uniform = count == list->count;
@@ -114,8 +120,8 @@ static HMEM_OUT_OF_LINE int make_uniform(struct preparation *prep, const struct 
 	return ret;
 }
 
-HMEM_INLINE bool classify(const struct preparation *prep, const struct hmem_scan *scan, size_t slot,
-			  struct hmem_memory *memory)
+static bool classify(const struct preparation *prep, const struct hmem_scan *scan, size_t slot,
+		     struct hmem_memory *memory)
 {
 	const struct iovec *segment = &prep->op->iov[slot];
 
@@ -129,8 +135,8 @@ HMEM_INLINE bool classify(const struct preparation *prep, const struct hmem_scan
 	       hmem_device_query(prep->transfer->runtimes, segment->iov_base, memory);
 }
 
-HMEM_INLINE int place_list(struct preparation *prep, const struct hmem_scan *scan,
-			   const struct hmem_list *list, size_t first_slot)
+static int place_list(struct preparation *prep, const struct hmem_scan *scan,
+		      const struct hmem_list *list, size_t first_slot)
 {
 	struct hmem_op *op = prep->op;
 	struct hmem_hold *first_hold = &op->holds[op->hold_count];
@@ -145,19 +151,13 @@ HMEM_INLINE int place_list(struct preparation *prep, const struct hmem_scan *sca
 		op->desc[slot] = list->desc ? list->desc[i] : NULL;
 		if (!classify(prep, scan, slot, &hold->memory))
 			continue;
-		hold->entry = prep->leased;
+		hold->entry = NULL;
 		hold->bounce = NULL;
 		hold->addr = (uintptr_t)list->iov[i].iov_base;
 		hold->len = list->iov[i].iov_len * list->unit;
 		hold->offset = offset;
 		hold->index = (uint32_t)i;
 		op->hold_count++;
-		if (prep->leased) {
-			op->desc[slot] = prep->leased->registration.desc;
-			prep->leased = NULL;
-			prep->changed = true;
-			continue;
-		}
 		ret = place_segment(prep, list, slot, hold);
 		if (ret)
 			return ret;
@@ -168,7 +168,7 @@ HMEM_INLINE int place_list(struct preparation *prep, const struct hmem_scan *sca
 }
 
 /* Counts the segments and the bytes. */
-HMEM_INLINE int measure(struct hmem_transfer *transfer, size_t *segments)
+static int measure(struct hmem_transfer *transfer, size_t *segments)
 {
 	*segments = 0;
 	transfer->bytes = 0;
@@ -187,51 +187,48 @@ HMEM_INLINE int measure(struct hmem_transfer *transfer, size_t *segments)
 	return 0;
 }
 
-/* Whether a lease can answer for the scan's segment, with no further question to anyone. */
-HMEM_INLINE bool may_use_lease(const struct hmem_engine *engine,
-			       const struct hmem_transfer *transfer, const struct hmem_scan *scan)
-{
-	return scan->found && !transfer->must_stage &&
-	       !(scan->memory.flags & ~(HMEM_MEMORY_MANAGED | HMEM_MEMORY_UNORDERED)) &&
-	       !(transfer->lists[0].desc && engine->regions.count) && transfer->list_count == 1;
-}
-
-/* One visit to the tracker gets the record and, usually, the registration. */
-HMEM_INLINE int open_record(struct hmem_tracker *tracker, const struct hmem_scan *scan,
-			    size_t segments, struct preparation *prep)
+static int open_record(struct hmem_tracker *tracker, struct preparation *prep)
 {
 	struct hmem_transfer *transfer = prep->transfer;
-	struct hmem_op *op;
 	int ret = 0;
 
 	hmem_lock(&tracker->front.lock);
-	if (HMEM_UNLIKELY(TAILQ_EMPTY(&tracker->spare)))
+	if (TAILQ_EMPTY(&tracker->spare))
 		ret = hmem_tracker_restock(tracker);
-	if (HMEM_UNLIKELY(ret)) {
-		hmem_unlock(&tracker->front.lock);
-		return ret;
-	}
-	op = TAILQ_FIRST(&tracker->spare);
-	TAILQ_REMOVE(&tracker->spare, op, link);
-	tracker->spare_count--;
-	HMEM_UNPOISON(op, HMEM_OP_LIVE_BYTES);
-	op->context = transfer->context;
-	op->tracker = tracker;
-	op->kind = (uint8_t)transfer->kind;
-	op->path = FI_HOOK_HMEM_DIRECT;
-	op->flags = 0;
-	op->done = op->cancelled = op->orphan = false;
-	op->hold_count = 0;
-	TAILQ_INSERT_TAIL(&tracker->active, op, link);
-	tracker->in_flight[op->kind]++;
-	tracker->traffic[FI_HOOK_HMEM_DIRECT].operations++;
-	tracker->traffic[FI_HOOK_HMEM_DIRECT].bytes += transfer->bytes;
-	if (op->capacity >= segments && may_use_lease(tracker->engine, transfer, scan))
-		prep->leased = hmem_front_acquire(&tracker->front, &scan->memory, scan->addr,
-						  scan->len * transfer->lists[0].unit);
+	if (!ret)
+		prep->op = transfer->op = hmem_op_activate(tracker, transfer->kind,
+							   transfer->context, transfer->bytes);
 	hmem_unlock(&tracker->front.lock);
-	prep->op = transfer->op = op;
-	return 0;
+	return ret;
+}
+
+/* One visit to the tracker gets both the record and the registration. */
+struct hmem_op *hmem_op_prepare_leased(struct hmem_tracker *tracker, enum hmem_kind kind,
+				       void *context, const struct hmem_scan *scan)
+{
+	struct hmem_cache_entry *entry = NULL;
+	struct hmem_op *op;
+
+	/* The id of any other memory takes more questions to the driver. */
+	if (scan->memory.flags & ~(HMEM_MEMORY_MANAGED | HMEM_MEMORY_UNORDERED))
+		return NULL;
+	hmem_lock(&tracker->front.lock);
+	op = TAILQ_FIRST(&tracker->spare);
+	if (op && op->capacity)
+		entry = hmem_front_acquire(&tracker->front, &scan->memory, scan->addr, scan->len);
+	if (entry)
+		hmem_op_activate(tracker, kind, context, scan->len);
+	hmem_unlock(&tracker->front.lock);
+	if (!entry)
+		return NULL;
+	op->hold_count = 1;
+	op->holds->entry = entry;
+	op->holds->bounce = NULL;
+	*op->iov = (struct iovec){ (void *)scan->addr, scan->len };
+	*op->desc = entry->registration.desc;
+	if (HMEM_UNLIKELY(tracker->tallies[kind]))
+		hmem_raise(&tracker->engine->gated);
+	return op;
 }
 
 /* Every record starts out counted as direct, so that the usual case needs no second visit. */
@@ -246,8 +243,7 @@ static void recount(struct hmem_op *op, size_t bytes, enum fi_hook_hmem_path pat
 	traffic[path].bytes += bytes;
 }
 
-static HMEM_OUT_OF_LINE void apply_special_cases(struct hmem_op *op,
-						 const struct hmem_transfer *transfer)
+static void apply_special_cases(struct hmem_op *op, const struct hmem_transfer *transfer)
 {
 	struct hmem_tracker *tracker = op->tracker;
 	struct hmem_engine *engine = tracker->engine;
@@ -287,7 +283,7 @@ int hmem_op_prepare(struct hmem_tracker *tracker, struct hmem_transfer *transfer
 
 	transfer->reason = FI_HOOK_HMEM_NO_REASON;
 	if (!ret)
-		ret = open_record(tracker, scan, segments, &prep);
+		ret = open_record(tracker, &prep);
 	if (ret)
 		return ret;
 	if (HMEM_UNLIKELY(prep.op->capacity < segments))
@@ -314,30 +310,45 @@ int hmem_op_prepare(struct hmem_tracker *tracker, struct hmem_transfer *transfer
 	return 0;
 }
 
-void hmem_op_settle(struct hmem_tracker *tracker, const struct hmem_transfer *transfer,
-		    bool accepted)
+void hmem_op_withdraw(struct hmem_op *op, size_t bytes)
 {
-	struct hmem_op *op = transfer->op;
-
-	if (accepted && transfer->reason && transfer->whole && transfer->continues) {
-		hmem_lock(&tracker->front.lock);
-		tracker->traffic[FI_HOOK_HMEM_STAGED].operations--;
-		hmem_unlock(&tracker->front.lock);
-	} else if (accepted && transfer->reason) {
-		hmem_count(&tracker->engine->counters.fallbacks[transfer->reason], 1);
-	}
-	if (accepted && transfer->tracked)
-		return;
-	hmem_lock(&tracker->front.lock);
-	if (!accepted)
-		recount(op, transfer->bytes, FI_HOOK_HMEM_HOST);
-	else if (tracker->tallies[op->kind] && op->kind == HMEM_RECV)
-		tracker->tallies[op->kind]->mixed = true;
-	else if (tracker->tallies[op->kind])
-		tracker->tallies[op->kind]->finished++;
+	hmem_lock(&op->tracker->front.lock);
+	recount(op, bytes, FI_HOOK_HMEM_HOST);
 	op->flags &= (uint8_t)~HMEM_OP_MULTI_RECV;
 	op->done = true;
 	hmem_op_leave(op);
+}
+
+/* Frees the record of an accepted operation that needs no completion. */
+static void dismiss(struct hmem_tracker *tracker, struct hmem_op *op)
+{
+	struct hmem_tally *tally = tracker->tallies[op->kind];
+
+	hmem_lock(&tracker->front.lock);
+	if (tally && op->kind == HMEM_RECV)
+		tally->mixed = true;
+	else if (tally)
+		tally->finished++;
+	op->done = true;
+	hmem_op_leave(op);
+}
+
+void hmem_op_settle(struct hmem_tracker *tracker, const struct hmem_transfer *transfer,
+		    bool accepted)
+{
+	if (!accepted) {
+		hmem_op_withdraw(transfer->op, transfer->bytes);
+		return;
+	}
+	if (transfer->reason && transfer->whole && transfer->continues) {
+		hmem_lock(&tracker->front.lock);
+		tracker->traffic[FI_HOOK_HMEM_STAGED].operations--;
+		hmem_unlock(&tracker->front.lock);
+	} else if (transfer->reason) {
+		hmem_count(&tracker->engine->counters.fallbacks[transfer->reason], 1);
+	}
+	if (!transfer->tracked)
+		dismiss(tracker, transfer->op);
 }
 
 int hmem_op_route(struct hmem_engine *engine, struct hmem_space *space, const void *buf, size_t len,
