@@ -62,6 +62,7 @@ static int domain_close(struct hmem_object *object)
 	hmem_engine_stats(&domain->engine, &stats);
 	hmem_engine_flush(&domain->engine);
 	hmem_domain_close_stuck_mrs(domain);
+	hmem_fabric_close_leftover(hmem_domain_fabric(domain));
 	ret = fi_close(object->inner.fid);
 	if (!ret)
 		hmem_report_closed(domain, &stats);

@@ -56,6 +56,11 @@ struct hmem_domain {
 	LIST_ENTRY(hmem_domain) report_link; /* report.c's */
 };
 
+static inline struct hmem_fabric *hmem_domain_fabric(const struct hmem_domain *domain)
+{
+	return HMEM_SELF(struct hmem_fabric, domain->object.parent);
+}
+
 int hmem_domain_open(struct hmem_fabric *fabric, struct fi_info *info, struct fid_domain **domain,
 		     uint64_t flags, void *context);
 

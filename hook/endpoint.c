@@ -20,6 +20,38 @@ static bool is_alias(const struct hmem_ep *ep)
 	return ep->port != &ep->own_port;
 }
 
+static bool cancel_ours(struct hmem_ep *ep, struct hmem_tracker *tracker, const void *context,
+			bool receive, ssize_t *ret);
+
+static void release_idle_mrs(struct hmem_port *port)
+{
+	if (!hmem_tracker_is_idle(port->tracker))
+		hmem_port_drain(port);
+	hmem_space_flush(&port->scope->space);
+}
+
+/* Under FI_MR_ENDPOINT, some providers want an endpoint's MRs closed before it, and others after.
+ */
+static int close_with_bound_mrs(struct hmem_ep *ep)
+{
+	struct hmem_port *port = ep->port;
+	ssize_t ignored;
+	int ret;
+
+	release_idle_mrs(port);
+	ret = fi_close(ep->object.inner.fid);
+
+	/* Any other reference is an alias, context or MR of the application's, which it must close.
+	 */
+	if (ret != -FI_EBUSY || ep->object.refs > 1 || hmem_tracker_is_idle(port->tracker))
+		return ret;
+	while (cancel_ours(ep, port->tracker, HMEM_ANY_CONTEXT, true, &ignored))
+		continue;
+	release_idle_mrs(port);
+	hmem_scope_revoke(port->scope);
+	return fi_close(ep->object.inner.fid);
+}
+
 static int ep_close(struct hmem_object *object)
 {
 	struct hmem_ep *ep = HMEM_SELF(struct hmem_ep, object);
@@ -29,11 +61,8 @@ static int ep_close(struct hmem_object *object)
 	if (is_alias(ep))
 		return fi_close(object->inner.fid);
 
-	/* Some providers want an endpoint's MRs closed before it, and others after. */
-	if (port->owns_scope)
-		hmem_space_flush(&port->scope->space);
 	hmem_chunks_pause(port, true);
-	ret = fi_close(object->inner.fid);
+	ret = port->owns_scope ? close_with_bound_mrs(ep) : fi_close(object->inner.fid);
 	if (ret) {
 		hmem_chunks_pause(port, false);
 		return ret;
@@ -121,7 +150,7 @@ static const struct hmem_class ep_class = {
 };
 
 /* Returns false if no operation of ours in this tracker has the context. */
-static bool cancel_ours(struct hmem_ep *ep, struct hmem_tracker *tracker, void *context,
+static bool cancel_ours(struct hmem_ep *ep, struct hmem_tracker *tracker, const void *context,
 			bool receive, ssize_t *ret)
 {
 	struct hmem_op *op = hmem_tracker_pick(tracker, context, receive);
@@ -129,7 +158,7 @@ static bool cancel_ours(struct hmem_ep *ep, struct hmem_tracker *tracker, void *
 	if (!op)
 		return false;
 	/* The record goes with its error entry, whatever the call returns. */
-	*ret = fi_cancel(ep->object.inner.fid, op->flags & HMEM_OP_UNSWAPPED ? context : op);
+	*ret = fi_cancel(ep->object.inner.fid, op->flags & HMEM_OP_UNSWAPPED ? op->context : op);
 	hmem_op_unpin(op);
 	return true;
 }

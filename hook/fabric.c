@@ -42,7 +42,38 @@ static struct fi_ops_fabric fabric_ops = {
 	.domain2 = fabric_domain2,
 };
 
-static const struct hmem_class fabric_class;
+void hmem_fabric_discard(struct hmem_fabric *fabric, struct fid *trial)
+{
+	if (fi_close(trial))
+		trial = atomic_exchange(&fabric->leftover, trial);
+	else
+		trial = NULL;
+	if (trial && fi_close(trial))
+		HMEM_WARN("the provider will not close a trial object, so its fabric stays open");
+}
+
+void hmem_fabric_close_leftover(struct hmem_fabric *fabric)
+{
+	struct fid *leftover = atomic_exchange(&fabric->leftover, NULL);
+
+	if (leftover)
+		hmem_fabric_discard(fabric, leftover);
+}
+
+static int fabric_close(struct hmem_object *object)
+{
+	hmem_fabric_close_leftover(HMEM_SELF(struct hmem_fabric, object));
+	return fi_close(object->inner.fid);
+}
+
+static const struct hmem_class fabric_class = { .close = fabric_close };
+
+/* libfabric goes on without us, and the first device buffer would crash the program. */
+static int decline(int error, const char *why)
+{
+	hmem_complain("not hooking this fabric, so device buffers will not work on it: %s", why);
+	return -error;
+}
 
 int hmem_fabric_wrap(struct fi_fabric_attr *attr, struct fid_fabric **wrapped, void *context)
 {
@@ -52,11 +83,10 @@ int hmem_fabric_wrap(struct fi_fabric_attr *attr, struct fid_fabric **wrapped, v
 	    hmem_inside_two_fabrics())
 		return -FI_EALREADY;
 	if (!hmem_library())
-		return HMEM_REFUSE(FI_ENOSYS, "not hooking: libfabric.so.1 is not loaded; link to "
-					      "libfabric dynamically");
+		return decline(FI_ENOSYS, "libfabric.so.1 is not loaded; link to it dynamically");
 	fabric = hmem_object_alloc(sizeof(*fabric));
 	if (!fabric)
-		return HMEM_REFUSE(FI_ENOMEM, "not hooking: out of memory");
+		return decline(FI_ENOMEM, "out of memory");
 	hmem_device_init();
 	fabric->object.inner.fabric = attr->fabric;
 	hmem_object_init(&fabric->object, &fabric_class, NULL);

@@ -7,8 +7,13 @@
 
 struct hmem_fabric {
 	struct hmem_object object;
+	struct fid *_Atomic leftover; /* a trial object of ours that would not close */
 	bool passes_through; /* it turned out to be a provider's own, so nothing on it is wrapped */
 };
+
+/* Closes a trial object, or else keeps it to try again before anything that it could hold open. */
+void hmem_fabric_discard(struct hmem_fabric *fabric, struct fid *trial);
+void hmem_fabric_close_leftover(struct hmem_fabric *fabric);
 
 /* The provider's fabric() entry. A failure makes libfabric go on without the hook. */
 int hmem_fabric_wrap(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context);

@@ -17,7 +17,8 @@ enum {
 };
 
 struct hmem_own_mr {
-	struct fid_mr *mr;
+	struct fid_mr *mr; /* NULL once revoked */
+	const struct hmem_scope *scope;
 	uint64_t key;
 	bool stuck; /* released, but the provider would not close it while its endpoint was open */
 	LIST_ENTRY(hmem_own_mr) link;
@@ -119,16 +120,19 @@ static int register_dmabuf(const struct attempt *attempt)
 static int register_device(void *data)
 {
 	const struct attempt *attempt = data;
+	int dmabuf_ret;
 	int ret;
 
 	/* Such a provider could answer with an MR from before a remap, but never for a dma-buf. */
 	if (attempt->memory->flags & HMEM_MEMORY_SPANNING &&
 	    attempt->scope->domain->engine.abilities.caches_registrations)
-		return register_dmabuf(attempt) ? HMEM_ERROR_MAPPINGS : 0;
-	ret = register_address(attempt);
+		ret = HMEM_ERROR_MAPPINGS;
+	else
+		ret = register_address(attempt);
 	if (!ret || ret == -FI_ENOSYS || ret == -FI_ENOKEY)
 		return ret;
-	return register_dmabuf(attempt) ? ret : 0;
+	dmabuf_ret = register_dmabuf(attempt);
+	return !dmabuf_ret || hmem_is_lack_of_room(dmabuf_ret) ? dmabuf_ret : ret;
 }
 
 static int bind_and_enable(struct fid_mr *mr, struct fid_ep *ep)
@@ -172,6 +176,7 @@ static int scope_open_mr(struct hmem_registrar *registrar, const struct hmem_mem
 		return ret;
 	}
 	pthread_mutex_lock(&domain->own_mr_lock);
+	own->scope = scope;
 	LIST_INSERT_HEAD(&domain->own_mrs, own, link);
 	domain->own_mr_count++;
 	pthread_mutex_unlock(&domain->own_mr_lock);
@@ -194,7 +199,7 @@ static void scope_close_mr(struct hmem_registrar *registrar,
 	struct hmem_domain *domain =
 		HMEM_CONTAINER(registrar, struct hmem_scope, registrar)->domain;
 	struct hmem_own_mr *own = registration->mr;
-	const int ret = fi_close(&own->mr->fid);
+	const int ret = own->mr ? fi_close(&own->mr->fid) : 0;
 
 	pthread_mutex_lock(&domain->own_mr_lock);
 	if (ret) {
@@ -217,6 +222,18 @@ void hmem_domain_close_stuck_mrs(struct hmem_domain *domain)
 		if (own->stuck && !fi_close(&own->mr->fid))
 			forget(domain, own);
 	}
+	pthread_mutex_unlock(&domain->own_mr_lock);
+}
+
+void hmem_scope_revoke(const struct hmem_scope *scope)
+{
+	struct hmem_domain *domain = scope->domain;
+	struct hmem_own_mr *own;
+
+	pthread_mutex_lock(&domain->own_mr_lock);
+	LIST_FOREACH(own, &domain->own_mrs, link)
+		if (own->scope == scope && !own->stuck && own->mr && !fi_close(&own->mr->fid))
+			own->mr = NULL;
 	pthread_mutex_unlock(&domain->own_mr_lock);
 }
 

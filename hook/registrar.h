@@ -21,6 +21,9 @@ void hmem_scope_open(struct hmem_scope *scope, struct hmem_domain *domain, struc
  */
 void hmem_domain_close_stuck_mrs(struct hmem_domain *domain);
 
+/* Closes the MRs that are still in use, so that their endpoint can close. */
+void hmem_scope_revoke(const struct hmem_scope *scope);
+
 /* Sets the iface and device, and returns the flags to register with. */
 uint64_t hmem_describe_device(const struct hmem_memory *memory, struct fi_mr_attr *attr);
 

@@ -193,7 +193,7 @@ static int try_ifaces(struct hmem_fabric *fabric, struct fi_info *info,
 	for (enum hmem_runtime_id id = 0; id < HMEM_RUNTIME_COUNT; id++)
 		if (wanted & 1U << id && knows_iface(domain, hmem_device_iface(id)))
 			*supported |= 1U << id;
-	fi_close(&domain->fid);
+	hmem_fabric_discard(fabric, &domain->fid);
 	return 0;
 }
 

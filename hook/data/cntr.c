@@ -260,7 +260,8 @@ static int wait_gated(struct hmem_cntr *cntr, uint64_t threshold, int64_t deadli
 		ret = fi_cntr_wait(
 			cntr->object.inner.cntr, cntr->drained_at + !cntr->behind_since,
 			hmem_time_left(deadline, cntr->domain->has_backlog ? 1 : WAIT_SLICE_MS));
-		if (ret && ret != -FI_ETIMEDOUT && ret != -FI_EAVAIL)
+		/* sockets can give a timeout without its sign. */
+		if (ret && abs(ret) != FI_ETIMEDOUT && ret != -FI_EAVAIL)
 			return ret;
 		if (cntr->behind_since)
 			sched_yield();

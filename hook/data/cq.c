@@ -203,24 +203,25 @@ static size_t size_of_format(enum fi_cq_format format)
 }
 
 /* Most providers take FI_CQ_FORMAT_UNSPEC as CONTEXT, and the others say what they chose. */
-static int learn_default_format(struct fid_domain *domain, struct fi_cq_attr *attr)
+static int learn_default_format(const struct hmem_domain *domain, struct fi_cq_attr *attr)
 {
 	struct fi_cq_attr trial = *attr;
 	struct fid_cq *cq;
-	const int ret = fi_cq_open(domain, &trial, &cq, NULL);
+	const int ret = fi_cq_open(domain->object.inner.domain, &trial, &cq, NULL);
 
 	if (ret)
 		return ret;
-	fi_close(&cq->fid);
+	hmem_fabric_discard(hmem_domain_fabric(domain), &cq->fid);
 	attr->format = trial.format;
 	return 0;
 }
 
 /* Leaves in `attr` what the provider made of it, with the application's format. */
-static int open_inner(struct hmem_cq *cq, struct fid_domain *domain, struct fi_cq_attr *attr,
-		      void *context)
+static int open_inner(struct hmem_cq *cq, const struct hmem_domain *wrapper,
+		      struct fi_cq_attr *attr, void *context)
 {
-	int ret = attr->format == FI_CQ_FORMAT_UNSPEC ? learn_default_format(domain, attr) : 0;
+	struct fid_domain *domain = wrapper->object.inner.domain;
+	int ret = attr->format == FI_CQ_FORMAT_UNSPEC ? learn_default_format(wrapper, attr) : 0;
 	const enum fi_cq_format format = attr->format;
 
 	if (ret)
@@ -251,7 +252,7 @@ int hmem_cq_open(struct fid_domain *fid, struct fi_cq_attr *attr, struct fid_cq 
 		return fi_cq_open(domain->object.inner.domain, attr, opened, context);
 	inner_attr.wait_set = hmem_inner_wait_set(wait_obj, wait_set);
 	cq = hmem_object_alloc(sizeof(*cq));
-	ret = cq ? open_inner(cq, domain->object.inner.domain, &inner_attr, context) : -FI_ENOMEM;
+	ret = cq ? open_inner(cq, domain, &inner_attr, context) : -FI_ENOMEM;
 	if (ret) {
 		free(cq);
 		return ret;

@@ -43,6 +43,9 @@ void hmem_cq_enter(struct hmem_cq *cq)
 
 void hmem_cq_leave(struct hmem_cq *cq)
 {
+	/* Wakes whoever sleeps on the wait object. Each time, as any read may have cleared it. */
+	if (cq->held.count && cq->can_signal && cq->watched && !cq->closed)
+		fi_cq_signal(cq->object.inner.cq);
 	pthread_mutex_unlock(&cq->lock);
 }
 
@@ -166,16 +169,12 @@ static ssize_t pull(struct hmem_cq *cq, size_t count, bool needs_sources, const 
 /* Leaves the lock. */
 static void drain_and_leave(struct hmem_cq *cq)
 {
-	const size_t before = cq->held.count;
 	ssize_t ret = cq->closed ? -FI_EAGAIN : 1;
 
 	hmem_raise(&cq->engine->gated);
 	while (ret > 0 || (ret == -FI_EAVAIL && pull_error(cq)))
 		ret = pull(cq, HMEM_CQ_BATCH, false, NULL);
 
-	/* The provider would have woken whoever sleeps on its wait object. Now we must. */
-	if (cq->held.count > before && cq->can_signal && cq->watched)
-		fi_cq_signal(cq->object.inner.cq);
 	hmem_cq_leave(cq);
 }
 
@@ -287,6 +286,7 @@ ssize_t hmem_cq_sread(struct hmem_cq *cq, const struct hmem_cq_read *read, const
 	ssize_t ret = -FI_EAGAIN;
 
 	for (;;) {
+		hmem_engine_idle(cq->engine);
 		hmem_chunks_drive(cq->domain);
 		if (cq->waiters) {
 			sched_yield();
@@ -304,7 +304,6 @@ ssize_t hmem_cq_sread(struct hmem_cq *cq, const struct hmem_cq_read *read, const
 			return ret;
 		if (!hmem_time_left(deadline, 1))
 			return ret == -FI_ECANCELED ? -FI_EAGAIN : ret;
-		hmem_engine_idle(cq->engine);
 	}
 }
 

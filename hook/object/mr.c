@@ -14,6 +14,7 @@
 struct mr {
 	struct hmem_object object;
 	struct hmem_domain *domain;
+	struct hmem_object *bound_ep; /* referenced */
 	bool renamed; /* the application's key was taken, and the inner MR has one of ours */
 	bool listed;  /* `regions` are in the engine's tree */
 	size_t region_count;
@@ -78,9 +79,20 @@ static int mr_close(struct hmem_object *object)
 
 static int mr_bind(struct hmem_object *object, struct fid *other, uint64_t flags)
 {
+	struct mr *mr = HMEM_SELF(struct mr, object);
+	const int ret = fi_mr_bind(object->inner.mr, hmem_unwrap(other), flags);
+
 	hmem_cntr_note_foreign(other);
-	return mirror(HMEM_SELF(struct mr, object),
-		      fi_mr_bind(object->inner.mr, hmem_unwrap(other), flags));
+	if (!ret && !mr->bound_ep && hmem_object_of(other) && other->fclass != FI_CLASS_CNTR) {
+		mr->bound_ep = hmem_object_of(other);
+		hmem_object_hold(mr->bound_ep);
+	}
+	return mirror(mr, ret);
+}
+
+static void mr_destroy(struct hmem_object *object)
+{
+	hmem_object_release(HMEM_SELF(struct mr, object)->bound_ep);
 }
 
 static int mr_control(struct hmem_object *object, int command, void *arg)
@@ -93,6 +105,7 @@ static int mr_control(struct hmem_object *object, int command, void *arg)
 
 static const struct hmem_class mr_class = {
 	.close = mr_close,
+	.destroy = mr_destroy,
 	.bind = mr_bind,
 	.control = mr_control,
 };

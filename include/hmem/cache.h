@@ -99,8 +99,11 @@ int hmem_cache_acquire(struct hmem_cache *cache, struct hmem_cache_front *front,
 		       struct hmem_cache_entry **entry);
 void hmem_cache_release(struct hmem_cache *cache, struct hmem_cache_entry *entry);
 
-/* Closes every idle entry. Once nothing is in use, this leaves nothing to destroy. */
-void hmem_cache_flush(struct hmem_cache *cache);
+/*
+ * Closes every idle entry, and returns whether there was one. Once nothing is in use, this leaves
+ * nothing to destroy.
+ */
+bool hmem_cache_flush(struct hmem_cache *cache);
 
 /* Asks the driver about the next `most` entries, round robin, and drops the dead. */
 void hmem_cache_sweep(struct hmem_cache *cache, size_t most);

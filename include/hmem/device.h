@@ -80,6 +80,9 @@ void hmem_device_measure(struct hmem_memory *memory);
 /* Makes the application's synchronous copies to the memory really so. False if it cannot. */
 bool hmem_device_order(struct hmem_memory *memory, uintptr_t addr);
 
+/* The same, or else waits for the default stream, where those copies are. */
+int hmem_device_settle(struct hmem_memory *memory, uintptr_t addr);
+
 enum fi_hmem_iface hmem_device_iface(enum hmem_runtime_id runtime);
 
 /* Whether providers may treat it as FI_HMEM_DEVICE_ONLY, and so export it for IPC. */

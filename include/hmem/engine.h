@@ -72,6 +72,9 @@ void hmem_space_close(struct hmem_engine *engine, struct hmem_space *space);
 /* Flushes every space. */
 void hmem_engine_flush(struct hmem_engine *engine);
 
+/* Closes the idle registrations of the other spaces. Returns whether there were any. */
+bool hmem_engine_flush_others(struct hmem_engine *engine, const struct hmem_space *except);
+
 void hmem_engine_sweep_if_due(struct hmem_engine *engine);
 
 /* For moments when the application is only waiting: gives freed GPU memory back. */

@@ -45,6 +45,9 @@ size_t hmem_tracker_in_flight(struct hmem_tracker *tracker, enum hmem_kind kind)
 bool hmem_tracker_is_idle(struct hmem_tracker *tracker);
 void hmem_tracker_add_stats(struct hmem_tracker *tracker, struct fi_hook_hmem_stats *stats);
 
+/* For hmem_tracker_pick(). No application has a reason to use this address. */
+#define HMEM_ANY_CONTEXT ((const void *)&hmem_settings_default)
+
 /* Whether two receives that were posted close together have this context. */
 bool hmem_tracker_has_twins(struct hmem_tracker *tracker, const void *context);
 

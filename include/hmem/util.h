@@ -39,9 +39,14 @@
 /* Pools mark their free items, so that AddressSanitizer sees a use after release. */
 #ifdef HMEM_ASAN
 #include <sanitizer/asan_interface.h>
+#include <sanitizer/lsan_interface.h>
+#define HMEM_SCAN_FOR_POINTERS(addr, len) __lsan_register_root_region(addr, len)
+#define HMEM_STOP_SCANNING(addr, len) __lsan_unregister_root_region(addr, len)
 #define HMEM_POISON(addr, len) __asan_poison_memory_region(addr, len)
 #define HMEM_UNPOISON(addr, len) __asan_unpoison_memory_region(addr, len)
 #else
+#define HMEM_SCAN_FOR_POINTERS(addr, len) ((void)(addr), (void)(len))
+#define HMEM_STOP_SCANNING(addr, len) ((void)(addr), (void)(len))
 #define HMEM_POISON(addr, len) ((void)(addr), (void)(len))
 #define HMEM_UNPOISON(addr, len) ((void)(addr), (void)(len))
 #endif

@@ -220,6 +220,11 @@ static bool cuda_order(uintptr_t addr)
 	       !api.cuCtxSetFlags(flags | HMEM_CU_CTX_SYNC_MEMOPS);
 }
 
+static int cuda_wait_for_default_stream(void *unused)
+{
+	return to_errno(api.cuStreamSynchronize(NULL));
+}
+
 /* After a reset the context's handle comes back, but its id never does. */
 static uint64_t cuda_queue_key(const struct hmem_memory *memory)
 {
@@ -281,10 +286,16 @@ static void cuda_unpin(void *host)
 	const struct hmem_memory pinned = { .owner = pinning_context(host), .device = NO_DEVICE };
 	struct hmem_visit visit;
 
-	if (!api.cuMemHostUnregister || cuda_enter(&pinned, &visit))
+	if (!api.cuMemHostUnregister)
 		return;
-	api.cuMemHostUnregister(host);
-	cuda_leave(&visit);
+	if (!cuda_enter(&pinned, &visit)) {
+		api.cuMemHostUnregister(host);
+		cuda_leave(&visit);
+	} else if (pinned.owner) {
+		/* The pages are about to be unmapped, and any context will do for a portable pin.
+		 */
+		api.cuMemHostUnregister(host);
+	}
 }
 
 static int cuda_open_dmabuf(const struct hmem_memory *memory, uintptr_t addr, size_t len,
@@ -315,6 +326,7 @@ const struct hmem_runtime hmem_cuda_runtime = {
 	.enter = cuda_enter,
 	.leave = cuda_leave,
 	.order = cuda_order,
+	.wait_for_default_stream = cuda_wait_for_default_stream,
 	.queue_key = cuda_queue_key,
 	.queue_open = cuda_queue_open,
 	.queue_close = cuda_queue_close,

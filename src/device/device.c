@@ -214,6 +214,17 @@ bool hmem_device_order(struct hmem_memory *memory, uintptr_t addr)
 	return !(memory->flags & HMEM_MEMORY_UNORDERED);
 }
 
+int hmem_device_settle(struct hmem_memory *memory, uintptr_t addr)
+{
+	if (hmem_device_order(memory, addr) ||
+	    !hmem_device_run(memory, hmem_runtimes[memory->runtime]->wait_for_default_stream, NULL))
+		return 0;
+	return HMEM_REFUSE(
+		FI_EIO,
+		"%s could not wait for earlier copies to %p; check that no kernel has faulted",
+		hmem_runtime_names[memory->runtime], (void *)addr);
+}
+
 int hmem_device_open_dmabuf(const struct hmem_memory *memory, uintptr_t addr, size_t len,
 			    struct hmem_dmabuf *dmabuf)
 {

@@ -201,6 +201,14 @@ static bool hip_is_mapping(const struct hmem_memory *memory)
 	return api.hipMemGetAccess && !hip_shield(read_access, (void *)memory);
 }
 
+/* Otherwise a graph capture on any thread would forbid our calls, and be spoilt by them. */
+static void relax_capture(struct hmem_visit *visit)
+{
+	visit->previous_capture_mode = HMEM_HIP_CAPTURE_RELAXED;
+	if (api.hipThreadExchangeStreamCaptureMode)
+		api.hipThreadExchangeStreamCaptureMode(&visit->previous_capture_mode);
+}
+
 /* A stream on another device would divert the copy to the owner's null stream. */
 static int hip_enter(const struct hmem_memory *memory, struct hmem_visit *visit)
 {
@@ -210,9 +218,7 @@ static int hip_enter(const struct hmem_memory *memory, struct hmem_visit *visit)
 		visit->previous_device = -1;
 	else if (api.hipSetDevice(memory->device))
 		return -FI_EIO;
-	visit->previous_capture_mode = HMEM_HIP_CAPTURE_RELAXED;
-	if (api.hipThreadExchangeStreamCaptureMode)
-		api.hipThreadExchangeStreamCaptureMode(&visit->previous_capture_mode);
+	relax_capture(visit);
 	return 0;
 }
 
@@ -274,7 +280,13 @@ static void hip_pin(void *host, size_t len)
 
 static int unregister(void *host)
 {
-	return api.hipHostUnregister(host);
+	struct hmem_visit visit = { .previous_device = -1 };
+	int result;
+
+	relax_capture(&visit);
+	result = api.hipHostUnregister(host);
+	hip_leave(&visit);
+	return result;
 }
 
 static void hip_unpin(void *host)

@@ -20,6 +20,7 @@ struct hmem_queue {
 	void *stream;
 	void *event;
 	void *event_pool;
+	bool event_pending;
 };
 
 /* queue_key() gives this when a kept stream could not be told from one that a reset destroyed. */
@@ -57,6 +58,7 @@ struct hmem_runtime {
 
 	/* The calls from here to open_dmabuf run between enter() and leave(). */
 	bool (*order)(uintptr_t addr); /* only for runtimes that report HMEM_MEMORY_UNORDERED */
+	int (*wait_for_default_stream)(void *unused); /* likewise */
 	uint64_t (*queue_key)(const struct hmem_memory *memory);
 	int (*queue_open)(const struct hmem_memory *memory, struct hmem_queue *queue);
 	void (*queue_close)(struct hmem_queue *queue);

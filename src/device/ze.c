@@ -209,6 +209,9 @@ static uint64_t ze_queue_key(const struct hmem_memory *memory)
 
 static void ze_queue_close(struct hmem_queue *queue)
 {
+	/* After a failed wait the copy may still be running, on a buffer that we will reuse. */
+	if (queue->event_pending)
+		api.zeEventHostSynchronize(queue->event, UINT64_MAX);
 	if (queue->stream)
 		api.zeCommandListDestroy(queue->stream);
 	if (queue->event)
@@ -244,16 +247,19 @@ static int ze_queue_copy(struct hmem_queue *queue, const struct hmem_copy *copy)
 {
 	const bool upload = copy->direction == HMEM_TO_DEVICE;
 	char *device = (char *)copy->device;
-
-	return to_errno(api.zeCommandListAppendMemoryCopy(
+	const int result = api.zeCommandListAppendMemoryCopy(
 		queue->stream, upload ? device : copy->host, upload ? copy->host : device,
-		copy->len, queue->event, 0, NULL));
+		copy->len, queue->event, 0, NULL);
+
+	queue->event_pending = !result;
+	return to_errno(result);
 }
 
 static int ze_queue_wait(struct hmem_queue *queue, bool block)
 {
 	const int result = api.zeEventHostSynchronize(queue->event, block ? UINT64_MAX : 0);
 
+	queue->event_pending = result;
 	return to_errno(result ? result : api.zeEventHostReset(queue->event));
 }
 
@@ -276,20 +282,34 @@ static void ze_unpin(void *host)
 			drivers[i].release_pointer(drivers[i].handle, host);
 }
 
-/* The driver owns the descriptor that it returns, so we work with a duplicate. */
-static int ze_open_dmabuf(const struct hmem_memory *memory, uintptr_t addr, size_t len,
-			  struct hmem_dmabuf *dmabuf)
+static int export_fd(const struct hmem_memory *memory)
 {
 	struct hmem_ze_export_fd exported = { HMEM_ZE_EXPORT_FD, NULL, HMEM_ZE_DMA_BUF, -1 };
 	struct hmem_ze_properties found = { .stype = HMEM_ZE_PROPERTIES, .next = &exported };
 	void *device;
 
+	return api.zeMemGetAllocProperties(context_of(memory), (const void *)memory->base, &found,
+					   &device) ?
+		       -1 :
+		       exported.fd;
+}
+
+/* Some drivers keep one descriptor and own it, and others make us a new one. Two calls tell. */
+static int ze_open_dmabuf(const struct hmem_memory *memory, uintptr_t addr, size_t len,
+			  struct hmem_dmabuf *dmabuf)
+{
+	int first;
+	int second;
+
 	if (memory->size <= LARGEST_POOLED || memory->flags)
 		return -FI_EOPNOTSUPP;
-	if (api.zeMemGetAllocProperties(context_of(memory), (const void *)memory->base, &found,
-					&device))
+	first = export_fd(memory);
+	second = first < 0 ? -1 : export_fd(memory);
+	if (second < 0)
 		return -FI_EIO;
-	dmabuf->fd = fcntl(exported.fd, F_DUPFD_CLOEXEC, 0);
+	if (first != second)
+		close(first);
+	dmabuf->fd = first != second ? second : fcntl(second, F_DUPFD_CLOEXEC, 0);
 	dmabuf->offset = addr - memory->base;
 	return dmabuf->fd < 0 ? -FI_EMFILE : 0;
 }

@@ -119,9 +119,9 @@ static bool evict(struct hmem_cache *cache, size_t bytes)
 	return end(cache, &dead);
 }
 
-void hmem_cache_flush(struct hmem_cache *cache)
+bool hmem_cache_flush(struct hmem_cache *cache)
 {
-	evict(cache, SIZE_MAX);
+	return evict(cache, SIZE_MAX);
 }
 
 /* Takes a copy of an entry, whose original may go at any moment. */

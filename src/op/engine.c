@@ -78,6 +78,19 @@ void hmem_engine_flush(struct hmem_engine *engine)
 	pthread_mutex_unlock(&engine->lock);
 }
 
+bool hmem_engine_flush_others(struct hmem_engine *engine, const struct hmem_space *except)
+{
+	struct hmem_space *space;
+	bool any = false;
+
+	pthread_mutex_lock(&engine->lock);
+	LIST_FOREACH(space, &engine->spaces, link)
+		if (space != except)
+			any |= hmem_cache_flush(&space->cache);
+	pthread_mutex_unlock(&engine->lock);
+	return any;
+}
+
 void hmem_engine_sweep_if_due(struct hmem_engine *engine)
 {
 	const int64_t now = hmem_coarse_ms();

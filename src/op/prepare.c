@@ -31,7 +31,13 @@ static int try_direct(struct hmem_engine *engine, struct hmem_space *space,
 		return 0;
 	if (memory->flags & HMEM_MEMORY_MAPPED) {
 		ret = hmem_device_identify(memory, hold->addr, hold->len);
-		if (ret)
+		*reason = hmem_engine_obstacle(engine, memory);
+
+		/* Its ordering is a flag of the context, which can go while the registration stays.
+		 */
+		if (!ret && !*reason && !hmem_device_order(memory, hold->addr))
+			*reason = FI_HOOK_HMEM_UNORDERED;
+		if (ret || *reason)
 			return ret;
 	}
 	if (front && !(memory->flags & HMEM_MEMORY_ANONYMOUS)) {
@@ -43,6 +49,9 @@ static int try_direct(struct hmem_engine *engine, struct hmem_space *space,
 	}
 	hmem_raise(&engine->caching);
 	ret = hmem_cache_acquire(&space->cache, front, memory, hold->addr, hold->len, &hold->entry);
+	if (hmem_is_lack_of_room(ret) && hmem_engine_flush_others(engine, space))
+		ret = hmem_cache_acquire(&space->cache, front, memory, hold->addr, hold->len,
+					 &hold->entry);
 	if (ret)
 		*reason = hmem_engine_explain(engine, memory, ret);
 	return 0;

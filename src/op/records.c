@@ -33,6 +33,8 @@ void hmem_records_destroy(struct hmem_records *records)
 		HMEM_UNPOISON(&all[i], HMEM_OP_LIVE_BYTES);
 		free(all[i].holds);
 	}
+	for (size_t i = 0; i < records->usable; i += RECORDS_PER_STEP)
+		HMEM_STOP_SCANNING(&all[i], RECORDS_PER_STEP * sizeof(*all));
 	if (all)
 		munmap(all, RANGE_BYTES);
 }
@@ -59,6 +61,7 @@ static int create_record(struct hmem_records *records, struct hmem_op **op)
 	if (records->created == records->usable) {
 		if (mprotect(*op, RECORDS_PER_STEP * sizeof(**op), PROT_READ | PROT_WRITE))
 			return -FI_ENOMEM;
+		HMEM_SCAN_FOR_POINTERS(*op, RECORDS_PER_STEP * sizeof(**op));
 		records->usable += RECORDS_PER_STEP;
 	}
 	records->created++;

@@ -79,7 +79,9 @@ int hmem_stage(struct hmem_op *op, const struct hmem_transfer *transfer,
 		return ret;
 
 	/* The application's last cudaMemcpy() may not have landed, and our stream would pass it. */
-	hmem_device_order(&hold->memory, hold->addr);
+	ret = hmem_device_settle(&hold->memory, hold->addr);
+	if (ret)
+		return ret;
 	if (list->flow == HMEM_FLOW_IN) {
 		memcpy(mark_position(hold), end_mark, mark_len(hold));
 		return 0;

@@ -192,8 +192,8 @@ static struct hmem_op *find_cancellable(struct hmem_op *op, const void *context,
 					size_t most)
 {
 	for (; op && most; op = TAILQ_NEXT(op, link), most--)
-		if (op->context == context && (op->kind == HMEM_RECV) == receive && !op->done &&
-		    !op->cancelled)
+		if ((op->context == context || context == HMEM_ANY_CONTEXT) &&
+		    (op->kind == HMEM_RECV) == receive && !op->done && !op->cancelled)
 			return op;
 	return NULL;
 }

@@ -137,8 +137,8 @@ static void a_refused_setopsflag_changes_nothing(struct rig *rig)
 
 static void aliases_have_their_own_flags(struct rig *rig)
 {
-	struct fid_ep *tx;
-	struct fid_ep *rx;
+	struct fid_ep *tx = NULL;
+	struct fid_ep *rx = NULL;
 
 	OPEN(rig, .selective = true);
 	OK(fi_ep_alias(rig->a.ep, &tx, FI_TRANSMIT | FI_COMPLETION));

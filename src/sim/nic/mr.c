@@ -152,6 +152,19 @@ static int choose_key(struct simnic_mr *mr, uint64_t requested)
 	return -FI_ENOSPC;
 }
 
+/* Each mapping has its own flag, and none is smaller than a step. */
+static bool is_rdma_capable(const struct simnic_registration *asked)
+{
+	const size_t step = 64 * HMEM_KIB;
+	const uintptr_t end = (uintptr_t)asked->addr + asked->len;
+	struct simnic_facts facts;
+
+	for (uintptr_t at = (uintptr_t)asked->addr; at < end; at = hmem_align_down(at, step) + step)
+		if (!simnic_memory_describe((const void *)at, &facts) || !facts.rdma_capable)
+			return false;
+	return true;
+}
+
 /* Whether the memory is what the caller says it is, and of a kind that a NIC can reach. */
 static int check_claim(const struct simnic_registration *asked, int device)
 {
@@ -169,7 +182,7 @@ static int check_claim(const struct simnic_registration *asked, int device)
 		return simnic_violation("registered under the wrong device", asked->addr);
 	if (facts.managed && asked->flags & FI_HMEM_DEVICE_ONLY)
 		return simnic_violation("FI_HMEM_DEVICE_ONLY on managed memory", asked->addr);
-	return facts.rdma_capable ? 0 : -FI_EFAULT;
+	return is_rdma_capable(asked) ? 0 : -FI_EFAULT;
 }
 
 static int pin(struct simnic_mr *mr, const struct simnic_registration *asked,
@@ -290,8 +303,10 @@ static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t f
 		      struct fid_mr **result)
 {
 	union hmem_mr_attr whole = HMEM_EMPTY_MR_ATTR;
+	const struct simnic_domain *domain = (struct simnic_domain *)fid;
+	const size_t least = domain->hmem ? offsetof(union hmem_mr_attr, tail.hmem_data) : 0;
 
-	memcpy(&whole, attr, hmem_mr_attr_size(((struct simnic_domain *)fid)->api_version));
+	memcpy(&whole, attr, hmem_max(least, hmem_mr_attr_size(domain->api_version)));
 	return register_memory(fid, &whole.attr, flags, result);
 }
 
