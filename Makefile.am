@@ -4,6 +4,8 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(srcdir)/include $(FABRIC_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -fPIC -fvisibility=hidden -fno-strict-aliasing $(WARNINGS)
 
+ARFLAGS = cr
+
 # libfabric unloads plugins at exit, while other threads may still be inside them.
 SHARED = -shared -Wl,-z,nodelete -Wl,--as-needed
 

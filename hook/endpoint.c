@@ -45,9 +45,11 @@ static int close_with_bound_mrs(struct hmem_ep *ep)
 	 */
 	if (ret != -FI_EBUSY || ep->object.refs > 1 || hmem_tracker_is_idle(port->tracker))
 		return ret;
+	port->tracker->hides_cancels = true;
 	while (cancel_ours(ep, port->tracker, HMEM_ANY_CONTEXT, true, &ignored))
 		continue;
 	release_idle_mrs(port);
+	port->tracker->hides_cancels = false;
 	hmem_scope_revoke(port->scope);
 	return fi_close(ep->object.inner.fid);
 }

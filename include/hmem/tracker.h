@@ -27,6 +27,8 @@ struct hmem_tracker {
 	struct fi_hook_hmem_traffic traffic[FI_HOOK_HMEM_STAGED + 1];
 	struct hmem_tally *tallies[HMEM_COLLECTIVE + 1]; /* by kind; NULL without a counter */
 
+	atomic_bool hides_cancels; /* we are cancelling, only so that the endpoint can close */
+
 	struct hmem_engine *engine;
 	struct hmem_space *space;
 	SLIST_ENTRY(hmem_tracker) link; /* both guarded by the engine's lock */

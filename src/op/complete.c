@@ -29,6 +29,8 @@ static bool is_wanted(const struct hmem_op *op, const struct hmem_completion *co
 {
 	const uint64_t flags = completion->entry->flags;
 
+	if (completion->error == FI_ECANCELED && op->tracker->hides_cancels)
+		return false;
 	if (completion->error || !(op->flags & HMEM_OP_SILENT ||
 				   (op->flags & HMEM_OP_MAYBE_SILENT && completion->selective)))
 		return true;

@@ -217,6 +217,8 @@ static void closes_with_work_in_flight(struct rig *rig)
 	char *buf = rig_device(rig, 2 * LEN);
 
 	start_work(rig, buf);
+	/* Only receives that nothing will match may outlive their buffer. */
+	rig_progress(rig);
 	rig_free(rig, buf);
 	rig_close(rig);
 	assert_int_equal(sim()->dead_bytes, 0);
