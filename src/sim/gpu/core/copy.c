@@ -203,6 +203,22 @@ void sim_wait(const struct sim_stream *stream, uint64_t ticket)
 		continue;
 }
 
+/* A modelled engine moves bytes all along. Left to the end, our memmove() would add to its time. */
+static void catch_up(struct pending *work)
+{
+	const double ns_left = (double)(work->due - hmem_clock_ns(CLOCK_MONOTONIC));
+	const double bytes_left = ns_left * (double)sim_state.copy_bytes_per_second / 1e9;
+	struct sim_copy head = work->copy;
+
+	if (bytes_left < 1 || bytes_left >= (double)head.len)
+		return;
+	head.len -= (size_t)bytes_left;
+	move(head);
+	work->copy.to += head.len;
+	work->copy.from += head.len;
+	work->copy.len -= head.len;
+}
+
 bool sim_poll(const struct sim_stream *stream, uint64_t ticket)
 {
 	struct pending *last;
@@ -216,6 +232,8 @@ bool sim_poll(const struct sim_stream *stream, uint64_t ticket)
 				   ++last->polls >= POLLS_BEFORE_LANDING;
 	if (done)
 		land(stream, ticket);
+	else if (last->due && last == TAILQ_FIRST(&queue))
+		catch_up(last);
 	sim_unlock();
 	return done;
 }
