@@ -39,6 +39,11 @@ struct hmem_domain {
 	bool binds_mrs;		/* so each endpoint has a scope of its own */
 	char name[2 * FI_NAME_MAX];
 
+	/* At most one is set: an endpoint that may not look for CUDA memory would miss a stand-in.
+	 */
+	atomic_bool forbids_cuda_calls;
+	atomic_bool has_cuda_stand_ins;
+
 	bool has_eq;
 	atomic_size_t most_peers;
 	atomic_uint errors_read; /* from its CQs, by the application */

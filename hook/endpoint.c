@@ -190,10 +190,11 @@ static ssize_t ep_cancel(fid_t fid, void *context)
 static int forbid_cuda_calls(struct hmem_ep *ep, int level, int name, const void *value, size_t len)
 {
 	struct hmem_port *port = ep->port;
-	const struct hmem_domain *domain = port->domain;
+	struct hmem_domain *domain = port->domain;
 	const unsigned cuda = 1U << HMEM_CUDA;
 	const bool registers_itself = domain->terms.asked && domain->mr_mode & FI_MR_HMEM &&
-				      !domain->engine.abilities.obstacle[HMEM_CUDA];
+				      !domain->engine.abilities.obstacle[HMEM_CUDA] &&
+				      !domain->has_cuda_stand_ins;
 	int ret;
 
 	if (!registers_itself && hmem_device_loaded(port->runtimes & cuda))
@@ -202,8 +203,10 @@ static int forbid_cuda_calls(struct hmem_ep *ep, int level, int name, const void
 				   "moves device memory; leave cuda out of " HMEM_SETTING_PREFIX
 				   "RUNTIMES");
 	ret = hmem_setopt(&ep->object.outer.fid, level, name, value, len);
-	if (!ret)
+	if (!ret) {
 		port->runtimes &= ~cuda;
+		domain->forbids_cuda_calls = true;
+	}
 	return ret;
 }
 

@@ -169,7 +169,8 @@ static uint64_t cntr_readerr(struct fid_cntr *fid)
 		return errors;
 	}
 	pthread_mutex_lock(&cntr->lock);
-	errors = cntr->errors_known = visible_errors(cntr);
+	errors = visible_errors(cntr);
+	cntr->errors_known = errors;
 	pthread_mutex_unlock(&cntr->lock);
 	return errors;
 }
@@ -201,7 +202,8 @@ static int cntr_set(struct fid_cntr *fid, uint64_t value)
 	if (!ret) {
 		cntr->base = value - cntr->tally.finished;
 		cntr->uncounted_at_set = uncounted(cntr);
-		cntr->shown = cntr->drained_at = value;
+		cntr->shown = value;
+		cntr->drained_at = value;
 	}
 	pthread_mutex_unlock(&cntr->lock);
 	return ret;

@@ -136,6 +136,18 @@ static int await_reads(struct hmem_port *port)
 	return hmem_tracker_in_flight(port->tracker, HMEM_READ) ? -FI_EAGAIN : 0;
 }
 
+static int plan_multi_recv(const struct hmem_port *port, struct hmem_transfer *transfer)
+{
+	transfer->op_flags |= HMEM_OP_MULTI_RECV;
+	if (port->domain->engine.abilities.forgets_multi_flags && port->sides[HMEM_RX].selective &&
+	    !(port->profile.op_flags[HMEM_RX] & FI_COMPLETION))
+		return HMEM_REFUSE(
+			FI_EOPNOTSUPP,
+			"cannot stage FI_MULTI_RECV: this provider would report only the "
+			"first message; put FI_COMPLETION in rx_attr->op_flags");
+	return 0;
+}
+
 static void plan_completion(struct hmem_port *port, struct hmem_post *post)
 {
 	struct hmem_transfer *transfer = &post->transfer;
@@ -182,8 +194,8 @@ static HMEM_OUT_OF_LINE int plan_unusual(struct hmem_port *port, struct hmem_pos
 	} else if (!ret && flags & FI_FENCE && transfer->kind != HMEM_RECV) {
 		ret = await_reads(port);
 	}
-	if (transfer->kind == HMEM_RECV && flags & FI_MULTI_RECV)
-		transfer->op_flags |= HMEM_OP_MULTI_RECV;
+	if (!ret && transfer->kind == HMEM_RECV && flags & FI_MULTI_RECV && scan->found)
+		ret = plan_multi_recv(port, transfer);
 
 	/* The provider finds the message by the context of the peek, which we never saw. */
 	if (transfer->kind == HMEM_RECV && flags & FI_CLAIM)

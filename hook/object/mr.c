@@ -224,7 +224,15 @@ static int register_for_staging(struct request *request, enum fi_hook_hmem_reaso
 			"peer's reads and writes cannot be staged; register it for local "
 			"access only, or make a host buffer the target",
 			hmem_reason_text(reason));
+	if (request->memory.runtime == HMEM_CUDA && request->domain->forbids_cuda_calls)
+		return HMEM_REFUSE(
+			FI_EOPNOTSUPP,
+			"cannot register device memory: %s, and FI_OPT_CUDA_API_PERMITTED "
+			"forbids the calls that would stage it",
+			hmem_reason_text(reason));
 	ret = hmem_engine_allow_staging(&request->domain->engine, reason);
+	if (!ret && request->memory.runtime == HMEM_CUDA)
+		request->domain->has_cuda_stand_ins = true;
 	return ret ? ret : register_stand_in(request);
 }
 

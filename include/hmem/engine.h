@@ -17,6 +17,8 @@ struct hmem_abilities {
 	bool uniform_vectors;	   /* judges a whole vector by its first descriptor */
 	bool caches_registrations; /* and validates them by their first byte alone */
 	bool signals_cq_data;	   /* reports an unsignalled receive if it has remote CQ data */
+	bool forgets_multi_flags;  /* reports a multi-receive's later messages by the default flags
+				    */
 	bool single_threaded;	   /* FI_THREAD_DOMAIN */
 };
 

@@ -81,6 +81,11 @@ struct hmem_op {
 	bool orphan;	/* holds nothing, and is kept only for a late completion */
 	uint16_t pins;	/* threads that use it outside the lock */
 	uint32_t hold_count;
+	struct {
+		uint32_t messages;
+		size_t received; /* in those; SIZE_MAX once an error has left that unknown */
+		size_t needed; /* how much of the buffer was used; SIZE_MAX until it is released */
+	} multi;	       /* for HMEM_OP_MULTI_RECV */
 
 	/* These outlast the operation. One allocation, at `holds`, has all three arrays. */
 	uint32_t capacity;

@@ -47,7 +47,7 @@ struct simgpu_switches {
 	bool ze_reuses_ids; /* freed memory comes back under its old id */
 	bool ze_new_fd_per_export;
 	bool no_dmabuf;
-	bool fresh_addresses; /* freed addresses are not reused */
+	bool fresh_addresses;		 /* freed addresses are not reused */
 	bool hip_access_always_succeeds; /* hipMemGetAccess(), also on memory that is not VMM */
 };
 

@@ -19,10 +19,31 @@ static void tally(const struct hmem_op *op, const struct hmem_completion *comple
 	tally->finished++;
 }
 
-static bool is_last_completion(const struct hmem_op *op, const struct hmem_completion *completion)
+/*
+ * rxm releases a multi-receive buffer with the message that fills it, while a longer one before
+ * that may still be arriving. So the messages must also add up, give or take their alignment.
+ */
+static bool is_used_up(struct hmem_op *op, const struct hmem_completion *completion)
 {
-	return !(op->flags & HMEM_OP_MULTI_RECV) || completion->entry->flags & FI_MULTI_RECV ||
-	       completion->error == FI_ECANCELED;
+	const struct fi_cq_tagged_entry *entry = completion->entry;
+	const struct hmem_hold *hold = op->holds;
+	const size_t position = (uintptr_t)entry->buf - hold->addr;
+	const bool has_message = !completion->error && entry->flags & FI_RECV;
+
+	/* Unless it was asked for, a cancellation may be of one message whose sender has gone. */
+	if (completion->error == FI_ECANCELED && op->cancelled)
+		return true;
+	if (completion->error) {
+		op->multi.received = SIZE_MAX;
+	} else if (has_message && op->multi.received != SIZE_MAX) {
+		op->multi.messages++;
+		op->multi.received += entry->len;
+	}
+	if (entry->flags & FI_MULTI_RECV)
+		op->multi.needed = has_message && position < hold->len ? position + entry->len : 0;
+	return op->multi.needed != SIZE_MAX &&
+	       op->multi.needed - hmem_min(op->multi.needed, op->multi.received) <=
+		       (size_t)op->multi.messages * HMEM_CACHE_LINE;
 }
 
 static bool is_wanted(const struct hmem_op *op, const struct hmem_completion *completion)
@@ -67,7 +88,7 @@ enum hmem_outcome hmem_op_complete(struct hmem_op *op, const struct hmem_complet
 		op->pins--;
 	}
 	tally(op, completion, outcome == HMEM_FAIL);
-	op->done |= is_last_completion(op, completion);
+	op->done |= !(op->flags & HMEM_OP_MULTI_RECV) || is_used_up(op, completion);
 	hmem_op_leave(op);
 	return outcome;
 }

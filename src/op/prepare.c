@@ -269,6 +269,9 @@ static void apply_special_cases(struct hmem_op *op, const struct hmem_transfer *
 	hmem_lock(&tracker->front.lock);
 	op->flags = (uint8_t)flags;
 	op->whole = transfer->whole;
+	op->multi.messages = 0;
+	op->multi.received = 0;
+	op->multi.needed = SIZE_MAX;
 	if (transfer->reason || !op->hold_count)
 		recount(op, transfer->bytes,
 			transfer->reason ? FI_HOOK_HMEM_STAGED : FI_HOOK_HMEM_HOST);

@@ -121,17 +121,18 @@ static int copy_received(const struct hmem_op *op, const struct hmem_hold *hold,
 {
 	const struct fi_cq_tagged_entry *entry = completion->entry;
 	size_t len = entry->len - hmem_min(entry->len, hold->offset);
+	const bool truncated = completion->error == FI_ETRUNC;
 	size_t start = 0;
 
 	/* Under FI_RX_CQ_DATA, a remote write consumes a receive and puts nothing in it. */
 	if (entry->flags & FI_REMOTE_WRITE)
 		return 0;
-	if (op->flags & HMEM_OP_MULTI_RECV && (entry->buf || completion->error)) {
+	if (op->flags & HMEM_OP_MULTI_RECV && (entry->buf || truncated)) {
 		start = position_in(hold, entry->buf);
 		if (start == SIZE_MAX)
 			return 0;
 	}
-	if (completion->error)
+	if (truncated)
 		len = was_filled(hold) ? hold->len : 0;
 	return copy_part(hold, HMEM_TO_DEVICE, start + hold->skip,
 			 start + hmem_min(len, hold->len - start), completion->idler);
@@ -140,7 +141,9 @@ static int copy_received(const struct hmem_op *op, const struct hmem_hold *hold,
 static int copy_back(const struct hmem_op *op, const struct hmem_hold *hold,
 		     const struct hmem_completion *completion)
 {
-	if (op->kind == HMEM_RECV && (!completion->error || completion->error == FI_ETRUNC))
+	/* Under FI_SOURCE_ERR, FI_EADDRNOTAVAIL is a whole message from a sender not yet known. */
+	if (op->kind == HMEM_RECV && (!completion->error || completion->error == FI_ETRUNC ||
+				      completion->error == FI_EADDRNOTAVAIL))
 		return copy_received(op, hold, completion);
 	if (completion->error || hold->flow == HMEM_FLOW_OUT)
 		return 0;

@@ -88,7 +88,7 @@ void hmem_op_retire(struct hmem_op *op)
 	op->pins--;
 	hmem_op_unlink(op);
 
-	/* Some providers release a multi-receive buffer before its last message completes. */
+	/* After an error we cannot be sure that a multi-receive buffer has had its last entry. */
 	op->orphan |= (op->flags & HMEM_OP_MULTI_RECV) != 0;
 	spare = !op->orphan && tracker->spare_count < HMEM_MOST_SPARE_RECORDS;
 	if (spare)

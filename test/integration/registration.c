@@ -240,6 +240,26 @@ static void a_program_with_fi_hmem_keeps_working(struct rig *rig)
 	assert_int_equal(rig_stats(&rig->a).direct.operations, rig->direct);
 }
 
+static void nothing_is_staged_once_cuda_calls_are_forbidden(struct rig *rig)
+{
+	const bool permitted = false;
+	struct fid_mr *mr;
+
+	(void)sim();
+	rig_open(rig, &(struct rig_options){ .caps = FI_HMEM });
+	OK(fi_setopt(&rig->a.ep->fid, FI_OPT_ENDPOINT, HMEM_FI_OPT_CUDA_API_PERMITTED, &permitted,
+		     sizeof(permitted)));
+	assert_int_equal(
+		register_by(REG, &rig->a, rig_alloc(rig, HMEM_GPU_POOL, LEN), LEN, LOCAL, 7, &mr),
+		-FI_EOPNOTSUPP);
+
+	/* And the other way round. */
+	rig_register(rig, &rig->b, rig_alloc(rig, HMEM_GPU_POOL, LEN), LEN, LOCAL);
+	assert_int_equal(fi_setopt(&rig->b.ep->fid, FI_OPT_ENDPOINT, HMEM_FI_OPT_CUDA_API_PERMITTED,
+				   &permitted, sizeof(permitted)),
+			 -FI_EOPNOTSUPP);
+}
+
 static void an_unsupported_iface_is_staged(struct rig *rig)
 {
 	nic->switches.deaf_ifaces = 1 << FI_HMEM_CUDA | 1 << FI_HMEM_ROCR | 1 << FI_HMEM_ZE;
@@ -262,6 +282,7 @@ int main(void)
 		RIG_TEST(our_keys_yield_to_the_applications, ON_NIC_DIRECT),
 		RIG_TEST(a_key_in_use_by_a_transfer_is_not_lost, ON_NIC_DIRECT),
 		RIG_TEST(a_program_with_fi_hmem_keeps_working, ON_NIC_DIRECT | ON_SHM),
+		RIG_TEST(nothing_is_staged_once_cuda_calls_are_forbidden, ON_NIC_DIRECT),
 		RIG_TEST(an_unsupported_iface_is_staged, ON_NIC_DIRECT, WITH_ANY),
 	};
 
