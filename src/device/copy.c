@@ -32,6 +32,13 @@ unsigned hmem_device_pin_epoch(enum hmem_runtime_id runtime)
 void hmem_queues_forked(void)
 {
 	for (int id = 0; id < HMEM_RUNTIME_COUNT; id++) {
+		struct hmem_queue *queue;
+		struct hmem_queue *next;
+
+		/* A thread that held the lock is gone, and may have left the list half changed. */
+		if (!queues[id].lock.held)
+			SLIST_FOREACH_SAFE(queue, &queues[id].idle, link, next)
+				free(queue);
 		hmem_unlock(&queues[id].lock);
 		SLIST_INIT(&queues[id].idle);
 	}
