@@ -47,7 +47,7 @@ static int av_bind(struct fid *fid, struct fid *eq, uint64_t flags)
 /* No call tells the size of a collective's group, but it cannot exceed its address vector. */
 static const struct fi_ops_av *note_peers(struct detour *detour, size_t count)
 {
-	const size_t total = detour->inserted += count;
+	const size_t total = atomic_fetch_add(&detour->inserted, count) + count;
 	size_t most = detour->domain->most_peers;
 
 	while (most < total &&
