@@ -133,6 +133,10 @@ struct simnic_mr {
 /* state.c. None of these needs the lock. */
 void simnic_lock(void);
 void simnic_unlock(void);
+
+/* In a forked child: frees the lock. False if a thread had it, and so may have left things half
+ * done. */
+bool simnic_lock_reset(void);
 const struct simnic_switches *simnic_switches(void);
 size_t simnic_iov_limit(void);
 size_t simnic_key_size(void);

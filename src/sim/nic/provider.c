@@ -14,10 +14,11 @@ static struct fi_provider provider = {
 	.fabric = simnic_fabric_open,
 };
 
+/* Locking across the fork would take the simulated GPU's lock and ours in the wrong order. */
 static void resume_child(void)
 {
-	simnic_wire_disown();
-	simnic_unlock();
+	if (simnic_lock_reset())
+		simnic_wire_disown();
 }
 
 FI_EXT_INI;
@@ -26,7 +27,7 @@ FI_EXT_INI
 {
 	if (!hmem_log_provider) {
 		hmem_log_provider = &provider;
-		pthread_atfork(simnic_lock, simnic_unlock, resume_child);
+		pthread_atfork(NULL, NULL, resume_child);
 	}
 	return &provider;
 }

@@ -103,3 +103,11 @@ int simnic_leave(size_t *parent_users, const size_t *users)
 	simnic_unlock();
 	return busy ? -FI_EBUSY : 0;
 }
+
+bool simnic_lock_reset(void)
+{
+	if (!pthread_mutex_trylock(&lock))
+		return !pthread_mutex_unlock(&lock);
+	pthread_mutex_init(&lock, NULL);
+	return false;
+}
