@@ -108,13 +108,18 @@ static void reset_simulators(void)
 	struct simgpu_state *state = find_sim();
 
 	nic->switches = (struct simnic_switches){ 0 };
-	nic->fail_countdown = nic->fail_kinds = nic->fail_error = 0;
+	nic->fail_countdown = 0;
+	nic->fail_kinds = 0;
+	nic->fail_error = 0;
 	nic->fail_always = false;
 	nic->observer = NULL;
 	if (!state)
 		return;
-	state->fail_countdown = state->fail_kinds = 0;
-	state->fail_always = state->default_stream_blocked = state->capturing = false;
+	state->fail_countdown = 0;
+	state->fail_kinds = 0;
+	state->fail_always = false;
+	state->default_stream_blocked = false;
+	state->capturing = false;
 	state->observer = NULL;
 	state->copy_latency_ns = state->copy_bytes_per_second = 0;
 }
