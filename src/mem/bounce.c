@@ -108,12 +108,13 @@ static int create_slab(struct hmem_bounce_pool *pool, int size_class, size_t byt
 		destroy_slab(pool, slab);
 		return ret;
 	}
-	for (size_t i = bytes / each; i-- > 0;) {
-		slab->buffers[i] = (struct hmem_bounce){ .data = slab->data + i * each,
-							 .desc = slab->registration.desc,
-							 .slab = slab };
-		if (i)
-			SLIST_INSERT_HEAD(&slab->free, &slab->buffers[i], link);
+	slab->buffers[0] = (struct hmem_bounce){ .data = slab->data,
+						 .desc = slab->registration.desc,
+						 .slab = slab };
+	for (size_t i = bytes / each; i-- > 1;) {
+		slab->buffers[i] = slab->buffers[0];
+		slab->buffers[i].data += i * each;
+		SLIST_INSERT_HEAD(&slab->free, &slab->buffers[i], link);
 	}
 	HMEM_POISON(slab->data + each, bytes - each);
 	*created = slab;

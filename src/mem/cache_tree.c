@@ -53,8 +53,11 @@ static void recall(struct hmem_cache *cache, struct hmem_cache_front *front,
 
 static void recall_front(struct hmem_cache *cache, struct hmem_cache_front *front)
 {
-	while (!TAILQ_EMPTY(&front->by_last_use))
-		recall(cache, front, TAILQ_FIRST(&front->by_last_use));
+	struct hmem_lease *lease;
+	struct hmem_lease *next;
+
+	TAILQ_FOREACH_SAFE(lease, &front->by_last_use, link, next)
+		recall(cache, front, lease);
 }
 
 /* Recalls the leases on one entry, or on all if it is NULL. */

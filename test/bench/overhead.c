@@ -163,7 +163,7 @@ static struct result run(const struct scenario *scenario)
 	struct hmem_gpu *gpu = scenario->runtime ? bench_gpu(&state) : NULL;
 	char **buffers = allocate(scenario, gpu);
 	struct fid_domain *domain;
-	pthread_t helper;
+	pthread_t helper = 0;
 	size_t heap;
 
 	setenv(HMEM_SETTING_PREFIX "CACHE_MAX_COUNT", "unlimited", 1);

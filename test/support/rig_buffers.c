@@ -162,7 +162,9 @@ struct fi_rma_iov rig_expose(struct rig *rig, const struct node *node, void *buf
 
 void rig_write(void *buf, const void *bytes, size_t len)
 {
-	if (len && !hmem_host_can_read(buf))
+	if (!buf)
+		fail_msg("no buffer");
+	else if (len && !hmem_host_can_read(buf))
 		OK(hmem_gpu_upload(gpu, buf, bytes, len));
 	else if (len)
 		memcpy(buf, bytes, len);

@@ -229,7 +229,9 @@ static void step(bool unlimited)
 
 static unsigned from_environment(const char *name, unsigned otherwise)
 {
-	return getenv(name) ? (unsigned)strtoul(getenv(name), NULL, 0) : otherwise;
+	const char *value = getenv(name);
+
+	return value ? (unsigned)strtoul(value, NULL, 0) : otherwise;
 }
 
 static void create_world(size_t max_count, size_t max_bytes, size_t budget)
