@@ -37,7 +37,7 @@ HMEM_INLINE ssize_t read_batch(struct hmem_cq *cq, void *buf, size_t count, fi_a
 		return hmem_cq_read_gated(cq, &(struct hmem_cq_read){ buf, count, sources });
 	ret = sources ? fi_cq_readfrom(cq->object.inner.cq, entries, count, sources) :
 			fi_cq_read(cq->object.inner.cq, entries, count);
-	if (ret <= 0)
+	if (ret <= 0 || (entries == buf && hmem_records_unused(&cq->engine->records)))
 		return ret;
 	if (HMEM_UNLIKELY(is_gated(cq)))
 		return hmem_cq_adopt(cq, entries, (size_t)ret,

@@ -133,6 +133,12 @@ HMEM_INLINE struct hmem_op *hmem_records_find(const struct hmem_records *records
 	return (uintptr_t)context - start < span ? context : NULL;
 }
 
+/* Whether no record has ever been needed, so that no context can be ours. */
+HMEM_INLINE bool hmem_records_unused(const struct hmem_records *records)
+{
+	return !atomic_load_explicit(&records->span, memory_order_acquire);
+}
+
 /* The part of a record that means nothing while it is free. */
 #define HMEM_OP_LIVE_BYTES offsetof(struct hmem_op, kind)
 

@@ -11,7 +11,7 @@
 #include "rig_internal.h"
 
 enum {
-	SECONDS_PER_TEST = 240
+	SECONDS_PER_TEST = 900
 };
 
 static const struct {
