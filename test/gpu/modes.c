@@ -182,5 +182,7 @@ int main(void)
 	};
 
 	setenv("FI_LOG_LEVEL", "warn", 1);
+	/* libfabric 2.x keeps the stream that `stderr` names when it starts. */
+	scene_record_stderr();
 	return scene_main(tests, HMEM_COUNT(tests));
 }
