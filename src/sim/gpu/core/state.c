@@ -33,6 +33,8 @@ void sim_unlock(void)
 /* The child keeps its parent's device addresses reserved, with nothing behind them. */
 static void forked(void)
 {
+	/* The unlock fails, as our thread id has changed, but ThreadSanitizer needs to see it. */
+	sim_unlock();
 	lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 	sim_blocks_forked();
 	sim_copies_drop();
