@@ -14,8 +14,8 @@
 #include "bench.h"
 
 enum {
-	TURNS = 3,
-	ROUNDS = 15,
+	TURNS = 10,
+	ROUNDS = 5,
 	SENDS = 100000,
 	MOST_THREADS = 2
 };
