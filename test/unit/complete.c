@@ -99,6 +99,18 @@ static void a_message_from_an_unknown_sender_arrives(struct rig *rig)
 	close_engine();
 }
 
+/* As on rxm 1.17, which reports the message's length and delivers none of it. */
+static void an_empty_truncation_copies_no_old_bytes(struct rig *rig)
+{
+	struct fi_cq_tagged_entry entry = { .flags = FI_RECV, .len = 2 * LEN };
+
+	post_staged_receive(rig, 0);
+	rig_fill(r.bounce, LEN / 2, 1);
+	hmem_op_complete(r.op, &(struct hmem_completion){ .entry = &entry, .error = FI_ETRUNC });
+	rig_expect_blank(r.device, LEN);
+	close_engine();
+}
+
 static void tcp_refuses_a_multi_receive_that_it_would_not_report(struct rig *rig)
 {
 	const struct iovec iov = { rig_device(rig, 16 * LEN), 16 * LEN };
@@ -115,6 +127,7 @@ int main(void)
 		RIG_TEST(aligned_messages_still_use_a_buffer_up, ON_NIC_STAGED),
 		RIG_TEST(a_lost_sender_does_not_end_a_multi_receive, ON_NIC_STAGED),
 		RIG_TEST(a_message_from_an_unknown_sender_arrives, ON_NIC_STAGED),
+		RIG_TEST(an_empty_truncation_copies_no_old_bytes, ON_NIC_STAGED),
 		RIG_TEST(tcp_refuses_a_multi_receive_that_it_would_not_report, ON_TCP),
 	};
 
