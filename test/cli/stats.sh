@@ -5,13 +5,14 @@
 need jq
 
 run=("$fi_hmem" run --simulate cuda)
-label='^hmem-hook\[[^ ]+:[0-9]+ rank 7 shm/shm\] '
+label='^hmem-hook\[[^ ]+:[0-9]+ rank 7 sockets/lo\] '
 
 # table ACTION LINE: where the client's last word falls shows when the table was printed.
+# Not on shm, where an exit with nothing closed leaves a file that fails a later process.
 table() {
 	# shellcheck disable=SC2016  # for the inner shell
 	PMI_RANK=7 FI_OFI_HOOK_HMEM_STATS=' Yes ' expect 0 sh -c 'exec "$@" 2>&1' sh \
-		"${run[@]}" --mode stage -- "$client" "$1" shm
+		"${run[@]}" --mode stage -- "$client" "$1" sockets
 	[ "$(sed -n "$2p" out)" = leaving ] || fail "the table came at the wrong time"
 	count 1 out "${label}staged +2 +131072\$"
 	count 1 out "${label}direct +0 +0\$"

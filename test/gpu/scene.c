@@ -268,6 +268,7 @@ void scene_in_child(struct rig *rig, void (*body)(struct rig *rig))
 		exit(0);
 	}
 	assert_int_equal(waitpid(child, &status, 0), child);
+	rig_remove_shm_regions(child);
 	assert_int_equal(status, 0);
 }
 

@@ -150,6 +150,12 @@ void rig_set(const char *name, const char *value);
 void rig_open(struct rig *rig, const struct rig_options *options);
 void rig_close(struct rig *rig);
 
+/*
+ * For a process that ends with endpoints open. shm names a region after its process, and refuses
+ * to enable an endpoint whose name is still in /dev/shm when that id comes round again.
+ */
+void rig_remove_shm_regions(pid_t owner);
+
 /* The info that rig_open() would use. The caller frees it. */
 struct fi_info *rig_info(const struct rig *rig, const struct rig_options *options);
 

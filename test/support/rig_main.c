@@ -281,6 +281,7 @@ int rig_main(const struct rig_test *tests, size_t count)
 			exit(run_group(tests, count));
 		if (child < 0 || waitpid(child, &status, 0) != child)
 			return 2;
+		rig_remove_shm_regions(child);
 		if (WIFSIGNALED(status))
 			printf("[  FAILED  ] killed by signal %d\n", WTERMSIG(status));
 		failed |= status != 0;

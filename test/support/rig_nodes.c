@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Opening, driving and closing the two nodes. */
+#include <glob.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "hmem/compat.h"
 #include "rig_internal.h"
@@ -179,8 +182,31 @@ static void connect_nodes(struct rig *rig)
 	await_event(&rig->a, &rig->b, FI_CONNECTED, &rig->a.ep->fid);
 }
 
+void rig_remove_shm_regions(pid_t owner)
+{
+	char pattern[64];
+	glob_t found;
+
+	snprintf(pattern, sizeof(pattern), "/dev/shm/%d:%d:*", (int)owner, (int)getuid());
+	if (glob(pattern, 0, NULL, &found))
+		return;
+	for (size_t i = 0; i < found.gl_pathc; i++)
+		unlink(found.gl_pathv[i]);
+	globfree(&found);
+}
+
+/* What has our id before we have opened anything was left by a process that is gone. */
+static void remove_inherited_regions(void)
+{
+	static _Atomic pid_t cleaned_for;
+
+	if (atomic_exchange(&cleaned_for, getpid()) != getpid())
+		rig_remove_shm_regions(getpid());
+}
+
 void rig_open(struct rig *rig, const struct rig_options *options)
 {
+	remove_inherited_regions();
 	rig->options = options ? *options : (struct rig_options){ 0 };
 	open_node(rig, &rig->a, rig->options.unhooked[0]);
 	open_node(rig, &rig->b, rig->options.unhooked[1]);
