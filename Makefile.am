@@ -57,6 +57,7 @@ out_lib_libfabric_libhook_hmem_fi_so_SOURCES = \
 	hook/object/eq.h hook/object/mr.c hook/object/mr.h hook/object/object.c \
 	hook/object/object.h hook/object/sets.c hook/object/sets.h
 
+include hook/peer/Makefile.inc
 include src/client/Makefile.inc
 include src/sim/gpu/Makefile.inc
 include src/sim/nic/Makefile.inc

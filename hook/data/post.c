@@ -84,10 +84,8 @@ void hmem_attend(struct hmem_port *port, enum hmem_kind kind, size_t bytes)
 {
 	const unsigned attention = port->attention[kind];
 
-	if (attention & HMEM_ATTEND_STATS) {
-		hmem_count(&port->domain->engine.counters.host_operations, 1);
-		hmem_count(&port->domain->engine.counters.host_bytes, bytes);
-	}
+	if (attention & HMEM_ATTEND_STATS)
+		hmem_count_traffic(&port->domain->engine.counters.host, bytes);
 	if (attention & HMEM_ATTEND_COUNTER) {
 		port->counters[kind].cntr->tally.mixed = true;
 		port->attention[kind] &= (unsigned char)~HMEM_ATTEND_COUNTER;

@@ -7,6 +7,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include <rdma/fi_ext_hook_hmem.h>
+
 #define HMEM_SETTING_PREFIX "FI_OFI_HOOK_HMEM_"
 
 enum hmem_mode {
@@ -25,6 +27,9 @@ enum hmem_runtime_id {
 /* Sets of runtimes are masks of 1 << enum hmem_runtime_id. */
 #define HMEM_ALL_RUNTIMES ((1U << HMEM_RUNTIME_COUNT) - 1)
 
+/* Sets of same-node copy engines are masks of 1 << enum fi_hook_hmem_copier. */
+#define HMEM_LOCAL_COPIERS ((1U << FI_HOOK_HMEM_PROVIDER) - 1)
+
 enum hmem_report {
 	HMEM_REPORT_NONE,
 	HMEM_REPORT_TABLE,
@@ -37,12 +42,17 @@ struct hmem_settings {
 	size_t cache_max_count;
 	size_t cache_max_size;
 	size_t bounce_max_size;
+	bool peer;
+	unsigned peer_copiers;
 	enum hmem_report report;
 	char report_path[PATH_MAX];
 };
 
 extern const struct hmem_settings hmem_settings_default;
 extern const char *const hmem_runtime_names[HMEM_RUNTIME_COUNT];
+
+/* NULL for an unknown value. */
+const char *hmem_copier_name(enum fi_hook_hmem_copier copier);
 
 /* Tells libfabric of the variables, so that `fi_info -e` lists them. */
 void hmem_settings_define(void);

@@ -9,10 +9,20 @@
 
 #include "hmem/util.h"
 
+struct hmem_traffic {
+	_Atomic uint64_t operations;
+	_Atomic uint64_t bytes;
+};
+
+static inline void hmem_count_traffic(struct hmem_traffic *traffic, size_t bytes)
+{
+	hmem_count(&traffic->operations, 1);
+	hmem_count(&traffic->bytes, bytes);
+}
+
 /* One per domain. The fields mean what they mean in struct fi_hook_hmem_stats. */
 struct hmem_counters {
-	_Atomic uint64_t host_operations;
-	_Atomic uint64_t host_bytes;
+	struct hmem_traffic host;
 	_Atomic uint64_t registrations;
 	_Atomic uint64_t cache_hits;
 	_Atomic uint64_t cache_misses;
@@ -24,6 +34,11 @@ struct hmem_counters {
 	_Atomic uint64_t pinned_peak;
 	_Atomic uint64_t bounce_overflows;
 	_Atomic uint64_t fallbacks[FI_HOOK_HMEM_MAX_REASONS];
+	struct hmem_traffic rendezvous;
+	struct hmem_traffic accesses;
+	struct hmem_traffic served;
+	_Atomic uint64_t pulled_bytes[FI_HOOK_HMEM_PROVIDER + 1];
+	_Atomic uint64_t peer_calls; /* in flight */
 };
 
 /* Sets all of `stats`, with zero for what the endpoints count themselves. */

@@ -52,6 +52,16 @@ enum fi_hook_hmem_reason {
 
 #define FI_HOOK_HMEM_MAX_REASONS 32
 
+/* How a cooperating peer's data is fetched, in the order of preference. */
+enum fi_hook_hmem_copier {
+	FI_HOOK_HMEM_IPC, /* from its GPU memory, mapped here */
+	FI_HOOK_HMEM_XPMEM,
+	FI_HOOK_HMEM_CMA,
+	FI_HOOK_HMEM_PROVIDER
+};
+
+#define FI_HOOK_HMEM_MAX_COPIERS 8
+
 struct fi_hook_hmem_traffic {
 	uint64_t operations; /* accepted by the provider */
 	uint64_t bytes;	     /* in their buffers, so a receive counts its capacity */
@@ -80,11 +90,22 @@ struct fi_hook_hmem_stats {
 
 	/* Staged operations, by enum fi_hook_hmem_reason. */
 	uint64_t fallbacks[FI_HOOK_HMEM_MAX_REASONS];
+
+	/* With the PEER setting. These operations are in none of the three paths above. */
+	struct fi_hook_hmem_traffic rendezvous; /* tagged sends that the receiver pulls */
+	struct fi_hook_hmem_traffic accesses;	/* reads and writes of peers' served regions */
+	struct fi_hook_hmem_traffic served;	/* peers' reads and writes of ours */
+	uint64_t pulled_bytes[FI_HOOK_HMEM_MAX_COPIERS]; /* by enum fi_hook_hmem_copier */
 };
 
 struct fi_hook_hmem_route {
 	enum fi_hook_hmem_path path;
 	enum fi_hook_hmem_reason reason;
+};
+
+struct fi_hook_hmem_cooperation {
+	const char *obstacle; /* why this domain does not cooperate with peers; NULL if it does */
+	unsigned copiers;     /* those that it will try: 1 << enum fi_hook_hmem_copier */
 };
 
 /* Calls that return int give 0 or -FI_E*. */
@@ -117,6 +138,13 @@ struct fi_hook_hmem_ops {
 	 * ze_context_handle_t. It applies to the whole process and must outlive all transfers.
 	 */
 	int (*set_ze_context)(struct fi_hook_hmem_ops *hook, void *context);
+
+	/* What came of the PEER setting on this domain. */
+	int (*query_cooperation)(struct fi_hook_hmem_ops *hook,
+				 struct fi_hook_hmem_cooperation *cooperation);
+
+	/* "ipc", "xpmem", "cma" or "provider". NULL for an unknown value. */
+	const char *(*copier_name)(enum fi_hook_hmem_copier copier);
 };
 
 #ifdef __cplusplus

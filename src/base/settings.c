@@ -11,6 +11,8 @@
 #include "hmem/util.h"
 
 #define SPACES " \t\r\n"
+#define YES "1 on yes y true"
+#define NO "0 off no n false"
 #define SIZE_FORMS "a size such as 0, 4096, 64M, 64 MiB or 1.5G, or unlimited"
 
 const struct hmem_settings hmem_settings_default = {
@@ -18,9 +20,17 @@ const struct hmem_settings hmem_settings_default = {
 	.cache_max_count = 4096,
 	.cache_max_size = SIZE_MAX,
 	.bounce_max_size = 256 * HMEM_MIB,
+	.peer_copiers = HMEM_LOCAL_COPIERS,
 };
 
 const char *const hmem_runtime_names[HMEM_RUNTIME_COUNT] = { "cuda", "hip", "ze" };
+
+static const char *const copier_names[] = { "ipc", "xpmem", "cma", "provider" };
+
+const char *hmem_copier_name(enum fi_hook_hmem_copier copier)
+{
+	return (size_t)copier < HMEM_COUNT(copier_names) ? copier_names[copier] : NULL;
+}
 
 /* Whether `text` is one of the space-separated `words`, in any case. */
 static bool is_one_of(const char *text, const char *words)
@@ -87,16 +97,41 @@ bool hmem_parse_size(const char *text, size_t *size)
 				       size);
 }
 
+static const char *const runtime_spellings[HMEM_RUNTIME_COUNT] = {
+	"cuda", "hip rocm rocr", "ze level-zero level_zero levelzero l0"
+};
+
+/* Returns `count` if it is none of them. */
+static unsigned find_name(const char *text, const char *const *spellings, unsigned count)
+{
+	unsigned index = 0;
+
+	while (index < count && !is_one_of(text, spellings[index]))
+		index++;
+	return index;
+}
+
 enum hmem_runtime_id hmem_parse_runtime(const char *text)
 {
-	static const char *const names[HMEM_RUNTIME_COUNT] = {
-		"cuda", "hip rocm rocr", "ze level-zero level_zero levelzero l0"
-	};
-	enum hmem_runtime_id id = 0;
+	return find_name(text, runtime_spellings, HMEM_RUNTIME_COUNT);
+}
 
-	while (id < HMEM_RUNTIME_COUNT && !is_one_of(text, names[id]))
-		id++;
-	return id;
+static bool parse_set(char *text, const char *const *spellings, unsigned count, unsigned *set)
+{
+	const char *word;
+
+	*set = is_one_of(text, "all auto") ? (1U << count) - 1 : 0;
+	if (is_one_of(text, "all auto none off"))
+		return true;
+	while ((word = strsep(&text, ",;:" SPACES))) {
+		const unsigned index = find_name(word, spellings, count);
+
+		if (index < count)
+			*set |= 1U << index;
+		else if (*word)
+			return false;
+	}
+	return *set != 0;
 }
 
 static bool parse_mode(char *text, struct hmem_settings *settings)
@@ -114,20 +149,18 @@ static bool parse_mode(char *text, struct hmem_settings *settings)
 
 static bool parse_runtimes(char *text, struct hmem_settings *settings)
 {
-	const char *word;
+	return parse_set(text, runtime_spellings, HMEM_RUNTIME_COUNT, &settings->runtimes);
+}
 
-	settings->runtimes = is_one_of(text, "all auto") ? HMEM_ALL_RUNTIMES : 0;
-	if (is_one_of(text, "all auto none off"))
-		return true;
-	while ((word = strsep(&text, ",;:" SPACES))) {
-		const enum hmem_runtime_id id = hmem_parse_runtime(word);
+static bool parse_peer(char *text, struct hmem_settings *settings)
+{
+	settings->peer = is_one_of(text, YES);
+	return settings->peer || is_one_of(text, NO);
+}
 
-		if (id < HMEM_RUNTIME_COUNT)
-			settings->runtimes |= 1U << id;
-		else if (*word)
-			return false;
-	}
-	return settings->runtimes != 0;
+static bool parse_peer_engines(char *text, struct hmem_settings *settings)
+{
+	return parse_set(text, copier_names, FI_HOOK_HMEM_PROVIDER, &settings->peer_copiers);
 }
 
 static bool parse_cache_count(char *text, struct hmem_settings *settings)
@@ -150,9 +183,9 @@ static bool parse_stats(char *text, struct hmem_settings *settings)
 {
 	const char *extension = strrchr(text, '.');
 
-	if (is_one_of(text, "1 on yes y true"))
+	if (is_one_of(text, YES))
 		settings->report = HMEM_REPORT_TABLE;
-	else if (is_one_of(text, "0 off no n false"))
+	else if (is_one_of(text, NO))
 		settings->report = HMEM_REPORT_NONE;
 	else if (strchr(text, '/') || (extension && is_one_of(extension, ".json")))
 		settings->report = HMEM_REPORT_JSON;
@@ -182,6 +215,12 @@ static const struct setting {
 	{ "STATS", parse_stats, "1, on, yes, 0, off, no, or a file name such as stats.json",
 	  "Report each domain's statistics at close or exit, as a table on stderr or in a JSON "
 	  "file per process (default: off)" },
+	{ "PEER", parse_peer, "1, on, yes, 0, off or no",
+	  "Cooperate with the hook in other processes, which must all set this: device memory as "
+	  "an "
+	  "RMA target, pipelined tagged messages and same-node copies (default: off)" },
+	{ "PEER_ENGINES", parse_peer_engines, "all, none, or a list of ipc, xpmem and cma",
+	  "Same-node copy engines that PEER may use (default: all)" },
 };
 
 static const struct setting *find_setting(const char *name)

@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+#include "hmem/settings.h"
+
 static const struct {
 	const char *name;
 	const char *text;
@@ -43,11 +45,17 @@ const char *hmem_reason_text(enum fi_hook_hmem_reason reason)
 	return (size_t)reason < HMEM_COUNT(reasons) ? reasons[reason].text : NULL;
 }
 
+static struct fi_hook_hmem_traffic read_traffic(const struct hmem_traffic *traffic)
+{
+	return (struct fi_hook_hmem_traffic){ traffic->operations, traffic->bytes };
+}
+
 void hmem_counters_read(const struct hmem_counters *counters, struct fi_hook_hmem_stats *stats)
 {
 	*stats = (struct fi_hook_hmem_stats){
 		.size = sizeof(*stats),
-		.host = { counters->host_operations, counters->host_bytes },
+		.host = read_traffic(&counters->host),
+		.in_flight = counters->peer_calls,
 		.registrations = counters->registrations,
 		.cache_hits = counters->cache_hits,
 		.cache_misses = counters->cache_misses,
@@ -58,7 +66,12 @@ void hmem_counters_read(const struct hmem_counters *counters, struct fi_hook_hme
 		.pinned_bytes = counters->pinned_bytes,
 		.pinned_peak = counters->pinned_peak,
 		.bounce_overflows = counters->bounce_overflows,
+		.rendezvous = read_traffic(&counters->rendezvous),
+		.accesses = read_traffic(&counters->accesses),
+		.served = read_traffic(&counters->served),
 	};
+	for (size_t i = 0; i < HMEM_COUNT(counters->pulled_bytes); i++)
+		stats->pulled_bytes[i] = counters->pulled_bytes[i];
 	for (size_t i = 0; i < HMEM_COUNT(reasons); i++)
 		stats->fallbacks[i] = counters->fallbacks[i];
 }
@@ -68,6 +81,25 @@ static void print_traffic_row(FILE *out, const char *label, const char *path,
 {
 	fprintf(out, "%s %-8s %12" PRIu64 " %16" PRIu64 "\n", label, path, traffic->operations,
 		traffic->bytes);
+}
+
+static void print_peer_row(FILE *out, const char *label, const char *what,
+			   const struct fi_hook_hmem_traffic *traffic)
+{
+	if (traffic->operations)
+		fprintf(out, "%s peer     %" PRIu64 " %s, %" PRIu64 " bytes\n", label,
+			traffic->operations, what, traffic->bytes);
+}
+
+static void print_peer_rows(FILE *out, const char *label, const struct fi_hook_hmem_stats *stats)
+{
+	print_peer_row(out, label, "rendezvous sends", &stats->rendezvous);
+	print_peer_row(out, label, "accesses to served regions", &stats->accesses);
+	print_peer_row(out, label, "accesses served", &stats->served);
+	for (enum fi_hook_hmem_copier i = 0; i <= FI_HOOK_HMEM_PROVIDER; i++)
+		if (stats->pulled_bytes[i])
+			fprintf(out, "%s pulled   %" PRIu64 " bytes by %s\n", label,
+				stats->pulled_bytes[i], hmem_copier_name(i));
 }
 
 void hmem_stats_print_table(FILE *out, const char *label, const struct fi_hook_hmem_stats *stats)
@@ -87,6 +119,7 @@ void hmem_stats_print_table(FILE *out, const char *label, const struct fi_hook_h
 		if (stats->fallbacks[i])
 			fprintf(out, "%s fallback %" PRIu64 " x %s: %s\n", label,
 				stats->fallbacks[i], reasons[i].name, reasons[i].text);
+	print_peer_rows(out, label, stats);
 }
 
 static void print_traffic_json(FILE *out, const char *path,
@@ -119,6 +152,13 @@ void hmem_stats_print_json(FILE *out, const struct fi_hook_hmem_stats *stats)
 	print_traffic_json(out, "host", &stats->host);
 	print_traffic_json(out, "direct", &stats->direct);
 	print_traffic_json(out, "staged", &stats->staged);
+	print_traffic_json(out, "rendezvous", &stats->rendezvous);
+	print_traffic_json(out, "accesses", &stats->accesses);
+	print_traffic_json(out, "served", &stats->served);
+	for (enum fi_hook_hmem_copier i = 0; i <= FI_HOOK_HMEM_PROVIDER; i++)
+		fprintf(out, "%s\"%s\": %" PRIu64 "%s", i ? "" : "\"pulled_bytes\": {",
+			hmem_copier_name(i), stats->pulled_bytes[i],
+			i < FI_HOOK_HMEM_PROVIDER ? ", " : "}, ");
 	for (size_t i = 0; i < HMEM_COUNT(figures); i++)
 		fprintf(out, "\"%s\": %" PRIu64 ", ", figures[i].name, figures[i].value);
 	fputs("\"fallbacks\": {", out);

@@ -14,13 +14,15 @@ static bool same_values(const struct hmem_settings *a, const struct hmem_setting
 {
 	return a->mode == b->mode && a->runtimes == b->runtimes && a->report == b->report &&
 	       a->cache_max_count == b->cache_max_count && a->cache_max_size == b->cache_max_size &&
-	       a->bounce_max_size == b->bounce_max_size;
+	       a->bounce_max_size == b->bounce_max_size && a->peer == b->peer &&
+	       a->peer_copiers == b->peer_copiers;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const char *const names[] = { "MODE",	       "RUNTIMES",	  "CACHE_MAX_COUNT",
-					     "CACHE_MAX_SIZE", "BOUNCE_MAX_SIZE", "STATS" };
+					     "CACHE_MAX_SIZE", "BOUNCE_MAX_SIZE", "STATS",
+					     "PEER",	       "PEER_ENGINES" };
 	struct hmem_settings plain = hmem_settings_default;
 	struct hmem_settings shouted = hmem_settings_default;
 	char *text = size ? calloc(1, size + 2) : NULL;

@@ -44,7 +44,8 @@ static const struct {
 };
 
 static const char *const settings[] = { "MODE",		  "RUNTIMES",	     "CACHE_MAX_COUNT",
-					"CACHE_MAX_SIZE", "BOUNCE_MAX_SIZE", "STATS" };
+					"CACHE_MAX_SIZE", "BOUNCE_MAX_SIZE", "STATS",
+					"PEER",		  "PEER_ENGINES" };
 
 struct instance {
 	struct rig rig;

@@ -1,0 +1,1 @@
+include hook/peer/copy/Makefile.inc
