@@ -4,6 +4,7 @@
 #include "data/cntr.h"
 #include "data/cq.h"
 #include "hmem/log.h"
+#include "peer/peer.h"
 
 static const uint64_t side_flags[] = { [HMEM_TX] = FI_TRANSMIT, [HMEM_RX] = FI_RECV };
 
@@ -109,7 +110,10 @@ int hmem_ep_bind(struct hmem_object *object, struct fid *other, uint64_t flags)
 {
 	struct hmem_port *port = HMEM_SELF(struct hmem_ep, object)->port;
 	struct hmem_object *ours = hmem_object_of(other);
-	const int ret = fi_ep_bind(object->inner.ep, hmem_unwrap(other), flags);
+	int ret = port->member && other ? hmem_peer_bind(port->member, other, flags) : 0;
+
+	if (!ret)
+		ret = fi_ep_bind(object->inner.ep, hmem_unwrap(other), flags);
 
 	if (ret || !other)
 		return ret;

@@ -8,6 +8,7 @@
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_collective.h>
 
+#include "data/chunks.h"
 #include "data/cntr.h"
 #include "data/cq.h"
 #include "data/deferred.h"
@@ -17,6 +18,7 @@
 #include "object/av.h"
 #include "object/mr.h"
 #include "object/sets.h"
+#include "peer/peer.h"
 #include "report.h"
 
 void hmem_profile_read_tx(struct hmem_profile *profile, const struct fi_tx_attr *attr)
@@ -52,6 +54,28 @@ void hmem_profile_read(struct hmem_profile *profile, const struct fi_info *info)
 		profile->max_msg_size = info->ep_attr->max_msg_size;
 }
 
+void hmem_domain_drive(struct hmem_domain *domain)
+{
+	hmem_chunks_drive(domain);
+	if (domain->agent)
+		hmem_peer_drive(domain->agent);
+}
+
+static int close_inner(struct hmem_domain *domain)
+{
+	int ret;
+
+	if (!domain->agent)
+		return fi_close(domain->object.inner.fid);
+	hmem_peer_unpublish(domain->agent);
+	ret = fi_close(domain->object.inner.fid);
+	if (ret)
+		hmem_peer_publish(domain->agent);
+	else
+		hmem_peer_close(domain->agent);
+	return ret;
+}
+
 static int domain_close(struct hmem_object *object)
 {
 	struct hmem_domain *domain = HMEM_SELF(struct hmem_domain, object);
@@ -63,7 +87,7 @@ static int domain_close(struct hmem_object *object)
 	hmem_engine_flush(&domain->engine);
 	hmem_domain_close_stuck_mrs(domain);
 	hmem_fabric_close_leftover(hmem_domain_fabric(domain));
-	ret = fi_close(object->inner.fid);
+	ret = close_inner(domain);
 	if (!ret)
 		hmem_report_closed(domain, &stats);
 	return ret;
@@ -171,23 +195,44 @@ static void read_info(struct hmem_domain *domain, const struct fi_info *info)
 		 info->domain_attr->name ? info->domain_attr->name : "?");
 }
 
-static int open_inner(struct hmem_domain *domain, struct hmem_fabric *fabric, struct fi_info *info,
-		      uint64_t flags, void *context)
+static int settle_terms(struct hmem_domain *domain, struct hmem_fabric *fabric,
+			struct fi_info *info)
 {
 	struct hmem_engine *engine = &domain->engine;
-	struct fi_info *inner_info;
 	int ret = hmem_settings_load(&engine->settings);
 
 	if (!ret)
 		ret = hmem_terms_negotiate(fabric, info, &engine->settings, &domain->terms,
 					   &engine->abilities);
-	if (!ret)
-		ret = hmem_terms_apply(&domain->terms, info, &inner_info);
+	domain->peer_obstacle = HMEM_SETTING_PREFIX "PEER is not set";
+	if (!ret && engine->settings.peer)
+		ret = hmem_peer_open(domain, info);
+	if (domain->agent) {
+		domain->terms.cooperates = true;
+		engine->abilities.single_threaded = false;
+		engine->gated = true;
+	}
+	return ret;
+}
+
+static int open_inner(struct hmem_domain *domain, struct hmem_fabric *fabric, struct fi_info *info,
+		      uint64_t flags, void *context)
+{
+	struct fi_info *inner_info;
+	int ret = hmem_terms_apply(&domain->terms, info, &inner_info);
+
 	if (ret)
 		return ret;
 	ret = hmem_open_inner_domain(fabric, inner_info, &domain->object.inner.domain, flags,
 				     context);
 	hmem_terms_free(info, inner_info);
+	if (ret || !domain->agent)
+		return ret;
+	ret = hmem_peer_publish(domain->agent);
+	if (ret) {
+		hmem_peer_unpublish(domain->agent);
+		hmem_fabric_discard(fabric, domain->object.inner.fid);
+	}
 	return ret;
 }
 
@@ -195,13 +240,20 @@ int hmem_domain_open(struct hmem_fabric *fabric, struct fi_info *info, struct fi
 		     uint64_t flags, void *context)
 {
 	struct hmem_domain *domain = hmem_object_alloc(sizeof(*domain));
-	const int ret = domain ? open_inner(domain, fabric, info, flags, context) : -FI_ENOMEM;
+	int ret;
 
+	if (!domain)
+		return -FI_ENOMEM;
+	domain->api_version = fabric->object.outer.fabric.api_version;
+	ret = settle_terms(domain, fabric, info);
+	if (!ret)
+		ret = open_inner(domain, fabric, info, flags, context);
 	if (ret) {
+		if (domain->agent)
+			hmem_peer_close(domain->agent);
 		free(domain);
 		return ret;
 	}
-	domain->api_version = fabric->object.outer.fabric.api_version;
 	domain->extension = hmem_extension;
 	read_info(domain, info);
 	pthread_mutex_init(&domain->own_mr_lock, NULL);

@@ -37,6 +37,8 @@ struct hmem_domain {
 	bool may_chunk;
 	bool hides_descriptors; /* they are optional, and would have to be bound to each endpoint */
 	bool binds_mrs;		/* so each endpoint has a scope of its own */
+	struct hmem_agent *agent;  /* NULL unless it cooperates with peers */
+	const char *peer_obstacle; /* if not, why */
 	char name[2 * FI_NAME_MAX];
 
 	/* At most one is set: an endpoint that may not look for CUDA memory would miss a stand-in.
@@ -68,6 +70,9 @@ static inline struct hmem_fabric *hmem_domain_fabric(const struct hmem_domain *d
 
 int hmem_domain_open(struct hmem_fabric *fabric, struct fi_info *info, struct fid_domain **domain,
 		     uint64_t flags, void *context);
+
+/* Under no lock. Programs may wait on any CQ or counter, and expect progress of all from it. */
+void hmem_domain_drive(struct hmem_domain *domain);
 
 /* Overrides `profile` with what the info or attributes state. Each may be NULL. */
 void hmem_profile_read(struct hmem_profile *profile, const struct fi_info *info);

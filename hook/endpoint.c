@@ -12,6 +12,7 @@
 #include "hmem/log.h"
 #include "nesting.h"
 #include "object/cm.h"
+#include "peer/peer.h"
 
 static void wrap(struct hmem_ep *ep, struct hmem_object *parent, struct fid_ep **opened);
 
@@ -54,6 +55,13 @@ static int close_with_bound_mrs(struct hmem_ep *ep)
 	return fi_close(ep->object.inner.fid);
 }
 
+static void pause_own_work(struct hmem_port *port, bool paused)
+{
+	hmem_chunks_pause(port, paused);
+	if (port->member)
+		hmem_peer_pause(port->member, paused);
+}
+
 static int ep_close(struct hmem_object *object)
 {
 	struct hmem_ep *ep = HMEM_SELF(struct hmem_ep, object);
@@ -63,16 +71,18 @@ static int ep_close(struct hmem_object *object)
 	if (is_alias(ep))
 		return fi_close(object->inner.fid);
 
-	hmem_chunks_pause(port, true);
+	pause_own_work(port, true);
 	ret = port->owns_scope ? close_with_bound_mrs(ep) : fi_close(object->inner.fid);
 	if (ret) {
-		hmem_chunks_pause(port, false);
+		pause_own_work(port, false);
 		return ret;
 	}
 
 	/* Finish what has completed, including whatever the close itself has cancelled. */
-	if (!hmem_tracker_is_idle(port->tracker))
+	if (!hmem_tracker_is_idle(port->tracker) || port->member)
 		hmem_port_drain(port);
+	if (port->member)
+		hmem_peer_leave(port->member);
 	if (port->has_chunked)
 		hmem_chunks_abandon(port);
 	else
@@ -137,7 +147,10 @@ static int ep_control(struct hmem_object *object, int command, void *arg)
 	if (command == FI_ALIAS && arg)
 		return open_alias(ep, arg);
 	hmem_nesting_enter();
-	ret = fi_control(object->inner.fid, command, arg);
+	if (command == FI_ENABLE && ep->port->member && !is_alias(ep))
+		ret = hmem_peer_enable(ep->port->member);
+	else
+		ret = fi_control(object->inner.fid, command, arg);
 	hmem_nesting_leave();
 	if (!ret && command == FI_SETOPSFLAG)
 		set_op_flags(ep, *(const uint64_t *)arg);
@@ -358,6 +371,8 @@ static void wrap(struct hmem_ep *ep, struct hmem_object *parent, struct fid_ep *
 	outer->tagged = &hmem_tagged_ops;
 	outer->atomic = &hmem_atomic_ops;
 	outer->collective = &hmem_collective_ops;
+	if (ep->port->domain->agent)
+		hmem_peer_join(ep);
 	hmem_directory_add(&ep->object);
 	*opened = outer;
 }

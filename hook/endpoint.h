@@ -40,7 +40,7 @@ enum hmem_attention {
 struct hmem_port {
 	atomic_uchar attention[HMEM_COLLECTIVE + 1]; /* by enum hmem_kind */
 	atomic_uint diversions; /* not 0 if even a call with host memory may need us */
-	atomic_uint backlog;	/* chunked operations with parts still to post */
+	atomic_uint backlog; /* chunked or served operations that later transmits must wait for */
 	atomic_bool has_chunked;
 	unsigned runtimes;
 	bool is_shared_rx;
@@ -53,6 +53,7 @@ struct hmem_port {
 	bool owns_scope;
 	struct hmem_ep *shared_rx; /* referenced; where this endpoint's receives are posted */
 	struct hmem_count_link counters[HMEM_COUNTED_KINDS];
+	struct hmem_member *member; /* NULL unless its domain cooperates with peers */
 };
 
 struct hmem_ep {

@@ -5,6 +5,7 @@
 
 #include "domain.h"
 #include "hmem/op.h"
+#include "peer/peer.h"
 
 static struct hmem_domain *domain_of(struct fi_hook_hmem_ops *hook)
 {
@@ -50,7 +51,23 @@ static int query_runtime(struct fi_hook_hmem_ops *hook, const char *runtime,
 
 static int flush(struct fi_hook_hmem_ops *hook)
 {
-	hmem_engine_flush(&domain_of(hook)->engine);
+	struct hmem_domain *domain = domain_of(hook);
+
+	hmem_engine_flush(&domain->engine);
+	if (domain->agent)
+		hmem_peer_flush(domain->agent);
+	return 0;
+}
+
+static int query_cooperation(struct fi_hook_hmem_ops *hook,
+			     struct fi_hook_hmem_cooperation *cooperation)
+{
+	const struct hmem_domain *domain = domain_of(hook);
+
+	if (!cooperation)
+		return -FI_EINVAL;
+	cooperation->obstacle = domain->peer_obstacle;
+	cooperation->copiers = domain->agent ? hmem_peer_copiers(domain->agent) : 0;
 	return 0;
 }
 
@@ -71,4 +88,6 @@ const struct fi_hook_hmem_ops hmem_extension = {
 	.reason_text = hmem_reason_text,
 	.unwrap = hmem_unwrap,
 	.set_ze_context = set_ze_context,
+	.query_cooperation = query_cooperation,
+	.copier_name = hmem_copier_name,
 };

@@ -13,7 +13,7 @@ struct hmem_library {
 		       const struct fi_info *hints, struct fi_info **info);
 	struct fi_info *(*dupinfo)(const struct fi_info *info);
 	void (*freeinfo)(struct fi_info *info);
-	void *fabric; /* the address of fi_fabric() */
+	int (*fabric)(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context);
 };
 
 /* NULL if libfabric is linked statically and exports none of them. */

@@ -20,9 +20,27 @@ int hmem_open_inner_domain(struct hmem_fabric *fabric, struct fi_info *info,
 	return ret;
 }
 
+/* Only in the directions that are in use: each other would need a CQ. */
+static uint64_t add_rma(uint64_t caps)
+{
+	const uint64_t out = FI_SEND | FI_READ | FI_WRITE;
+	const uint64_t in = FI_RECV | HMEM_FI_REMOTE_ACCESS;
+
+	if (!(caps & (out | in)))
+		return caps | FI_RMA;
+	/* The first direction that is named for RMA turns the unnamed ones off. */
+	if (caps & (FI_RMA | FI_ATOMIC) && !(caps & (FI_READ | FI_WRITE | HMEM_FI_REMOTE_ACCESS)))
+		return caps | FI_RMA;
+	if (caps & (FI_MSG | FI_TAGGED) && !(caps & (FI_SEND | FI_RECV)))
+		caps |= FI_SEND | FI_RECV;
+	return caps | FI_RMA | (caps & out ? FI_READ : 0) | (caps & in ? FI_REMOTE_READ : 0);
+}
+
 /* Capabilities of 0 mean "those of the info", and must stay so. */
 static uint64_t adjust_caps(const struct hmem_terms *terms, uint64_t caps)
 {
+	if (terms->cooperates && caps)
+		caps = add_rma(caps);
 	if (!terms->enabled)
 		return caps & ~FI_HMEM;
 	return caps ? caps | FI_HMEM : 0;
@@ -43,6 +61,10 @@ void hmem_terms_apply_rx(const struct hmem_terms *terms, struct fi_rx_attr *attr
 static void adjust_info(const struct hmem_terms *terms, struct fi_info *info)
 {
 	info->caps = terms->enabled ? info->caps | FI_HMEM : info->caps & ~FI_HMEM;
+	if (terms->cooperates)
+		info->caps = add_rma(info->caps);
+	if (terms->cooperates && info->domain_attr)
+		info->domain_attr->threading = FI_THREAD_SAFE;
 	if (info->tx_attr)
 		hmem_terms_apply_tx(terms, info->tx_attr);
 	if (info->rx_attr)
@@ -56,7 +78,7 @@ int hmem_terms_apply(const struct hmem_terms *terms, struct fi_info *info, struc
 	const bool has_our_handle = hmem_is_passive_ep(info->handle);
 
 	*inner = info;
-	if (!terms->enabled && !(info->caps & FI_HMEM) && !has_our_handle)
+	if (!terms->enabled && !terms->cooperates && !(info->caps & FI_HMEM) && !has_our_handle)
 		return 0;
 	*inner = hmem_library()->dupinfo(info);
 	if (!*inner)

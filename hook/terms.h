@@ -10,6 +10,7 @@ struct hmem_terms {
 	bool asked;   /* the application's info has FI_HMEM, perhaps only thanks to our preload */
 	bool enabled; /* the provider's will */
 	bool needs_mr_hmem;
+	bool cooperates; /* so the hook itself needs RMA, and calls the provider from its thread */
 	size_t inject_size; /* what the provider allows with FI_HMEM */
 };
 

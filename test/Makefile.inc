@@ -27,7 +27,7 @@ include test/Makefile.cli.inc
 
 if HAVE_CMOCKA
 # A test that is one file needs only to be listed; it gets these.
-AM_CPPFLAGS += -I$(srcdir)/test/support $(CMOCKA_CFLAGS)
+AM_CPPFLAGS += -I$(srcdir)/test/support -I$(srcdir)/hook $(CMOCKA_CFLAGS)
 LDADD = test/librig.a src/libclient.a src/libengine.a $(FABRIC_LIBS) $(CMOCKA_LIBS)
 
 check_LIBRARIES += test/librig.a
@@ -44,5 +44,6 @@ TESTS += $(BASIC_TESTS)
 include test/Makefile.gpu.inc
 include test/Makefile.nic.inc
 include test/Makefile.contract.inc
+include test/Makefile.peer.inc
 include test/Makefile.robust.inc
 endif

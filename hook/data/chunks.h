@@ -34,7 +34,7 @@ void hmem_chunks_complete(struct hmem_op *part, const struct hmem_completion *co
 /* Under the CQ's lock: posts what can be posted, and reports the operations that are over. */
 void hmem_chunks_advance(struct hmem_cq *cq);
 
-/* Under no CQ's lock. Programs may wait on any CQ or counter, and expect progress from it. */
+/* Under no CQ's lock: advances one of the domain's operations, each in turn. */
 void hmem_chunks_drive(struct hmem_domain *domain);
 
 /* Around closing an endpoint: no part may be posted on it meanwhile. */

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 
 #include "binding.h"
-#include "data/chunks.h"
 #include "data/cq.h"
+#include "peer/peer.h"
 
 enum {
 	/* If no entry has explained a count by then, it is something that we do not know of. */
@@ -75,6 +75,8 @@ static void drain(struct hmem_cntr *cntr, bool fully)
 
 	if (!fully && !may_count_too_early(cntr))
 		return;
+	if (fully && cntr->domain->agent)
+		hmem_peer_settle(cntr->domain->agent);
 	LIST_FOREACH(link, &cntr->links, link) {
 		struct hmem_cq *cq = hmem_port_cq(link->port, hmem_side_of(link->kind));
 
@@ -149,7 +151,7 @@ static uint64_t cntr_read(struct fid_cntr *fid)
 		if (!is_gated(cntr))
 			return count;
 	}
-	hmem_chunks_drive(cntr->domain);
+	hmem_domain_drive(cntr->domain);
 	pthread_mutex_lock(&cntr->lock);
 	count = visible_count(cntr);
 	pthread_mutex_unlock(&cntr->lock);
@@ -339,7 +341,7 @@ int hmem_cntr_open(struct fid_domain *fid, struct fi_cntr_attr *attr, struct fid
 	}
 	cntr->domain = domain;
 	cntr->errors_read = domain->errors_read;
-	cntr->tally.mixed = inner_attr.events != FI_CNTR_EVENTS_COMP;
+	cntr->tally.mixed = inner_attr.events != FI_CNTR_EVENTS_COMP || domain->agent;
 	pthread_mutex_init(&cntr->lock, NULL);
 	hmem_object_init(&cntr->object, &cntr_class, &domain->object);
 	cntr->object.outer.cntr.ops = &cntr_ops.ops;

@@ -2,12 +2,13 @@
 #include "data/cq_gate.h"
 
 #include <sched.h>
+#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "data/chunks.h"
 #include "data/cntr.h"
 #include "hmem/op.h"
+#include "peer/peer.h"
 
 enum {
 	/* How long a sleeper can hold others up if the provider loses a signal. */
@@ -50,13 +51,14 @@ void hmem_cq_leave(struct hmem_cq *cq)
 }
 
 /* Makes the entry the application's. Returns HMEM_SHOW for one that already is. */
-static enum hmem_outcome finish(struct hmem_cq *cq, struct fi_cq_tagged_entry *entry, int error,
-				int prov_errno)
+static enum hmem_outcome finish(struct hmem_cq *cq, struct hmem_held_entry *held)
 {
+	struct fi_cq_tagged_entry *entry = &held->entry;
+	struct hmem_agent *agent = cq->domain->agent;
 	const struct hmem_completion completion = {
 		.entry = entry,
-		.error = error < 0 ? -error : error, /* shm 1.17 gives it a sign */
-		.prov_errno = prov_errno,
+		.error = abs(held->error), /* shm 1.17 gives it a sign */
+		.prov_errno = held->prov_errno,
 		.selective = cq->selective_shared_rx,
 		.shared_tally = cq->shared_rx_cntr ? &cq->shared_rx_cntr->tally : NULL,
 		.idler = &cq->idler,
@@ -66,7 +68,9 @@ static enum hmem_outcome finish(struct hmem_cq *cq, struct fi_cq_tagged_entry *e
 	if (!op)
 		op = hmem_op_find_unswapped(cq->engine, entry->op_context);
 	if (!op)
-		return HMEM_SHOW;
+		return agent && hmem_peer_intercept(agent, held) ? HMEM_HIDE : HMEM_SHOW;
+	if (op->flags & HMEM_OP_WATCHED && hmem_peer_take_ticket(cq, op, held, &completion))
+		return HMEM_HIDE;
 	if (!(op->flags & HMEM_OP_PART))
 		return hmem_op_complete(op, &completion);
 	if (!op->orphan) {
@@ -84,7 +88,7 @@ static void absorb(struct hmem_cq *cq, const void *entries, size_t count, const 
 		enum hmem_outcome outcome;
 
 		memcpy(&held.entry, (const char *)entries + i * cq->inner_size, cq->inner_size);
-		outcome = finish(cq, &held.entry, 0, 0);
+		outcome = finish(cq, &held);
 		if (outcome == HMEM_FAIL) {
 			held.error = FI_EIO;
 			held.entry.len = 0;
@@ -95,26 +99,36 @@ static void absorb(struct hmem_cq *cq, const void *entries, size_t count, const 
 }
 
 /* An error entry begins like a tagged one, and every API version has that much of it. */
-static enum hmem_outcome finish_error(struct hmem_cq *cq, struct fi_cq_err_entry *error)
+static void finish_in_place(struct hmem_cq *cq, struct fi_cq_err_entry *error)
 {
-	struct fi_cq_tagged_entry entry;
-	enum hmem_outcome outcome;
+	struct hmem_held_entry held = { .error = error->err ? error->err : FI_EOTHER,
+					.prov_errno = error->prov_errno };
 
-	memcpy(&entry, error, sizeof(entry));
-	outcome = finish(cq, &entry, error->err ? error->err : FI_EOTHER, error->prov_errno);
-	memcpy(error, &entry, sizeof(entry));
-	return outcome;
+	memcpy(&held.entry, error, sizeof(held.entry));
+	finish(cq, &held);
+	memcpy(error, &held.entry, sizeof(held.entry));
+}
+
+/* Whether an error may be one of the hook's own, which the application must not be sent to fetch.
+ */
+static bool may_hide_errors(const struct hmem_cq *cq)
+{
+	return !LIST_EMPTY(&cq->chunked) || cq->domain->agent;
 }
 
 static bool pull_error(struct hmem_cq *cq)
 {
 	union hmem_cq_err_entry error = { .tail.src_addr = FI_ADDR_NOTAVAIL };
 	struct fid_cq *inner = cq->object.inner.cq;
+	struct hmem_held_entry held;
 
 	if (hmem_held_reserve(&cq->held, 1) || inner->ops->readerr(inner, &error.entry, 0) <= 0)
 		return false;
-	if (finish_error(cq, &error.entry) != HMEM_HIDE && !cq->is_private)
-		hmem_held_push_error(&cq->held, &error);
+	held = hmem_held_error(&error);
+	if (finish(cq, &held) != HMEM_HIDE && !cq->is_private)
+		hmem_held_push(&cq->held, &held);
+	else
+		free(held.err_data);
 	return true;
 }
 
@@ -158,8 +172,7 @@ static ssize_t pull(struct hmem_cq *cq, size_t count, bool needs_sources, const 
 	if (ret > 0)
 		absorb(cq, batch, (size_t)ret, *lacks_sources ? NULL : sources);
 
-	/* The error may be a part's, which the application must not be sent to fetch. */
-	if (ret == -FI_EAVAIL && !LIST_EMPTY(&cq->chunked) && pull_error(cq))
+	if (ret == -FI_EAVAIL && may_hide_errors(cq) && pull_error(cq))
 		ret = 1;
 	if (ret > 0 && !LIST_EMPTY(&cq->chunked))
 		hmem_chunks_advance(cq);
@@ -230,7 +243,7 @@ ssize_t hmem_cq_read_gated(struct hmem_cq *cq, const struct hmem_cq_read *read)
 {
 	ssize_t ret;
 
-	hmem_chunks_drive(cq->domain);
+	hmem_domain_drive(cq->domain);
 
 	/* A sleeper means that the queue is empty, and that it will get the next entry. */
 	if (cq->sleeping)
@@ -247,9 +260,7 @@ ssize_t hmem_cq_adopt(struct hmem_cq *cq, const void *entries, size_t count,
 	ssize_t ret;
 
 	hmem_cq_enter(cq);
-	/* They have left the provider's queue, so giving up would lose them. */
-	while (hmem_held_reserve(&cq->held, count))
-		usleep(1000);
+	hmem_held_insist(&cq->held, count);
 	absorb(cq, entries, count, read->sources);
 	ret = hand_over(cq, read);
 	hmem_cq_leave(cq);
@@ -287,7 +298,7 @@ ssize_t hmem_cq_sread(struct hmem_cq *cq, const struct hmem_cq_read *read, const
 
 	for (;;) {
 		hmem_engine_idle(cq->engine);
-		hmem_chunks_drive(cq->domain);
+		hmem_domain_drive(cq->domain);
 		if (cq->waiters) {
 			sched_yield();
 		} else if (lock_within(cq, hmem_time_left(deadline, 10 * LOCK_RETRY_MS))) {
@@ -313,16 +324,16 @@ ssize_t hmem_cq_readerr(struct hmem_cq *cq, struct fi_cq_err_entry *error, uint6
 	ssize_t ret;
 
 	hmem_cq_enter(cq);
-	if (!cq->held.count && !LIST_EMPTY(&cq->chunked))
+	if (!cq->held.count && may_hide_errors(cq))
 		pull_error(cq);
-	if (cq->held.count || !LIST_EMPTY(&cq->chunked)) {
+	if (cq->held.count || may_hide_errors(cq)) {
 		ret = hmem_held_read_error(&cq->held, error, cq->domain->api_version);
 	} else {
 		/* Not fi_cq_readerr(): in 2.x headers it writes a field that the caller may lack.
 		 */
 		ret = inner->ops->readerr(inner, error, flags);
 		if (ret > 0)
-			finish_error(cq, error);
+			finish_in_place(cq, error);
 	}
 	hmem_cq_leave(cq);
 	if (ret > 0)

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
 	FIRST_CAPACITY = 64
@@ -49,13 +50,19 @@ int hmem_held_reserve(struct hmem_held *held, size_t more)
 	return 0;
 }
 
+void hmem_held_insist(struct hmem_held *held, size_t more)
+{
+	while (hmem_held_reserve(held, more))
+		usleep(1000);
+}
+
 void hmem_held_push(struct hmem_held *held, const struct hmem_held_entry *entry)
 {
 	*at(held, held->count) = *entry;
 	set_count(held, held->count + 1);
 }
 
-void hmem_held_push_error(struct hmem_held *held, const union hmem_cq_err_entry *error)
+struct hmem_held_entry hmem_held_error(const union hmem_cq_err_entry *error)
 {
 	struct hmem_held_entry copy = {
 		.source = error->tail.src_addr,
@@ -71,7 +78,7 @@ void hmem_held_push_error(struct hmem_held *held, const union hmem_cq_err_entry 
 		copy.err_data_size = error->entry.err_data_size;
 		memcpy(copy.err_data, error->entry.err_data, copy.err_data_size);
 	}
-	hmem_held_push(held, &copy);
+	return copy;
 }
 
 static void pop(struct hmem_held *held, size_t count)

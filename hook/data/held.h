@@ -32,8 +32,13 @@ void hmem_held_destroy(struct hmem_held *held);
 /* Makes room before entries are read, so that none can be lost for lack of memory. */
 int hmem_held_reserve(struct hmem_held *held, size_t more);
 
+/* The same for entries that exist already, and would be lost: waits until there is memory. */
+void hmem_held_insist(struct hmem_held *held, size_t more);
+
 void hmem_held_push(struct hmem_held *held, const struct hmem_held_entry *entry);
-void hmem_held_push_error(struct hmem_held *held, const union hmem_cq_err_entry *error);
+
+/* With its own copy of the error data. */
+struct hmem_held_entry hmem_held_error(const union hmem_cq_err_entry *error);
 
 /* Like fi_cq_readfrom(), with entries of `entry_size` bytes. `sources` may be NULL. */
 ssize_t hmem_held_read(struct hmem_held *held, void *buf, size_t entry_size, size_t count,

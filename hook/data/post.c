@@ -198,6 +198,8 @@ static HMEM_OUT_OF_LINE int plan_unusual(struct hmem_port *port, struct hmem_pos
 	/* The provider finds the message by the context of the peek, which we never saw. */
 	if (transfer->kind == HMEM_RECV && flags & FI_CLAIM)
 		transfer->op_flags |= HMEM_OP_UNSWAPPED;
+	if (transfer->watched)
+		transfer->op_flags |= HMEM_OP_WATCHED;
 	plan_completion(port, post);
 	if (transfer->op_flags & (HMEM_OP_SILENT | HMEM_OP_MAYBE_SILENT) && side->cq &&
 	    ++side->silent_posts % SILENT_POSTS_PER_DRAIN == 0)
@@ -251,7 +253,8 @@ int hmem_post_begin(struct hmem_ep *ep, struct hmem_post *post, const struct hme
 	struct hmem_port *port = ep->port;
 	struct hmem_side *side = &port->sides[side_id];
 	const bool unusual = !hmem_is_usual(ep, transfer->kind, post->flags) ||
-			     transfer->kind == HMEM_COLLECTIVE || transfer->whole;
+			     transfer->kind == HMEM_COLLECTIVE || transfer->whole ||
+			     transfer->watched;
 	int ret;
 
 	for (size_t i = 0; i < transfer->list_count; i++)

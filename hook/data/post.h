@@ -159,6 +159,7 @@ HMEM_INLINE void hmem_post_init(struct hmem_post *post, enum hmem_kind kind, voi
 	post->transfer.list_count = 0;
 	post->transfer.prefix = 0;
 	post->transfer.whole = NULL;
+	post->transfer.watched = false;
 	post->transfer.tracked = false;
 	post->transfer.reason = FI_HOOK_HMEM_NO_REASON;
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "domain.h"
+#include "peer/peer.h"
 
 /* The handle points at these copies of its tables, which is how we find the rest. */
 struct detour {
@@ -77,6 +78,15 @@ static int av_insertsym(struct fid_av *av, const char *node, size_t nodes, const
 		->insertsym(av, node, nodes, service, services, fi_addr, flags, context);
 }
 
+static int av_remove(struct fid_av *av, fi_addr_t *fi_addr, size_t count, uint64_t flags)
+{
+	const struct detour *detour = detour_of(&av->fid);
+
+	if (detour->domain->agent && fi_addr)
+		hmem_peer_forget(detour->domain->agent, fi_addr, count);
+	return detour->av_ops->remove(av, fi_addr, count, flags);
+}
+
 static void install(struct detour *detour, struct fid_av *av)
 {
 	detour->fid_ops = av->fid.ops;
@@ -84,7 +94,7 @@ static void install(struct detour *detour, struct fid_av *av)
 	detour->fid.ops.close = av_close;
 	detour->fid.ops.bind = av_bind;
 	av->fid.ops = &detour->fid.ops;
-	if (!detour->domain->has_collectives)
+	if (!detour->domain->has_collectives && !detour->domain->agent)
 		return;
 
 	detour->av_ops = av->ops;
@@ -92,6 +102,7 @@ static void install(struct detour *detour, struct fid_av *av)
 	detour->av.ops.insert = av_insert;
 	detour->av.ops.insertsvc = av_insertsvc;
 	detour->av.ops.insertsym = av_insertsym;
+	detour->av.ops.remove = av_remove;
 	av->ops = &detour->av.ops;
 }
 

@@ -8,6 +8,7 @@
 #include "domain.h"
 #include "hmem/compat.h"
 #include "hmem/log.h"
+#include "peer/peer.h"
 
 #define HMEM_FLAGS (FI_HMEM_DEVICE_ONLY | FI_HMEM_HOST_ALLOC)
 
@@ -15,6 +16,7 @@ struct mr {
 	struct hmem_object object;
 	struct hmem_domain *domain;
 	struct hmem_object *bound_ep; /* referenced */
+	struct hmem_served *served;   /* if our agent serves peers' accesses to it */
 	bool renamed; /* the application's key was taken, and the inner MR has one of ours */
 	bool listed;  /* `regions` are in the engine's tree */
 	size_t region_count;
@@ -74,13 +76,20 @@ static int mr_close(struct hmem_object *object)
 	ret = fi_close(object->inner.fid);
 	if (ret)
 		list_regions(mr, true);
+	else if (mr->served)
+		hmem_peer_unserve(mr->domain->agent, mr->served);
 	return ret;
 }
 
 static int mr_bind(struct hmem_object *object, struct fid *other, uint64_t flags)
 {
 	struct mr *mr = HMEM_SELF(struct mr, object);
-	const int ret = fi_mr_bind(object->inner.mr, hmem_unwrap(other), flags);
+	int ret;
+
+	if (mr->served && other && other->fclass == FI_CLASS_CNTR)
+		return HMEM_REFUSE(FI_EOPNOTSUPP, "cannot count the accesses to one device region; "
+						  "bind the counter to the endpoint");
+	ret = fi_mr_bind(object->inner.mr, hmem_unwrap(other), flags);
 
 	hmem_cntr_note_foreign(other);
 	if (!ret && !mr->bound_ep && hmem_object_of(other) && other->fclass != FI_CLASS_CNTR) {
@@ -208,6 +217,32 @@ static int register_stand_in(struct request *request)
 	return ret;
 }
 
+/* An empty region holds the key, and fails the accesses of a peer that does not cooperate. */
+static int register_served(struct request *request)
+{
+	static char nothing;
+	const struct fi_mr_attr attr = request->attr.attr;
+	const struct iovec empty = { &nothing, 0 };
+	struct mr *mr = request->mr;
+	int ret;
+
+	if (attr.auth_key_size)
+		return HMEM_REFUSE(FI_EOPNOTSUPP, "a served device region cannot have an auth_key");
+	request->attr.attr.mr_iov = &empty;
+	request->attr.attr.iov_count = 1;
+	mr->region_count = 0;
+	set_host_iface(request);
+	ret = register_inner(request);
+	request->attr.attr.mr_iov = NULL;
+	if (ret)
+		return ret;
+	ret = hmem_peer_serve(request->domain->agent, &attr, mr->regions, request->device_count,
+			      &mr->served);
+	if (ret)
+		hmem_fabric_discard(hmem_domain_fabric(request->domain), mr->object.inner.fid);
+	return ret;
+}
+
 static int register_for_staging(struct request *request, enum fi_hook_hmem_reason reason)
 {
 	int ret;
@@ -217,13 +252,13 @@ static int register_for_staging(struct request *request, enum fi_hook_hmem_reaso
 		set_host_iface(request);
 		return register_inner(request);
 	}
-	if (wants_remote_access(request))
+	if (wants_remote_access(request) && !request->domain->agent)
 		return HMEM_REFUSE(
 			FI_EOPNOTSUPP,
 			"cannot register device memory for remote access: %s, and a "
-			"peer's reads and writes cannot be staged; register it for local "
-			"access only, or make a host buffer the target",
-			hmem_reason_text(reason));
+			"peer's reads and writes cannot be staged without its hook's help (%s); "
+			"register it for local access only, or make a host buffer the target",
+			hmem_reason_text(reason), request->domain->peer_obstacle);
 	if (request->memory.runtime == HMEM_CUDA && request->domain->forbids_cuda_calls)
 		return HMEM_REFUSE(
 			FI_EOPNOTSUPP,
@@ -233,7 +268,9 @@ static int register_for_staging(struct request *request, enum fi_hook_hmem_reaso
 	ret = hmem_engine_allow_staging(&request->domain->engine, reason);
 	if (!ret && request->memory.runtime == HMEM_CUDA)
 		request->domain->has_cuda_stand_ins = true;
-	return ret ? ret : register_stand_in(request);
+	if (ret)
+		return ret;
+	return wants_remote_access(request) ? register_served(request) : register_stand_in(request);
 }
 
 /* Failures that are about the request, and that host memory would have met as well. */
@@ -363,6 +400,8 @@ static int open_mr(struct request *request, struct fid_mr **opened)
 		free(mr);
 		return ret;
 	}
+	if (domain->agent && wants_remote_access(request) && !mr->served)
+		hmem_peer_note_native(domain->agent, request->attr.attr.requested_key);
 	mr->domain = domain;
 	hmem_object_init(&mr->object, &mr_class, &domain->object);
 	if (domain->has_eq)

@@ -37,9 +37,12 @@ struct hmem_bounce_pool {
 
 void hmem_bounce_init(struct hmem_bounce_pool *pool, const struct hmem_bounce_config *config);
 
-/* A buffer of at least `len` bytes, pinned for the runtime of `memory` if the limit allows. */
+/* A buffer of at least `len` bytes, pinned for `memory`, if any, as far as the limit allows. */
 int hmem_bounce_get(struct hmem_bounce_pool *pool, const struct hmem_memory *memory, size_t len,
 		    struct hmem_bounce **bounce);
+/* One that costs only the pages that are written. */
+int hmem_bounce_get_unpooled(struct hmem_bounce_pool *pool, size_t len,
+			     struct hmem_bounce **bounce);
 void hmem_bounce_put(struct hmem_bounce_pool *pool, struct hmem_bounce *bounce);
 
 /* Frees the slabs that are not in use. Once none is, this leaves nothing to destroy. */

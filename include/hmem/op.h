@@ -40,6 +40,7 @@ struct hmem_transfer {
 	unsigned op_flags;		     /* enum hmem_op_flags */
 	bool transient;	   /* the provider is done with the buffers when the call returns */
 	bool triggered;	   /* it runs later, so nothing can be staged; always gets a record */
+	bool watched;	   /* for HMEM_OP_WATCHED; always gets a record too */
 	size_t prefix;	   /* leading bytes that are the provider's and not data */
 	size_t most_bytes; /* a longer segment is refused rather than copied for nothing */
 	struct hmem_chunked *whole; /* what it is a part of, or NULL */

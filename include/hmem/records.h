@@ -59,6 +59,15 @@ enum hmem_op_flags {
 	HMEM_OP_UNSWAPPED = 1 << 4, /* posted under the application's own context */
 	HMEM_OP_SHARED = 1 << 5,    /* posted on a shared receive context */
 	HMEM_OP_PART = 1 << 6,	    /* of a chunked operation, which does its own reporting */
+	HMEM_OP_WATCHED = 1 << 7,   /* a receive that a cooperating peer may answer with a ticket */
+};
+
+/* What the hook notes of a receive with HMEM_OP_WATCHED. */
+struct hmem_watch {
+	uint64_t flags;
+	uint64_t ticket;
+	uint32_t segments;
+	unsigned runtimes;
 };
 
 struct hmem_tracker;
@@ -81,11 +90,16 @@ struct hmem_op {
 	bool orphan;	/* holds nothing, and is kept only for a late completion */
 	uint16_t pins;	/* threads that use it outside the lock */
 	uint32_t hold_count;
-	struct {
-		uint32_t messages;
-		size_t received; /* in those; SIZE_MAX once an error has left that unknown */
-		size_t needed; /* how much of the buffer was used; SIZE_MAX until it is released */
-	} multi;	       /* for HMEM_OP_MULTI_RECV */
+	union {
+		struct {
+			uint32_t messages;
+			size_t received; /* in those; SIZE_MAX once an error has left that unknown
+					  */
+			size_t needed;	 /* how much of the buffer was used; SIZE_MAX until it is
+					    released */
+		} multi;		 /* for HMEM_OP_MULTI_RECV */
+		struct hmem_watch watch; /* set before the post */
+	};
 
 	/* These outlast the operation. One allocation, at `holds`, has all three arrays. */
 	uint32_t capacity;

@@ -242,16 +242,14 @@ static void pin(struct hmem_slab *slab, const struct hmem_memory *memory)
 		hmem_device_pin(memory, slab->data, slab->bytes);
 }
 
-static int get_unpooled(struct hmem_bounce_pool *pool, size_t len, struct hmem_bounce **bounce)
+int hmem_bounce_get_unpooled(struct hmem_bounce_pool *pool, size_t len, struct hmem_bounce **bounce)
 {
 	struct hmem_slab *slab;
-	const int ret = create_slab(pool, UNPOOLED, len, &slab);
+	const int ret = create_slab(pool, UNPOOLED, hmem_max(len, 1), &slab);
 
-	if (ret)
-		return ret;
-	hmem_count(&pool->config.counters->bounce_overflows, 1);
-	*bounce = &slab->buffers[0];
-	return 0;
+	if (!ret)
+		*bounce = &slab->buffers[0];
+	return ret;
 }
 
 int hmem_bounce_get(struct hmem_bounce_pool *pool, const struct hmem_memory *memory, size_t len,
@@ -264,10 +262,13 @@ int hmem_bounce_get(struct hmem_bounce_pool *pool, const struct hmem_memory *mem
 	*bounce = take(pool, size_class);
 	if (!*bounce)
 		*bounce = grow(pool, size_class);
-	if (!*bounce)
-		return get_unpooled(pool, hmem_max(len, 1), bounce);
+	if (!*bounce) {
+		hmem_count(&pool->config.counters->bounce_overflows, 1);
+		return hmem_bounce_get_unpooled(pool, len, bounce);
+	}
 	HMEM_UNPOISON((*bounce)->data, len);
-	pin((*bounce)->slab, memory);
+	if (memory)
+		pin((*bounce)->slab, memory);
 	return 0;
 }
 

@@ -307,7 +307,8 @@ int hmem_op_prepare(struct hmem_tracker *tracker, struct hmem_transfer *transfer
 		return ret;
 	}
 
-	transfer->tracked = transfer->triggered || (prep.changed && !transfer->transient);
+	transfer->tracked =
+		transfer->triggered || transfer->watched || (prep.changed && !transfer->transient);
 	slot = 0;
 	for (size_t l = 0; prep.changed && l < transfer->list_count; l++) {
 		transfer->lists[l].iov = &prep.op->iov[slot];

@@ -8,6 +8,9 @@
 #include "hmem/log.h"
 #include "op_internal.h"
 
+/* A longer receive that may get a ticket is likely to, and then never uses its buffer. */
+#define MOST_PINNED_FOR_WATCHED (4 * HMEM_MIB)
+
 /*
  * After a truncation, providers report no length, or the wrong one, and some deliver nothing. So
  * the end of each receive buffer gets a mark. If that has been overwritten, the buffer was filled.
@@ -39,11 +42,14 @@ static int copy_part(const struct hmem_hold *hold, enum hmem_direction direction
 	return start < stop ? hmem_device_copy(&hold->memory, &copy, idler) : 0;
 }
 
-static int get_bounce(struct hmem_tracker *tracker, struct hmem_hold *hold, size_t bytes)
+static int get_bounce(struct hmem_tracker *tracker, struct hmem_hold *hold, size_t bytes,
+		      bool watched)
 {
 	struct hmem_space *space = tracker->space;
 	struct hmem_bounce *bounce;
-	int ret = hmem_bounce_get(&space->bounces, &hold->memory, bytes, &bounce);
+	int ret = watched && bytes > MOST_PINNED_FOR_WATCHED ?
+			  hmem_bounce_get_unpooled(&space->bounces, bytes, &bounce) :
+			  hmem_bounce_get(&space->bounces, &hold->memory, bytes, &bounce);
 
 	if (hmem_is_lack_of_room(ret) && tracker->engine->abilities.registers_host) {
 		hmem_space_flush(space);
@@ -74,7 +80,7 @@ int hmem_stage(struct hmem_op *op, const struct hmem_transfer *transfer,
 	hold->flow = (uint8_t)list->flow;
 	hold->skip = hold->offset < transfer->prefix ? transfer->prefix - hold->offset : 0;
 	hold->room = room;
-	ret = get_bounce(op->tracker, hold, either ? 2 * room : room);
+	ret = get_bounce(op->tracker, hold, either ? 2 * room : room, transfer->watched);
 	if (ret)
 		return ret;
 

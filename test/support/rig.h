@@ -5,6 +5,7 @@
  *
  * HMEM_TEST_PREFIX names the build's out/ folder. Optional:
  *   HMEM_TEST_FILTER=pattern     run only tests whose "name/target" matches this glob
+ *   HMEM_TEST_PEERS=1            run every test as peers too, whether or not it asks for that
  *   HMEM_TEST_REAL_GPU=1         use the real driver; tests that need the simulator are skipped
  *   HMEM_TEST_HMEM_PROVIDER=shm  a real provider that takes the direct path in this libfabric
  */
@@ -48,7 +49,19 @@ enum rig_target {
 	ON_BOTH_PATHS = ON_NIC_DIRECT | ON_NIC_STAGED,
 	ON_NIC = ON_BOTH_PATHS | ON_STRICT_DIRECT | ON_STRICT_STAGED,
 	ON_REAL = ON_RXM | ON_TCP | ON_SHM | ON_SOCKETS,
-	ON_ALL = ON_NIC | ON_REAL
+	ON_ALL = ON_NIC | ON_REAL,
+
+	/* Once more on each staged target with PEER=1, and once more with no copy engine either. */
+	AND_AS_PEERS = 1 << 16,
+	ONLY_AS_PEERS = 3 << 16,
+	ON_STAGED = ON_NIC_STAGED | ON_REAL,
+	AS_PEERS = ON_STAGED | ONLY_AS_PEERS
+};
+
+enum rig_cooperation {
+	ALONE,
+	AS_NEIGHBOURS, /* "peer-" in the test's name */
+	OVER_THE_WIRE  /* "wire-" */
 };
 
 enum rig_runtime {
@@ -108,6 +121,7 @@ struct rig {
 	enum rig_target target;
 	const char *provider;
 	bool direct; /* plain device memory should take the direct path */
+	enum rig_cooperation peers;
 	struct rig_options options;
 	struct rig_buffer *buffers;
 	uint64_t next_key;

@@ -11,7 +11,8 @@
 #include "rig_internal.h"
 
 enum {
-	SECONDS_PER_TEST = 900
+	SECONDS_PER_TEST = 900,
+	COOPERATIONS = OVER_THE_WIRE + 1
 };
 
 static const struct {
@@ -133,6 +134,8 @@ static int set_up(void **state)
 	alarm(SECONDS_PER_TEST);
 	for (size_t i = 0; i < HMEM_COUNT(settings); i++)
 		rig_set(settings[i], NULL);
+	rig_set("PEER", rig->peers ? "1" : NULL);
+	rig_set("PEER_ENGINES", rig->peers == OVER_THE_WIRE ? "none" : NULL);
 	reset_simulators();
 	nic->violations = 0;
 	nic->open_mrs = 0;
@@ -177,26 +180,40 @@ static int tear_down(void **state)
 	return 0;
 }
 
+static bool runs_on(const struct rig_test *test, enum rig_target target, enum rig_cooperation peers)
+{
+	if (!(test->targets & target) ||
+	    !((test->runtimes ? test->runtimes : WITH_CUDA) & rig_runtime))
+		return false;
+	if (peers == ALONE)
+		return (test->targets & ONLY_AS_PEERS) != ONLY_AS_PEERS;
+	return target & ON_STAGED && (test->targets & AND_AS_PEERS || getenv("HMEM_TEST_PEERS"));
+}
+
 static size_t list_instances(const struct rig_test *tests, size_t count, struct instance *instances,
 			     struct CMUnitTest *units)
 {
+	static const char *const prefixes[COOPERATIONS] = { "", "peer-", "wire-" };
 	const char *filter = getenv("HMEM_TEST_FILTER");
 	size_t listed = 0;
 
 	for (const struct rig_test *test = tests; test < tests + count; test++) {
-		for (size_t t = 0; t < HMEM_COUNT(targets); t++) {
+		for (size_t i = 0; i < COOPERATIONS * HMEM_COUNT(targets); i++) {
+			const enum rig_cooperation peers = i / HMEM_COUNT(targets);
+			const size_t t = i % HMEM_COUNT(targets);
 			struct instance *instance = &instances[listed];
 
-			if (!(test->targets & 1U << t) ||
-			    !((test->runtimes ? test->runtimes : WITH_CUDA) & rig_runtime))
+			if (!runs_on(test, 1U << t, peers))
 				continue;
-			snprintf(instance->name, sizeof(instance->name), "%s/%s/%s", test->name,
-				 targets[t].name, runtimes[__builtin_ctz(rig_runtime)].name);
+			snprintf(instance->name, sizeof(instance->name), "%s/%s%s/%s", test->name,
+				 prefixes[peers], targets[t].name,
+				 runtimes[__builtin_ctz(rig_runtime)].name);
 			if (filter && fnmatch(filter, instance->name, 0))
 				continue;
 			instance->test = test;
 			instance->rig = (struct rig){ .target = 1U << t,
 						      .provider = targets[t].provider,
+						      .peers = peers,
 						      .argument = test->argument };
 			units[listed++] = (struct CMUnitTest){ instance->name, run_instance, set_up,
 							       tear_down, instance };
@@ -226,8 +243,9 @@ static bool load_simulators(void)
 
 static int run_group(const struct rig_test *tests, size_t count)
 {
-	struct instance *instances = calloc(count * HMEM_COUNT(targets), sizeof(*instances));
-	struct CMUnitTest *units = calloc(count * HMEM_COUNT(targets), sizeof(*units));
+	const size_t most = count * COOPERATIONS * HMEM_COUNT(targets);
+	struct instance *instances = calloc(most, sizeof(*instances));
+	struct CMUnitTest *units = calloc(most, sizeof(*units));
 	const size_t listed =
 		instances && units ? list_instances(tests, count, instances, units) : 0;
 	int failed = !instances || !units || (listed && !load_simulators());

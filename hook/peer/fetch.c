@@ -1,0 +1,189 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "peer/fetch.h"
+
+#include "hmem/log.h"
+#include "peer/parcel.h"
+
+#define LEAST_CHUNK (128 * HMEM_KIB)
+
+/* How much an engine copies in one turn, while all else waits. */
+#define HOST_STRIDE (8 * HMEM_MIB)
+#define DEVICE_STRIDE (64 * HMEM_MIB)
+
+static void count(struct hmem_pull *pull, enum fi_hook_hmem_copier copier, size_t len)
+{
+	hmem_count(&pull->link->agent->counters->pulled_bytes[copier], len);
+	pull->borrowed |= copier != FI_HOOK_HMEM_PROVIDER;
+}
+
+static int store(const struct hmem_pull *pull, size_t offset, char *bytes, size_t len)
+{
+	return hmem_view_copy(pull->view, HMEM_TO_DEVICE, offset, bytes, len,
+			      &pull->link->agent->channel.idler);
+}
+
+int hmem_fetch_inline(struct hmem_pull *pull)
+{
+	count(pull, FI_HOOK_HMEM_PROVIDER, pull->len);
+	return store(pull, 0, pull->bytes, pull->len);
+}
+
+/* Engines for host memory cannot write to a GPU. Returns what hmem_neighbour_copy() would. */
+static int copy_through_bounce(struct hmem_pull *pull, const struct hmem_far_memory *far,
+			       size_t far_offset, size_t offset, size_t len)
+{
+	struct hmem_agent *agent = pull->link->agent;
+	struct hmem_bounce *bounce;
+	int ret = hmem_agent_get_bounce(agent, hmem_view_device(pull->view), len, &bounce);
+	int copier;
+
+	if (ret)
+		return ret;
+	copier = hmem_neighbour_copy(pull->link->neighbour, far, far_offset,
+				     &(struct hmem_near_memory){ (uintptr_t)bounce->data, NULL },
+				     len);
+	ret = copier < 0 ? copier : store(pull, offset, bounce->data, len);
+	hmem_agent_put_bounce(agent, &bounce);
+	return ret ? ret : copier;
+}
+
+/* Gives -FI_EOPNOTSUPP if no engine can. */
+static int copy_far(struct hmem_pull *pull, const struct hmem_far_memory *far, size_t far_offset,
+		    size_t offset, size_t len)
+{
+	if (!pull->link->neighbour)
+		return -FI_EOPNOTSUPP;
+	for (size_t done = 0, part; done < len; done += part) {
+		size_t within;
+		const struct hmem_piece *piece =
+			hmem_view_locate(pull->view, offset + done, &within);
+		const struct hmem_near_memory near = { piece->addr + within,
+						       hmem_piece_memory(piece) };
+		int ret;
+
+		part = hmem_min(len - done, piece->len - within);
+		if (far->runtime == HMEM_FAR_HOST && piece->on_device) {
+			part = hmem_min(part, HMEM_WIRE_MOST_CHUNK);
+			ret = copy_through_bounce(pull, far, far_offset + done, offset + done,
+						  part);
+		} else {
+			ret = hmem_neighbour_copy(pull->link->neighbour, far, far_offset + done,
+						  &near, part);
+		}
+		if (ret < 0)
+			return ret;
+		count(pull, (enum fi_hook_hmem_copier)ret, part);
+	}
+	return 0;
+}
+
+/* Straight from the owner's buffer. If no engine can, the rest comes in chunks. */
+static int copy_directly(struct hmem_pull *pull)
+{
+	const size_t stride = pull->far.runtime == HMEM_FAR_HOST ? HOST_STRIDE : DEVICE_STRIDE;
+	const size_t len = hmem_min(stride, pull->len - pull->landed);
+	const int ret = copy_far(pull, &pull->far, pull->landed, pull->landed, len);
+
+	if (ret == -FI_EOPNOTSUPP) {
+		pull->flags &= ~(unsigned)HMEM_WIRE_FAR;
+		return 0;
+	}
+	if (!ret)
+		pull->asked = pull->landed += len;
+	return ret;
+}
+
+/* Asks for the chunk that the slot names. */
+static int ask(struct hmem_pull *pull, struct hmem_slot *slot)
+{
+	struct hmem_link *link = pull->link;
+	int ret = 0;
+
+	slot->tag = 0;
+	if (pull->by_provider || !hmem_neighbour_is_readable(link->neighbour)) {
+		/* Other peers cannot guess it, and it is not HMEM_CONTROL_TAG. */
+		slot->tag = (link->secret + 2 * ++link->last_number) | 1;
+		ret = hmem_agent_get_bounce(link->agent, hmem_view_device(pull->view), slot->len,
+					    &slot->bounce);
+		if (!ret)
+			ret = hmem_receive_chunk(link, slot);
+	}
+	slot->state = ret ? HMEM_SLOT_FREE : HMEM_SLOT_ASKED;
+	if (!ret)
+		hmem_say(link,
+			 &(struct hmem_message){ .verb = HMEM_SAY_FETCH,
+						 .id = pull->id,
+						 .fetch = { (uint64_t)(slot - pull->slots),
+							    slot->offset, slot->len, slot->tag } });
+	return ret;
+}
+
+/* A free slot with a length is one whose chunk has yet to be asked for. */
+static int fill_slots(struct hmem_pull *pull)
+{
+	const size_t chunk = hmem_min(hmem_max(pull->len / (2 * HMEM_WIRE_SLOTS), LEAST_CHUNK),
+				      HMEM_WIRE_MOST_CHUNK);
+	int result = -FI_EAGAIN;
+
+	for (struct hmem_slot *slot = pull->slots; slot < pull->slots + HMEM_WIRE_SLOTS; slot++) {
+		int ret;
+
+		if (slot->state == HMEM_SLOT_FREE && !slot->len) {
+			slot->offset = pull->asked;
+			slot->len = hmem_min(chunk, pull->len - pull->asked);
+			pull->asked += slot->len;
+		}
+		ret = slot->state == HMEM_SLOT_FREE && slot->len ? ask(pull, slot) : -FI_EAGAIN;
+		if (ret && ret != -FI_EAGAIN)
+			return ret;
+		result = ret ? result : 0;
+	}
+	return result;
+}
+
+static struct hmem_slot *next_answered(struct hmem_pull *pull)
+{
+	struct hmem_slot *next = NULL;
+
+	for (struct hmem_slot *slot = pull->slots; slot < pull->slots + HMEM_WIRE_SLOTS; slot++)
+		if (slot->state > HMEM_SLOT_ASKED && (!next || slot->offset < next->offset))
+			next = slot;
+	return next;
+}
+
+static int empty_slot(struct hmem_pull *pull, struct hmem_slot *slot)
+{
+	const struct hmem_far_memory lent = { .addr = slot->far_addr, .runtime = HMEM_FAR_HOST };
+	int ret;
+
+	if (slot->state == HMEM_SLOT_FAILED)
+		return HMEM_REFUSE(FI_EIO, "a peer, or the provider, failed to deliver a chunk");
+	if (slot->state == HMEM_SLOT_LENT) {
+		ret = copy_far(pull, &lent, 0, slot->offset, slot->len);
+	} else {
+		ret = store(pull, slot->offset, slot->bounce->data, slot->len);
+		count(pull, FI_HOOK_HMEM_PROVIDER, slot->len);
+	}
+	if (ret == -FI_EOPNOTSUPP) {
+		pull->by_provider = true;
+		slot->state = HMEM_SLOT_FREE;
+		return 0;
+	}
+	if (!ret)
+		pull->landed += slot->len;
+	hmem_slot_clear(pull->link->agent, slot);
+	return ret;
+}
+
+int hmem_fetch_more(struct hmem_pull *pull)
+{
+	struct hmem_slot *slot = next_answered(pull);
+	int ret;
+
+	if (pull->flags & HMEM_WIRE_FAR)
+		return copy_directly(pull);
+	ret = slot ? empty_slot(pull, slot) : 0;
+	if (!ret)
+		ret = fill_slots(pull);
+	return slot && ret == -FI_EAGAIN ? 0 : ret;
+}

@@ -1,0 +1,149 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* An endpoint's life under an agent. */
+#include <stdlib.h>
+
+#include "hmem/log.h"
+#include "peer/call.h"
+#include "peer/contact.h"
+#include "peer/match.h"
+#include "peer/peer.h"
+#include "peer/tables.h"
+
+static bool is_plain(const struct hmem_member *member)
+{
+	return member->ep->object.inner.fid->fclass == FI_CLASS_EP;
+}
+
+static void note_unready(struct hmem_agent *agent, bool more)
+{
+	pthread_mutex_lock(&agent->tending);
+	agent->unready += more ? 1U : -1U;
+	pthread_mutex_unlock(&agent->tending);
+}
+
+void hmem_peer_join(struct hmem_ep *ep)
+{
+	struct hmem_agent *agent = ep->port->domain->agent;
+	struct hmem_member *member;
+
+	ep->object.outer.ep.tagged = &hmem_peer_tagged_ops;
+	ep->object.outer.ep.rma = &hmem_peer_rma_ops;
+	ep->object.outer.ep.atomic = &hmem_peer_atomic_ops;
+	if (ep->port->member)
+		return;
+	member = ep->port->member = hmem_insist_on(sizeof(*member));
+	member->agent = agent;
+	member->ep = ep;
+	member->card = HMEM_NO_CARD;
+	member->unready = is_plain(member);
+	if (member->unready)
+		note_unready(agent, true);
+	hmem_agent_enter(agent);
+	LIST_INSERT_HEAD(&agent->members, member, link);
+	hmem_agent_leave(agent);
+}
+
+int hmem_peer_bind(struct hmem_member *member, struct fid *other, uint64_t flags)
+{
+	if (other->fclass == FI_CLASS_CQ && !hmem_object_of(other))
+		return HMEM_REFUSE(FI_EOPNOTSUPP,
+				   "a peer CQ would hide rendezvous messages from the "
+				   "hook; unset " HMEM_SETTING_PREFIX "PEER");
+	if (other->fclass == FI_CLASS_CNTR && flags & FI_REMOTE_READ)
+		return HMEM_REFUSE(
+			FI_EOPNOTSUPP,
+			"a counter of remote reads would count those of the hook's card; "
+			"bind it without FI_REMOTE_READ, or unset " HMEM_SETTING_PREFIX "PEER");
+	if (other->fclass == FI_CLASS_CNTR && flags & FI_REMOTE_WRITE)
+		member->agent->counts_writes = true;
+	if (other->fclass == FI_CLASS_AV)
+		member->av = (struct fid_av *)other;
+	return 0;
+}
+
+/* Some providers settle the name only on enabling, and others can be reached the moment after. */
+static int enter_card(struct hmem_member *member)
+{
+	const struct hmem_agent *agent = member->agent;
+	char name[4 * FI_NAME_MAX] = "";
+	size_t len = sizeof(name);
+	struct hmem_card card;
+	size_t place;
+
+	if (!agent->virtual_addresses || fi_getname(member->ep->object.inner.fid, name, &len))
+		return 0;
+	hmem_card_write(&card, agent->id, hmem_card_endpoint(agent->addr_format, name, len),
+			&agent->channel.name);
+	if (member->card != HMEM_NO_CARD && member->endpoint == card.endpoint)
+		return 0;
+	hmem_directory_strike(member->card);
+	place = member->card = hmem_directory_enter(&card);
+	member->endpoint = card.endpoint;
+	if (place != HMEM_NO_CARD)
+		return 0;
+	return HMEM_REFUSE(FI_ENOSPC,
+			   "under " HMEM_SETTING_PREFIX
+			   "PEER, a process can have only %d domains and "
+			   "endpoints with FI_MR_VIRT_ADDR",
+			   HMEM_WIRE_CARDS);
+}
+
+int hmem_peer_enable(struct hmem_member *member)
+{
+	struct hmem_agent *agent = member->agent;
+	int ret = is_plain(member) ? enter_card(member) : 0;
+
+	if (!ret)
+		ret = fi_enable(member->ep->object.inner.ep);
+	if (ret || member->enabled)
+		return ret;
+	if (is_plain(member))
+		enter_card(member);
+	pthread_mutex_lock(&agent->tending);
+	agent->unready -= member->unready;
+	member->unready = false;
+	member->enabled = true;
+	LIST_INSERT_HEAD(&agent->tended, member, tended_link);
+	pthread_mutex_unlock(&agent->tending);
+	return 0;
+}
+
+void hmem_peer_pause(struct hmem_member *member, bool paused)
+{
+	hmem_agent_enter(member->agent);
+	member->closing = paused;
+	hmem_agent_leave(member->agent);
+	note_unready(member->agent, paused);
+}
+
+void hmem_peer_leave(struct hmem_member *member)
+{
+	struct hmem_agent *agent = member->agent;
+
+	hmem_directory_strike(member->card);
+	hmem_agent_enter(agent);
+	hmem_matches_collect(agent);
+	hmem_calls_abandon(agent, member->ep->port->tracker);
+	hmem_contacts_forget(member);
+	LIST_REMOVE(member, link);
+	hmem_agent_leave(agent);
+
+	pthread_mutex_lock(&agent->tending);
+	agent->unready -= 1U + member->unready;
+	if (member->enabled)
+		LIST_REMOVE(member, tended_link);
+	pthread_mutex_unlock(&agent->tending);
+	member->ep->port->member = NULL;
+	free(member);
+}
+
+void hmem_peer_forget(struct hmem_agent *agent, const fi_addr_t *addresses, size_t count)
+{
+	struct hmem_member *member;
+
+	hmem_agent_enter(agent);
+	LIST_FOREACH(member, &agent->members, link)
+		for (size_t i = 0; i < count; i++)
+			hmem_contact_forget(member, addresses[i]);
+	hmem_agent_leave(agent);
+}

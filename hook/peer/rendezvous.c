@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The sender, and the arrival of its offer. Matching that with a receive is in match.c. */
+#include "peer/rendezvous.h"
+
+#include <stdlib.h>
+
+#include "data/cntr.h"
+#include "data/post.h"
+#include "peer/call.h"
+#include "peer/contact.h"
+#include "peer/offer.h"
+#include "peer/pull.h"
+
+static uint64_t choose_id(struct hmem_link *link)
+{
+	uint64_t id;
+
+	do
+		id = HMEM_ID_MESSAGE | (++link->last_message & HMEM_TICKET_MASK);
+	while (hmem_offer_exists(link, id));
+	return id;
+}
+
+/* The provider counts it as a send, so it is set against the count before that can happen. */
+static int send_ticket(const struct hmem_ep *ep, const struct fi_msg_tagged *msg, uint64_t ticket)
+{
+	static char nothing;
+	struct hmem_cntr *cntr = ep->port->counters[HMEM_SEND].cntr;
+	ssize_t ret;
+
+	if (cntr)
+		cntr->tally.parts++;
+	ret = fi_tinjectdata(ep->object.inner.ep, &nothing, 0, ticket, msg->addr, msg->tag);
+	if (ret && cntr)
+		cntr->tally.parts--;
+	return (int)ret;
+}
+
+static int offer(struct hmem_ep *ep, struct hmem_call *call, const struct fi_msg_tagged *msg,
+		 uint64_t flags)
+{
+	struct hmem_message message = { .flags =
+						flags & FI_REMOTE_CQ_DATA ? HMEM_WIRE_CQ_DATA : 0 };
+	char scratch[HMEM_WIRE_MOST_INLINE];
+	struct hmem_link *link;
+	int ret = hmem_contact_link(ep->port->member, msg->addr, &link);
+
+	if (ret)
+		return ret;
+	if (link->offered_messages >= HMEM_WIRE_MOST_MESSAGES)
+		return -FI_EAGAIN;
+	message.id = choose_id(link);
+	message.offer.cq_data = message.flags ? msg->data : 0;
+	ret = hmem_offer_describe(link, call->view, scratch, &message);
+	if (!ret)
+		ret = send_ticket(ep, msg, hmem_ticket(link->far_secret, message.id));
+	if (ret)
+		return ret;
+	hmem_call_init_transmit(call, ep->port, HMEM_SEND, msg->context, flags);
+	call->result.entry.flags = FI_TAGGED | FI_SEND;
+	hmem_call_enlist(call);
+	hmem_count_traffic(&call->agent->counters->rendezvous, call->view->len);
+	hmem_offer_make(link, &message, call->view, &call->job);
+
+	/* An empty message need not wait for its receive. */
+	if (!call->view->len)
+		hmem_call_report(call, 0);
+	return 0;
+}
+
+ssize_t hmem_rendezvous_send(struct hmem_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
+{
+	struct hmem_agent *agent = ep->port->domain->agent;
+	struct hmem_call *call;
+	int ret = hmem_post_await_turn(ep->port);
+
+	if (ret)
+		return ret;
+	call = calloc(1, sizeof(*call));
+	if (!call)
+		return -FI_ENOMEM;
+	ret = hmem_view_open(ep->port->runtimes, msg->msg_iov, msg->iov_count, &call->view);
+	hmem_agent_enter(agent);
+	if (!ret)
+		ret = offer(ep, call, msg, flags);
+	if (ret == -FI_EAGAIN)
+		hmem_agent_turn(agent);
+	hmem_agent_leave(agent);
+	if (ret) {
+		free(call->view);
+		free(call);
+	}
+	return ret;
+}
+
+void hmem_rendezvous_on_offer(struct hmem_link *link, const struct hmem_message *message)
+{
+	/* With some slack for withdrawn ones, which wait here for their receives. */
+	if (link->arrivals >= 4 * HMEM_WIRE_MOST_MESSAGES)
+		hmem_link_accuse(link, "it has too many messages outstanding");
+	else
+		hmem_pull_accept(hmem_pull_create(link, message->id, NULL), message);
+}

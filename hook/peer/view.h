@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Buffers of any kind of memory, seen as one run of bytes. Free a view with free(). */
+#ifndef HMEM_HOOK_PEER_VIEW_H
+#define HMEM_HOOK_PEER_VIEW_H
+
+#include <sys/uio.h>
+
+#include "hmem/device.h"
+
+struct hmem_piece {
+	uintptr_t addr;
+	size_t len; /* never 0 */
+	bool on_device;
+	struct hmem_memory memory;
+};
+
+struct hmem_view {
+	size_t len;
+	size_t count;
+	struct hmem_piece pieces[];
+};
+
+/* An empty view with room for that many pieces, or NULL. */
+struct hmem_view *hmem_view_alloc(size_t room);
+
+/* Appends a buffer, checks its bounds, and waits for the application's own copies to it. */
+int hmem_view_add(struct hmem_view *view, unsigned runtimes, uintptr_t addr, size_t len);
+
+/* Both of the above. */
+int hmem_view_open(unsigned runtimes, const struct iovec *iov, size_t count,
+		   struct hmem_view **view);
+
+/* Replaces the view with one that owns a copy of its bytes. On failure it stays as it was. */
+int hmem_view_snapshot(struct hmem_view **view);
+
+/* The piece with the byte at `offset`, which must exist, and how far into it that is. */
+const struct hmem_piece *hmem_view_locate(const struct hmem_view *view, size_t offset,
+					  size_t *within);
+
+/* What bounce buffers for this view should be pinned for. NULL if it is all host memory. */
+const struct hmem_memory *hmem_view_device(const struct hmem_view *view);
+
+/* HMEM_TO_HOST fills `host` from the view, and HMEM_TO_DEVICE fills the view. */
+int hmem_view_copy(const struct hmem_view *view, enum hmem_direction direction, size_t offset,
+		   char *host, size_t len, struct hmem_idler *idler);
+
+static inline const struct hmem_memory *hmem_piece_memory(const struct hmem_piece *piece)
+{
+	return piece->on_device ? &piece->memory : NULL;
+}
+
+#endif
