@@ -30,7 +30,8 @@ src_libengine_a_SOURCES = \
 	src/base/lock.c src/base/log.c src/base/settings.c src/base/stats.c src/base/symbols.c \
 	src/device/abi.h src/device/copy.c src/device/cuda.c src/device/cuda_abi.h \
 	src/device/device.c src/device/hip.c src/device/hip_abi.h src/device/host.c \
-	src/device/loader.c src/device/runtime.h src/device/ze.c src/device/ze_abi.h \
+	src/device/ipc.c src/device/loader.c src/device/runtime.h src/device/ze.c \
+	src/device/ze_abi.h \
 	src/mem/bounce.c src/mem/cache.c src/mem/cache_internal.h src/mem/cache_tree.c \
 	src/mem/regions.c \
 	src/op/complete.c src/op/engine.c src/op/op_internal.h src/op/prepare.c src/op/records.c \

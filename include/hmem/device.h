@@ -96,7 +96,8 @@ int hmem_device_run(const struct hmem_memory *memory, int (*work)(void *arg), vo
 
 enum hmem_direction {
 	HMEM_TO_HOST,
-	HMEM_TO_DEVICE
+	HMEM_TO_DEVICE,
+	HMEM_FROM_IMPORT /* to the device; `host` is an address in a struct hmem_import */
 };
 
 /* Work to do while a long copy runs, such as driving the network. */
@@ -131,6 +132,41 @@ struct hmem_dmabuf {
 int hmem_device_open_dmabuf(const struct hmem_memory *memory, uintptr_t addr, size_t len,
 			    struct hmem_dmabuf *dmabuf);
 void hmem_device_close_dmabuf(const struct hmem_memory *memory, const struct hmem_dmabuf *dmabuf);
+
+#define HMEM_IPC_HANDLE_BYTES 64
+
+/*
+ * Makes the handle by which other processes open the whole allocation. It lasts as long as the
+ * allocation, and needs no release. Measures `memory`. Gives -FI_EOPNOTSUPP for memory that cannot
+ * be shared, and -FI_ENOSYS if none of this runtime's can.
+ */
+int hmem_device_export(struct hmem_memory *memory, unsigned char handle[HMEM_IPC_HANDLE_BYTES]);
+
+/* Another process's offer of an allocation. */
+struct hmem_offer {
+	const unsigned char *handle;
+	int pid;
+	int pidfd; /* -1 unless `pid` is known to be the exporter's; Level Zero needs it */
+};
+
+/* Another process's allocation, mapped here. Its user serialises the calls on it. */
+struct hmem_import {
+	uintptr_t addr;
+	size_t size;		 /* from `addr` on, by our driver's account */
+	struct hmem_memory home; /* the mapping, with the context and device that opened it */
+	int fd;			 /* our copy of the descriptor in the handle, or -1 */
+};
+
+/* Opens it in the context of `near`, for copies to memory like that. */
+int hmem_device_import(const struct hmem_memory *near, const struct hmem_offer *offer,
+		       struct hmem_import *import);
+
+/* False once a reset has unmapped it, or if the offer's descriptor now leads elsewhere. */
+bool hmem_device_import_is_current(const struct hmem_import *import,
+				   const struct hmem_offer *offer);
+
+/* Copes with a reset. On HIP it waits for all of the device's streams. */
+void hmem_device_close_import(const struct hmem_import *import);
 
 /* See set_ze_context in <rdma/fi_ext_hook_hmem.h>. */
 void hmem_ze_use_context(void *context);

@@ -31,6 +31,9 @@ enum simgpu_call {
 	SIMGPU_EXPORT,	/* of a dma-buf */
 	SIMGPU_ORDER,	/* setting SYNC_MEMOPS */
 	SIMGPU_INIT,	/* calls that started a runtime */
+	SIMGPU_IPC_EXPORT,
+	SIMGPU_IPC_OPEN,
+	SIMGPU_IPC_CLOSE,
 	SIMGPU_CALL_KINDS
 };
 
@@ -46,7 +49,9 @@ struct simgpu_switches {
 	bool ze_pools_small_allocations;
 	bool ze_reuses_ids; /* freed memory comes back under its old id */
 	bool ze_new_fd_per_export;
+	bool ze_opaque_handles; /* the importing driver fetches an IPC handle's descriptor itself */
 	bool no_dmabuf;
+	bool no_ipc;			 /* handles are neither made nor opened */
 	bool fresh_addresses;		 /* freed addresses are not reused */
 	bool hip_access_always_succeeds; /* hipMemGetAccess(), also on memory that is not VMM */
 };
@@ -76,6 +81,8 @@ struct simgpu_state {
 	atomic_bool capturing;
 
 	_Atomic uint64_t contexts_created[SIMGPU_DEVICES];
+	_Atomic uint64_t copied_bytes; /* of all the copies that this process has started */
+	_Atomic uint64_t ipc_mappings; /* of other processes' memory, open now */
 	_Atomic uint64_t pinned_host_bytes;
 	_Atomic uint64_t
 		pageable_copies;     /* asynchronous ones, to or from memory that is not pinned */

@@ -5,6 +5,11 @@
 
 #include <stdbool.h>
 
+/* All three runtimes have one of this size, and take it by value. */
+struct hmem_ipc_handle {
+	char bytes[64];
+};
+
 #define HMEM_ABI_CONSTANT(ours, theirs, value) ours = (value),
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): these are a declarator and a parameter list */

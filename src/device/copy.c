@@ -169,7 +169,7 @@ int hmem_device_copy(const struct hmem_memory *memory, const struct hmem_copy *c
 			   "%s could not copy %zu bytes %s %p; check that the memory is still "
 			   "allocated and that no kernel has faulted",
 			   hmem_runtime_names[memory->runtime], copy->len,
-			   copy->direction == HMEM_TO_DEVICE ? "to" : "from", (void *)copy->device);
+			   copy->direction == HMEM_TO_HOST ? "from" : "to", (void *)copy->device);
 }
 
 struct pin_work {

@@ -253,7 +253,7 @@ static void cuda_queue_close(struct hmem_queue *queue)
 
 static int cuda_queue_copy(struct hmem_queue *queue, const struct hmem_copy *copy)
 {
-	const bool upload = copy->direction == HMEM_TO_DEVICE;
+	const bool upload = copy->direction != HMEM_TO_HOST;
 	const uintptr_t host = (uintptr_t)copy->host;
 
 	return to_errno(api.cuMemcpyAsync(upload ? copy->device : host,
@@ -317,6 +317,37 @@ static void cuda_close_dmabuf(int fd)
 	close(fd);
 }
 
+static bool has_ipc(void)
+{
+	return api.cuIpcGetMemHandle && api.cuIpcOpenMemHandle_v2 && api.cuIpcCloseMemHandle;
+}
+
+static int cuda_ipc_export(const struct hmem_memory *memory, struct hmem_ipc_handle *handle)
+{
+	const int result =
+		has_ipc() ? api.cuIpcGetMemHandle(handle, memory->base) : HMEM_CU_NOT_SUPPORTED;
+
+	return result == HMEM_CU_NOT_SUPPORTED ? -FI_ENOSYS : to_errno(result);
+}
+
+static int cuda_ipc_open(const struct hmem_memory *near, const struct hmem_ipc_handle *handle,
+			 uintptr_t *addr)
+{
+	unsigned long long opened = 0;
+	int result;
+
+	if (!has_ipc())
+		return -FI_ENOSYS;
+	result = api.cuIpcOpenMemHandle_v2(&opened, *handle, HMEM_CU_IPC_LAZY_PEER_ACCESS);
+	*addr = opened;
+	return to_errno(result);
+}
+
+static void cuda_ipc_close(const struct hmem_memory *home, uintptr_t addr)
+{
+	api.cuIpcCloseMemHandle(addr);
+}
+
 const struct hmem_runtime hmem_cuda_runtime = {
 	.library = "libcuda",
 	.iface = FI_HMEM_CUDA,
@@ -334,6 +365,9 @@ const struct hmem_runtime hmem_cuda_runtime = {
 	.queue_wait = cuda_queue_wait,
 	.pin = cuda_pin,
 	.unpin = cuda_unpin,
+	.ipc_export = cuda_ipc_export,
+	.ipc_open = cuda_ipc_open,
+	.ipc_close = cuda_ipc_close,
 	.open_dmabuf = cuda_open_dmabuf,
 	.close_dmabuf = cuda_close_dmabuf,
 };

@@ -47,6 +47,7 @@
 	X(HMEM_CU_ATTR_MAPPING_BASE, CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR, 19) \
 	X(HMEM_CU_ATTR_BLOCK_ID, CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID, 20) \
 	X(HMEM_CU_CTX_SYNC_MEMOPS, CU_CTX_SYNC_MEMOPS, 0x80) \
+	X(HMEM_CU_IPC_LAZY_PEER_ACCESS, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1) \
 	X(HMEM_CU_HANDLE_DMA_BUF, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 1)
 
 /* X(symbol, required, parameters). Without their _v2, names resolve to 32-bit relics. */
@@ -72,6 +73,9 @@
 	X(cuMemcpyAsync, true, (unsigned long long, unsigned long long, size_t, void *)) \
 	X(cuMemHostRegister_v2, false, (void *, size_t, unsigned)) \
 	X(cuMemHostUnregister, false, (void *)) \
+	X(cuIpcGetMemHandle, false, (struct hmem_ipc_handle *, unsigned long long)) \
+	X(cuIpcOpenMemHandle_v2, false, (unsigned long long *, struct hmem_ipc_handle, unsigned)) \
+	X(cuIpcCloseMemHandle, false, (unsigned long long)) \
 	X(cuMemGetHandleForAddressRange, false, \
 	  (void *, unsigned long long, size_t, int, unsigned long long))
 

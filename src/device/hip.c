@@ -250,11 +250,13 @@ static void hip_queue_close(struct hmem_queue *queue)
 
 static int hip_queue_copy(struct hmem_queue *queue, const struct hmem_copy *copy)
 {
+	const int inward = copy->direction == HMEM_TO_DEVICE ? HMEM_HIP_COPY_TO_DEVICE :
+							       HMEM_HIP_COPY_ON_DEVICE;
 	void *device = (void *)copy->device;
 
-	if (copy->direction == HMEM_TO_DEVICE)
-		return to_errno(api.hipMemcpyAsync(device, copy->host, copy->len,
-						   HMEM_HIP_COPY_TO_DEVICE, queue->stream));
+	if (copy->direction != HMEM_TO_HOST)
+		return to_errno(
+			api.hipMemcpyAsync(device, copy->host, copy->len, inward, queue->stream));
 	return to_errno(api.hipMemcpyAsync(copy->host, device, copy->len, HMEM_HIP_COPY_TO_HOST,
 					   queue->stream));
 }
@@ -312,6 +314,39 @@ static void hip_close_dmabuf(int fd)
 	api.hsa_amd_portable_close_dmabuf(fd);
 }
 
+static bool has_ipc(void)
+{
+	return api.hipIpcGetMemHandle && api.hipIpcOpenMemHandle && api.hipIpcCloseMemHandle;
+}
+
+static int hip_ipc_export(const struct hmem_memory *memory, struct hmem_ipc_handle *handle)
+{
+	const int result = has_ipc() ? api.hipIpcGetMemHandle(handle, (void *)memory->base) :
+				       HMEM_HIP_NOT_SUPPORTED;
+
+	return result == HMEM_HIP_NOT_SUPPORTED ? -FI_ENOSYS : to_errno(result);
+}
+
+static int hip_ipc_open(const struct hmem_memory *near, const struct hmem_ipc_handle *handle,
+			uintptr_t *addr)
+{
+	void *opened = NULL;
+	int result;
+
+	if (!has_ipc())
+		return -FI_ENOSYS;
+	result = api.hipIpcOpenMemHandle(&opened, *handle, HMEM_HIP6_IPC_LAZY_PEER_ACCESS);
+	if (result == HMEM_HIP_INVALID_VALUE && major_version <= 5)
+		result = api.hipIpcOpenMemHandle(&opened, *handle, HMEM_HIP5_IPC_LAZY_PEER_ACCESS);
+	*addr = (uintptr_t)opened;
+	return to_errno(result);
+}
+
+static void hip_ipc_close(const struct hmem_memory *home, uintptr_t addr)
+{
+	api.hipIpcCloseMemHandle((void *)addr);
+}
+
 const struct hmem_runtime hmem_hip_runtime = {
 	.library = "libamdhip64",
 	.iface = FI_HMEM_ROCR,
@@ -330,6 +365,9 @@ const struct hmem_runtime hmem_hip_runtime = {
 	.queue_wait = hip_queue_wait,
 	.pin = hip_pin,
 	.unpin = hip_unpin,
+	.ipc_export = hip_ipc_export,
+	.ipc_open = hip_ipc_open,
+	.ipc_close = hip_ipc_close,
 	.open_dmabuf = hip_open_dmabuf,
 	.close_dmabuf = hip_close_dmabuf,
 };

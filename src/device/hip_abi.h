@@ -22,6 +22,7 @@
 	X(HMEM_HIP_CONTEXT_IS_DESTROYED, hipErrorContextIsDestroyed, 709) \
 	X(HMEM_HIP_ALREADY_REGISTERED, hipErrorHostMemoryAlreadyRegistered, 712) \
 	X(HMEM_HIP_NOT_REGISTERED, hipErrorHostMemoryNotRegistered, 713) \
+	X(HMEM_HIP_NOT_SUPPORTED, hipErrorNotSupported, 801) \
 	X(HMEM_HIP_CAPTURE_UNSUPPORTED, hipErrorStreamCaptureUnsupported, 900) \
 	X(HMEM_HIP_UNKNOWN, hipErrorUnknown, 999) \
 	X(HMEM_HIP_ATTR_MEMORY_TYPE, HIP_POINTER_ATTRIBUTE_MEMORY_TYPE, 2) \
@@ -32,6 +33,7 @@
 	X(HMEM_HIP_ATTR_RANGE_SIZE, HIP_POINTER_ATTRIBUTE_RANGE_SIZE, 12) \
 	X(HMEM_HIP_COPY_TO_DEVICE, hipMemcpyHostToDevice, 1) \
 	X(HMEM_HIP_COPY_TO_HOST, hipMemcpyDeviceToHost, 2) \
+	X(HMEM_HIP_COPY_ON_DEVICE, hipMemcpyDeviceToDevice, 3) \
 	X(HMEM_HIP_STREAM_NON_BLOCKING, hipStreamNonBlocking, 1) \
 	X(HMEM_HIP_CAPTURE_RELAXED, hipStreamCaptureModeRelaxed, 2) \
 	X(HMEM_HIP_REGISTER_PORTABLE, hipHostRegisterPortable, 1) \
@@ -51,6 +53,12 @@ enum {
 	HMEM_HIP6_MEMORY_DEVICE = 2,
 	HMEM_HIP6_MEMORY_MANAGED = 3,
 	HMEM_HIP_VERSION_PER_MAJOR = 10000000
+};
+
+/* hipIpcMemLazyEnablePeerAccess changed its value during HIP 5. A runtime takes only its own. */
+enum {
+	HMEM_HIP5_IPC_LAZY_PEER_ACCESS = 0,
+	HMEM_HIP6_IPC_LAZY_PEER_ACCESS = 1
 };
 
 struct hmem_hip_location {
@@ -77,6 +85,9 @@ struct hmem_hip_location {
 	X(hipMemcpyAsync, true, (void *, const void *, size_t, int, void *)) \
 	X(hipHostRegister, false, (void *, size_t, unsigned)) \
 	X(hipHostUnregister, false, (void *)) \
+	X(hipIpcGetMemHandle, false, (struct hmem_ipc_handle *, void *)) \
+	X(hipIpcOpenMemHandle, false, (void **, struct hmem_ipc_handle, unsigned)) \
+	X(hipIpcCloseMemHandle, false, (void *)) \
 	X(hsa_system_get_info, false, (int, void *)) \
 	X(hsa_amd_portable_export_dmabuf, false, (const void *, size_t, int *, uint64_t *)) \
 	X(hsa_amd_portable_close_dmabuf, false, (int))

@@ -3,6 +3,7 @@
 #ifndef HMEM_DEVICE_RUNTIME_H
 #define HMEM_DEVICE_RUNTIME_H
 
+#include "abi.h"
 #include "hmem/device.h"
 #include "hmem/host.h"
 
@@ -67,8 +68,21 @@ struct hmem_runtime {
 	/* -FI_EAGAIN while the copy runs, unless told to block. */
 	int (*queue_wait)(struct hmem_queue *queue, bool block);
 	void (*pin)(void *host, size_t len);
+	/* These two give -FI_ENOSYS where the driver has no IPC. */
+	int (*ipc_export)(const struct hmem_memory *memory, struct hmem_ipc_handle *handle);
+	int (*ipc_open)(const struct hmem_memory *near, const struct hmem_ipc_handle *handle,
+			uintptr_t *addr);
+	void (*ipc_close)(const struct hmem_memory *home, uintptr_t addr);
 	int (*open_dmabuf)(const struct hmem_memory *memory, uintptr_t addr, size_t len,
 			   struct hmem_dmabuf *dmabuf);
+
+	/*
+	 * Optional, both or neither: for handles that hold a descriptor of the exporter's. The
+	 * first gives its number there, or -1 for a handle that `pid` cannot have made. The second
+	 * puts our copy in its place, unless the driver fetches its own.
+	 */
+	int (*ipc_descriptor)(const struct hmem_ipc_handle *handle, int pid);
+	void (*ipc_localise)(struct hmem_ipc_handle *handle, int fd);
 
 	void (*close_dmabuf)(int fd);
 	/* Must cope with pages that a reset or the driver's shutdown has already unpinned. */

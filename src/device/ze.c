@@ -6,6 +6,7 @@
  */
 #include <fcntl.h>
 #include <pthread.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "hmem/symbols.h"
@@ -245,7 +246,7 @@ static int ze_queue_open(const struct hmem_memory *memory, struct hmem_queue *qu
 
 static int ze_queue_copy(struct hmem_queue *queue, const struct hmem_copy *copy)
 {
-	const bool upload = copy->direction == HMEM_TO_DEVICE;
+	const bool upload = copy->direction != HMEM_TO_HOST;
 	char *device = (char *)copy->device;
 	const int result = api.zeCommandListAppendMemoryCopy(
 		queue->stream, upload ? device : copy->host, upload ? copy->host : device,
@@ -319,6 +320,64 @@ static void ze_close_dmabuf(int fd)
 	close(fd);
 }
 
+static bool has_ipc(void)
+{
+	return api.zeMemGetIpcHandle && api.zeMemOpenIpcHandle && api.zeMemCloseIpcHandle;
+}
+
+/* A slice's handle would open its whole pool, and not every driver adds the offset. */
+static int ze_ipc_export(const struct hmem_memory *memory, struct hmem_ipc_handle *handle)
+{
+	int result = HMEM_ZE_UNSUPPORTED_FEATURE;
+
+	if (memory->size <= LARGEST_POOLED)
+		return -FI_EOPNOTSUPP;
+	if (has_ipc())
+		result = api.zeMemGetIpcHandle(context_of(memory), (const void *)memory->base,
+					       handle);
+	return result == HMEM_ZE_UNSUPPORTED_FEATURE ? -FI_ENOSYS : to_errno(result);
+}
+
+static int ze_ipc_open(const struct hmem_memory *near, const struct hmem_ipc_handle *handle,
+		       uintptr_t *addr)
+{
+	void *opened = NULL;
+	int result;
+
+	if (!has_ipc())
+		return -FI_ENOSYS;
+	result = api.zeMemOpenIpcHandle(context_of(near), near->owner, *handle, 0, &opened);
+	*addr = (uintptr_t)opened;
+	return to_errno(result);
+}
+
+static void ze_ipc_close(const struct hmem_memory *home, uintptr_t addr)
+{
+	api.zeMemCloseIpcHandle(context_of(home), (const void *)addr);
+}
+
+static struct hmem_ze_ipc_head head_of(const struct hmem_ipc_handle *handle)
+{
+	struct hmem_ze_ipc_head head;
+
+	memcpy(&head, handle, sizeof(head));
+	return head;
+}
+
+static int ze_ipc_descriptor(const struct hmem_ipc_handle *handle, int pid)
+{
+	const struct hmem_ze_ipc_head head = head_of(handle);
+
+	/* We export no slices, and the driver would add an offset unchecked. */
+	return head.pool_offset || (head.pid && head.pid != (uint32_t)pid) ? -1 : head.fd;
+}
+
+static void ze_ipc_localise(struct hmem_ipc_handle *handle, int fd)
+{
+	if (!head_of(handle).pid)
+		memcpy(handle->bytes + offsetof(struct hmem_ze_ipc_head, fd), &fd, sizeof(fd));
+}
+
 const struct hmem_runtime hmem_ze_runtime = {
 	.library = "libze_loader",
 	.iface = FI_HMEM_ZE,
@@ -333,6 +392,11 @@ const struct hmem_runtime hmem_ze_runtime = {
 	.queue_wait = ze_queue_wait,
 	.pin = ze_pin,
 	.unpin = ze_unpin,
+	.ipc_export = ze_ipc_export,
+	.ipc_open = ze_ipc_open,
+	.ipc_close = ze_ipc_close,
+	.ipc_descriptor = ze_ipc_descriptor,
+	.ipc_localise = ze_ipc_localise,
 	.open_dmabuf = ze_open_dmabuf,
 	.close_dmabuf = ze_close_dmabuf,
 };

@@ -88,6 +88,14 @@ struct hmem_ze_export_fd {
 	int fd;
 };
 
+/* How Intel's driver begins an IPC handle. No public header says so. */
+struct hmem_ze_ipc_head {
+	int32_t fd;
+	uint32_t unused;
+	uint64_t pool_offset;
+	uint32_t pid; /* 0 unless the importing driver fetches the descriptor by itself */
+};
+
 /* X(symbol, required, parameters) */
 #define HMEM_ZE_FUNCTIONS(X) \
 	X(zeDriverGet, true, (uint32_t *, void **)) \
@@ -99,6 +107,9 @@ struct hmem_ze_export_fd {
 	  (void *, const void *, struct hmem_ze_properties *, void **)) \
 	X(zeMemGetAddressRange, true, (void *, const void *, void **, size_t *)) \
 	X(zeVirtualMemGetAccessAttribute, false, (void *, const void *, size_t, int *, size_t *)) \
+	X(zeMemGetIpcHandle, false, (void *, const void *, struct hmem_ipc_handle *)) \
+	X(zeMemOpenIpcHandle, false, (void *, void *, struct hmem_ipc_handle, uint32_t, void **)) \
+	X(zeMemCloseIpcHandle, false, (void *, const void *)) \
 	X(zeCommandListCreateImmediate, true, \
 	  (void *, void *, const struct hmem_ze_queue_desc *, void **)) \
 	X(zeCommandListDestroy, true, (void *)) \

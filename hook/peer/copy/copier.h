@@ -21,7 +21,7 @@ struct hmem_identity {
 	int64_t xpmem_segment; /* -1 for none */
 };
 
-/* Bytes that only the genuine peer has at that address. */
+/* Bytes that only the genuine peer has at that address. Host copies fail once they have gone. */
 struct hmem_proof {
 	uintptr_t addr;
 	const void *bytes;
@@ -40,7 +40,7 @@ struct hmem_far_memory {
 	uint64_t base;
 	uint64_t size;
 	uint64_t id;
-	unsigned char handle[64];
+	unsigned char handle[HMEM_IPC_HANDLE_BYTES];
 };
 
 /* Where a copy goes. */
@@ -49,8 +49,7 @@ struct hmem_near_memory {
 	const struct hmem_memory *memory; /* NULL for host memory */
 };
 
-/* Probes the engines in `allowed`, a mask of 1 << enum fi_hook_hmem_copier. Loads no GPU runtime.
- */
+/* Probes those in `allowed`, a mask of 1 << enum fi_hook_hmem_copier. Loads no GPU runtime. */
 int hmem_copiers_open(unsigned allowed, struct hmem_copiers **copiers);
 
 /* After every neighbour has been forgotten. */
@@ -100,6 +99,8 @@ enum hmem_vital_sign hmem_neighbour_vital_sign(const struct hmem_neighbour *neig
 /*
  * Copies `len` bytes from `offset` past far->addr, and returns when they have landed. Device memory
  * goes only to device memory of the same runtime, and host memory only to host memory.
+ *
+ * The caller has checked the bounds of `near`, and each side has settled its own device memory.
  *
  * Returns the enum fi_hook_hmem_copier of the first engine that succeeded, or -FI_EOPNOTSUPP, after
  * which the destination may hold part of the data. Never faults, whatever `far` says.

@@ -7,6 +7,7 @@
 #ifndef HMEM_SIM_GPU_SIM_H
 #define HMEM_SIM_GPU_SIM_H
 
+#include "../../device/abi.h"
 #include "hmem/simgpu.h"
 #include "hmem/util.h"
 
@@ -118,19 +119,24 @@ SIMGPU_API int sim_export(enum hmem_runtime_id runtime, uintptr_t addr, size_t l
 /* The same for a whole allocation or slab, but kept and closed by the simulator. */
 SIMGPU_API int sim_export_owned(enum hmem_runtime_id runtime, uintptr_t addr);
 
-struct sim_ipc_handle {
-	int64_t pid;
-	int64_t fd;
-	uint64_t offset;
-	uint64_t size;
-	uint64_t id;
-	uint64_t unused[3];
-};
-
+/* Only for a plain allocation of our own. A slice's handle is that of its slab. */
 SIMGPU_API bool sim_ipc_export(enum hmem_runtime_id runtime, uintptr_t addr,
-			       struct sim_ipc_handle *handle);
+			       struct hmem_ipc_handle *handle);
+
+/* A file that holds that handle, or -1. The simulator closes it when the memory goes. */
+SIMGPU_API int sim_ipc_export_file(enum hmem_runtime_id runtime, uintptr_t addr);
+SIMGPU_API bool sim_ipc_is_own(const struct hmem_ipc_handle *handle);
+
+/* Whether the device maps those addresses already: for another owner, or as they were before. */
+SIMGPU_API bool sim_ipc_clashes(const struct sim_memory *wanted,
+				const struct hmem_ipc_handle *handle);
+
+/*
+ * 0 for a handle whose memory has been freed. One owner's opens share a mapping, and are counted.
+ * A mapping that outlives its memory never shows what is allocated in its place.
+ */
 SIMGPU_API uintptr_t sim_ipc_open(const struct sim_memory *wanted,
-				  const struct sim_ipc_handle *handle);
+				  const struct hmem_ipc_handle *handle);
 SIMGPU_API bool sim_ipc_close(enum hmem_runtime_id runtime, uintptr_t base);
 
 /* Objects. Handles are never reused, so that a dead one is always noticed. */

@@ -129,6 +129,8 @@ bool sim_register(const struct sim_memory *wanted, uintptr_t base)
 
 void sim_discard(struct sim_allocation *allocation)
 {
+	if (allocation->memory.origin == SIM_IMPORTED)
+		sim_ipc_forget(allocation);
 	sim_block_release(allocation->block);
 	if (allocation->slab)
 		sim_slab_give(allocation);

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Physical memory. Device memory is one sparse file, mapped at addresses that only we know, so
- * that untouched gigabytes cost nothing and another process can map a part of it.
+ * that untouched gigabytes cost nothing and another process can map a part of it. Past the memory,
+ * the file lists the blocks that may be mapped so.
  */
 #include <fcntl.h>
 #include <stdlib.h>
@@ -12,6 +13,23 @@
 
 /* Smaller blocks are not worth a system call to give their pages back. */
 #define LEAST_PUNCHED (64 * HMEM_KIB)
+
+enum {
+	LEAST_FOOTPRINT = 512,
+	MOST_RESTING = 256
+};
+
+struct listing {
+	uint64_t id;
+	uint64_t size;
+};
+
+/* Where published blocks were. Reused at once, they would make a stale mapping look right. */
+static struct resting {
+	uintptr_t bytes;
+	size_t size;
+} resting[MOST_RESTING];
+static unsigned next_resting;
 
 static RB_HEAD(blocks, sim_block) blocks;
 static struct sim_space file_space;
@@ -72,9 +90,20 @@ struct sim_block *sim_block_wrap(enum sim_backing backing, void *bytes, size_t s
 				     .bytes = bytes,
 				     .size = size,
 				     .users = 1,
-				     .owned_fd = -1 };
+				     .owned_fd = -1,
+				     .ipc_fd = -1 };
 	RB_INSERT(blocks, &blocks, block);
 	return block;
+}
+
+/* Takes the place of the range that has rested longest. */
+static void rest(struct resting range)
+{
+	struct resting *oldest = &resting[next_resting++ % MOST_RESTING];
+
+	if (oldest->size)
+		sim_space_give(&file_space, oldest->bytes, oldest->size);
+	*oldest = range;
 }
 
 struct sim_block *sim_block_in_file(size_t size)
@@ -86,6 +115,10 @@ struct sim_block *sim_block_in_file(size_t size)
 	if (file < 0 || !size || size > SIM_MEMORY_SIZE)
 		return NULL;
 	bytes = sim_space_take(&file_space, sim_footprint(size), alignment);
+	for (int i = 0; !bytes && i < MOST_RESTING; i++) {
+		rest((struct resting){ 0 });
+		bytes = sim_space_take(&file_space, sim_footprint(size), alignment);
+	}
 	block = bytes ? sim_block_wrap(SIM_IN_FILE, (void *)bytes, size) : NULL;
 	if (bytes && !block)
 		sim_space_give(&file_space, bytes, sim_footprint(size));
@@ -109,16 +142,64 @@ static void destroy(struct sim_block *block)
 		if (block->size >= LEAST_PUNCHED)
 			fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
 				  block->bytes - window, (off_t)block->size);
-		sim_space_give(&file_space, (uintptr_t)block->bytes, sim_footprint(block->size));
+		if (block->published)
+			rest((struct resting){ (uintptr_t)block->bytes,
+					       sim_footprint(block->size) });
+		else
+			sim_space_give(&file_space, (uintptr_t)block->bytes,
+				       sim_footprint(block->size));
 	}
 	RB_REMOVE(blocks, &blocks, block);
 	free(block);
+}
+
+static off_t listing_of(uint64_t offset)
+{
+	return (off_t)(SIM_MEMORY_SIZE + offset / LEAST_FOOTPRINT * sizeof(struct listing));
+}
+
+static bool list(const struct sim_block *block, struct listing listing)
+{
+	return pwrite(file, &listing, sizeof(listing),
+		      listing_of((uint64_t)(block->bytes - window))) == sizeof(listing);
+}
+
+bool sim_block_publish(struct sim_block *block, struct sim_location *location)
+{
+	*location = (struct sim_location){ .pid = getpid(),
+					   .fd = file,
+					   .offset = (uint64_t)(block->bytes - window),
+					   .size = block->size,
+					   .id = block->id };
+	if (!block->published)
+		block->published = list(block, (struct listing){ block->id, block->size });
+	return block->published;
+}
+
+static void withdraw(const struct sim_block *block)
+{
+	if (block->published && !list(block, (struct listing){ 0 }))
+		sim_fault("a freed allocation's handle could not be withdrawn");
+	if (block->ipc_fd >= 0 && close(block->ipc_fd))
+		sim_fault("the descriptor in a handle was closed by someone else");
+}
+
+bool sim_block_is_published(int its_file, const struct sim_location *location)
+{
+	struct listing listing;
+
+	return location->size && !(location->offset % LEAST_FOOTPRINT) &&
+	       hmem_within(location->offset, location->size, 0, SIM_MEMORY_SIZE) &&
+	       pread(its_file, &listing, sizeof(listing), listing_of(location->offset)) ==
+		       sizeof(listing) &&
+	       listing.id == location->id && listing.size == location->size;
 }
 
 void sim_block_release(struct sim_block *block)
 {
 	if (--block->users)
 		return;
+	withdraw(block);
 	if (block->owned_fd >= 0 && close(block->owned_fd))
 		sim_fault("a descriptor that the driver owns was closed by someone else");
 	if (block->pins)
@@ -133,13 +214,4 @@ void sim_block_unpin(struct sim_block *block)
 		return;
 	sim_state.dead_bytes -= block->size;
 	destroy(block);
-}
-
-void sim_block_locate(const struct sim_block *block, struct sim_ipc_handle *handle)
-{
-	*handle = (struct sim_ipc_handle){ .pid = getpid(),
-					   .fd = file,
-					   .offset = (uint64_t)(block->bytes - window),
-					   .size = block->size,
-					   .id = block->id };
 }

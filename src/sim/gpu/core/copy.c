@@ -143,6 +143,7 @@ bool sim_copy_start(const struct sim_stream *stream, const struct sim_copy *copy
 	*work = (struct pending){
 		.stream = *stream, .copy = *copy, .ticket = ++last_ticket, .due = schedule(copy)
 	};
+	hmem_count(&sim_state.copied_bytes, copy->len);
 	if (kept)
 		take_snapshot(work, kept);
 	TAILQ_INSERT_TAIL(&queue, work, link);

@@ -22,6 +22,17 @@ struct sim_block {
 	unsigned users;
 	unsigned pins;
 	int owned_fd;
+	int ipc_fd;
+	bool published; /* other processes may have mapped it */
+};
+
+/* How another process finds a block. */
+struct sim_location {
+	int64_t pid;
+	int64_t fd; /* of the memory file, in that process */
+	uint64_t offset;
+	uint64_t size;
+	uint64_t id;
 };
 
 struct sim_slab;
@@ -44,7 +55,11 @@ struct sim_block *sim_block_wrap(enum sim_backing backing, void *bytes, size_t s
 struct sim_block *sim_block_by_id(uint64_t id);
 void sim_block_release(struct sim_block *block);
 void sim_block_unpin(struct sim_block *block);
-void sim_block_locate(const struct sim_block *block, struct sim_ipc_handle *handle);
+bool sim_block_publish(struct sim_block *block, struct sim_location *location);
+bool sim_block_is_published(int its_file, const struct sim_location *location);
+
+/* ipc.c */
+void sim_ipc_forget(const struct sim_allocation *mapping);
 
 /* index.c */
 struct sim_allocation *sim_lookup(enum hmem_runtime_id runtime, uintptr_t addr);

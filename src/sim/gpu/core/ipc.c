@@ -9,106 +9,201 @@
 
 #include "core.h"
 
+/* What a handle holds. */
+struct ticket {
+	struct sim_location location;
+	uint64_t far_base;
+	uint64_t unused[2];
+};
+
+_Static_assert(sizeof(struct ticket) == sizeof(struct hmem_ipc_handle), "a ticket fills a handle");
+
 struct import {
 	LIST_ENTRY(import) link;
-	struct sim_ipc_handle handle;
-	uintptr_t base;
-	uint64_t id; /* a reset frees the memory behind our back */
+	struct ticket ticket;
+	const struct sim_allocation *mapping;
 	unsigned opens;
 };
 
 static LIST_HEAD(, import) imports;
 
-bool sim_ipc_export(enum hmem_runtime_id runtime, uintptr_t addr, struct sim_ipc_handle *handle)
+static struct ticket ticket_in(const struct hmem_ipc_handle *handle)
+{
+	struct ticket ticket;
+
+	memcpy(&ticket, handle, sizeof(ticket));
+	return ticket;
+}
+
+bool sim_ipc_export(enum hmem_runtime_id runtime, uintptr_t addr, struct hmem_ipc_handle *handle)
 {
 	const struct sim_allocation *found;
-	bool plain;
+	struct ticket ticket = { 0 };
+	bool exported;
 
 	sim_lock();
 	found = sim_lookup(runtime, addr);
-	plain = found && found->memory.kind == SIMGPU_PLAIN && !found->slab &&
-		found->memory.origin == SIM_ALLOCATED;
-	if (plain)
-		sim_block_locate(found->block, handle);
+	exported = found && found->memory.kind == SIMGPU_PLAIN &&
+		   found->memory.origin == SIM_ALLOCATED &&
+		   sim_block_publish(found->block, &ticket.location);
+	if (exported) {
+		ticket.far_base = found->memory.outer_base;
+		memcpy(handle, &ticket, sizeof(ticket));
+	}
 	sim_unlock();
-	return plain;
+	return exported;
 }
 
-static struct sim_block *map_remote(const struct sim_ipc_handle *handle)
+static int file_holding(const struct hmem_ipc_handle *handle)
 {
-	const size_t lead = handle->offset % SIM_PAGE;
+	const int fd = memfd_create("hmem-simgpu-ipc", MFD_CLOEXEC);
+
+	if (fd < 0 || write(fd, handle, sizeof(*handle)) == sizeof(*handle))
+		return fd;
+	close(fd);
+	return -1;
+}
+
+int sim_ipc_export_file(enum hmem_runtime_id runtime, uintptr_t addr)
+{
+	struct hmem_ipc_handle handle;
+	int fd = -1;
+
+	sim_lock();
+	if (sim_ipc_export(runtime, addr, &handle)) {
+		struct sim_block *block = sim_lookup(runtime, addr)->block;
+
+		if (block->ipc_fd < 0)
+			block->ipc_fd = file_holding(&handle);
+		fd = block->ipc_fd;
+	}
+	sim_unlock();
+	return fd;
+}
+
+bool sim_ipc_is_own(const struct hmem_ipc_handle *handle)
+{
+	return ticket_in(handle).location.pid == getpid();
+}
+
+static bool is_opened_by(const struct import *import, const struct sim_memory *wanted,
+			 const struct ticket *ticket)
+{
+	const struct sim_memory *memory = &import->mapping->memory;
+
+	return memory->runtime == wanted->runtime && memory->owner == wanted->owner &&
+	       memory->device == wanted->device &&
+	       !memcmp(&import->ticket, ticket, sizeof(*ticket));
+}
+
+static bool overlaps(const struct ticket *a, const struct ticket *b)
+{
+	return a->location.pid == b->location.pid &&
+	       (a->far_base - b->far_base < b->location.size ||
+		b->far_base - a->far_base < a->location.size);
+}
+
+bool sim_ipc_clashes(const struct sim_memory *wanted, const struct hmem_ipc_handle *handle)
+{
+	const struct ticket ticket = ticket_in(handle);
+	const struct import *import;
+
+	sim_lock();
+	LIST_FOREACH(import, &imports, link)
+		if (import->mapping->memory.runtime == wanted->runtime &&
+		    import->mapping->memory.device == wanted->device &&
+		    overlaps(&import->ticket, &ticket) && !is_opened_by(import, wanted, &ticket))
+			break;
+	sim_unlock();
+	return import != NULL;
+}
+
+static struct sim_block *map_remote(const struct sim_location *location)
+{
+	const size_t lead = location->offset % SIM_PAGE;
 	struct sim_block *block;
+	char *bytes = MAP_FAILED;
 	char path[64];
-	char *bytes;
 	int fd;
 
-	snprintf(path, sizeof(path), "/proc/%d/fd/%d", (int)handle->pid, (int)handle->fd);
-	fd = open(path, O_RDWR | O_CLOEXEC);
+	snprintf(path, sizeof(path), "/proc/%d/fd/%d", (int)location->pid, (int)location->fd);
+	fd = open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 	if (fd < 0)
 		return NULL;
-	bytes = mmap(NULL, handle->size + lead, PROT_READ | PROT_WRITE, MAP_SHARED, fd,
-		     (off_t)(handle->offset - lead));
+	if (sim_block_is_published(fd, location))
+		bytes = mmap(NULL, location->size + lead, PROT_READ | PROT_WRITE, MAP_SHARED, fd,
+			     (off_t)(location->offset - lead));
 	close(fd);
 	if (bytes == MAP_FAILED)
 		return NULL;
-	block = sim_block_wrap(SIM_IN_MAPPING, bytes + lead, handle->size);
+	block = sim_block_wrap(SIM_IN_MAPPING, bytes + lead, location->size);
 	if (!block)
-		munmap(bytes, handle->size + lead);
+		munmap(bytes, location->size + lead);
 	return block;
 }
 
-static struct import *add_import(struct sim_memory wanted, const struct sim_ipc_handle *handle)
+static struct import *add_import(struct sim_memory wanted, const struct ticket *ticket)
 {
-	struct sim_block *block = map_remote(handle);
-	const struct sim_allocation *allocation;
+	struct sim_block *block = map_remote(&ticket->location);
+	const struct sim_allocation *mapping;
 	struct import *import;
 
 	if (!block)
 		return NULL;
-	wanted.size = handle->size;
+	wanted.size = ticket->location.size;
 	wanted.origin = SIM_IMPORTED;
 	import = malloc(sizeof(*import));
-	allocation = import ? sim_place(&wanted, block, 0) : NULL;
+	mapping = import ? sim_place(&wanted, block, 0) : NULL;
 	sim_block_release(block);
-	if (!allocation) {
+	if (!mapping) {
 		free(import);
 		return NULL;
 	}
-	*import = (struct import){ .handle = *handle,
-				   .base = allocation->memory.base,
-				   .id = allocation->memory.id };
+	*import = (struct import){ .ticket = *ticket, .mapping = mapping };
 	LIST_INSERT_HEAD(&imports, import, link);
+	sim_state.ipc_mappings++;
 	return import;
 }
 
-static bool is_alive(enum hmem_runtime_id runtime, const struct import *import)
+uintptr_t sim_ipc_open(const struct sim_memory *wanted, const struct hmem_ipc_handle *handle)
 {
-	const struct sim_allocation *found = sim_lookup(runtime, import->base);
-
-	return found && found->memory.id == import->id;
-}
-
-uintptr_t sim_ipc_open(const struct sim_memory *wanted, const struct sim_ipc_handle *handle)
-{
+	const struct ticket ticket = ticket_in(handle);
 	struct import *import;
 	uintptr_t base = 0;
 
-	if (handle->pid == getpid() || !handle->size ||
-	    !hmem_within(handle->offset, handle->size, 0, SIM_MEMORY_SIZE))
-		return 0;
 	sim_lock();
 	LIST_FOREACH(import, &imports, link)
-		if (!memcmp(&import->handle, handle, sizeof(*handle)) &&
-		    is_alive(wanted->runtime, import))
+		if (is_opened_by(import, wanted, &ticket))
 			break;
 	if (!import)
-		import = add_import(*wanted, handle);
+		import = add_import(*wanted, &ticket);
 	if (import) {
 		import->opens++;
-		base = import->base;
+		base = import->mapping->memory.base;
 	}
 	sim_unlock();
 	return base;
+}
+
+static struct import *import_of(const struct sim_allocation *mapping)
+{
+	struct import *import;
+
+	LIST_FOREACH(import, &imports, link)
+		if (import->mapping == mapping)
+			break;
+	return import;
+}
+
+void sim_ipc_forget(const struct sim_allocation *mapping)
+{
+	struct import *import = import_of(mapping);
+
+	if (!import)
+		return;
+	LIST_REMOVE(import, link);
+	free(import);
+	sim_state.ipc_mappings--;
 }
 
 bool sim_ipc_close(enum hmem_runtime_id runtime, uintptr_t base)
@@ -117,15 +212,10 @@ bool sim_ipc_close(enum hmem_runtime_id runtime, uintptr_t base)
 	bool found;
 
 	sim_lock();
-	LIST_FOREACH(import, &imports, link)
-		if (import->base == base && is_alive(runtime, import))
-			break;
-	found = import != NULL;
-	if (found && !--import->opens) {
+	import = import_of(sim_lookup(runtime, base));
+	found = import && import->mapping->memory.base == base;
+	if (found && !--import->opens)
 		sim_free(runtime, base);
-		LIST_REMOVE(import, link);
-		free(import);
-	}
 	sim_unlock();
 	return found;
 }

@@ -17,10 +17,6 @@ SIMGPU_API int cuEventDestroy_v2(void *event);
 SIMGPU_API int cuEventRecord(void *event, void *stream);
 SIMGPU_API int cuEventQuery(void *event);
 SIMGPU_API int cuEventSynchronize(void *event);
-SIMGPU_API int cuIpcGetMemHandle(struct sim_ipc_handle *handle, unsigned long long addr);
-SIMGPU_API int cuIpcOpenMemHandle_v2(unsigned long long *addr, struct sim_ipc_handle handle,
-				     unsigned flags);
-SIMGPU_API int cuIpcCloseMemHandle(unsigned long long addr);
 
 /* Changed under sim_lock(). Contexts are never freed, so a dead one can be recognised. */
 struct cu_context {

@@ -253,12 +253,12 @@ SIMGPU_API int cudaEventSynchronize(void *event)
 	return IN_CONTEXT(cuEventSynchronize(event));
 }
 
-SIMGPU_API int cudaIpcGetMemHandle(struct sim_ipc_handle *handle, void *addr)
+SIMGPU_API int cudaIpcGetMemHandle(struct hmem_ipc_handle *handle, void *addr)
 {
 	return IN_CONTEXT(cuIpcGetMemHandle(handle, (uintptr_t)addr));
 }
 
-SIMGPU_API int cudaIpcOpenMemHandle(void **addr, struct sim_ipc_handle handle, unsigned flags)
+SIMGPU_API int cudaIpcOpenMemHandle(void **addr, struct hmem_ipc_handle handle, unsigned flags)
 {
 	return IN_CONTEXT(cuIpcOpenMemHandle_v2((unsigned long long *)addr, handle, flags));
 }

@@ -2,6 +2,10 @@
 /* Memory for other devices and other processes. */
 #include "driver.h"
 
+enum {
+	ALREADY_MAPPED = 208
+};
+
 /* Small allocations share pages, so a page counts as mapped if any of it is. */
 static const struct sim_memory *memory_in_page(uintptr_t page)
 {
@@ -48,24 +52,35 @@ int cuMemGetHandleForAddressRange(void *handle, unsigned long long addr, size_t 
 	return 0;
 }
 
-int cuIpcGetMemHandle(struct sim_ipc_handle *handle, unsigned long long addr)
+static int begin_ipc(enum simgpu_call call, struct cu_context **context)
+{
+	const int result = sim_call(call) ? cu_current(context) : HMEM_CU_UNKNOWN;
+
+	return !result && sim_state.switches.no_ipc ? HMEM_CU_NOT_SUPPORTED : result;
+}
+
+int cuIpcGetMemHandle(struct hmem_ipc_handle *handle, unsigned long long addr)
 {
 	struct cu_context *context;
-	const int result = cu_current(&context);
+	const int result = begin_ipc(SIMGPU_IPC_EXPORT, &context);
 
 	return result || sim_ipc_export(HMEM_CUDA, addr, handle) ? result : HMEM_CU_INVALID_VALUE;
 }
 
-int cuIpcOpenMemHandle_v2(unsigned long long *addr, struct sim_ipc_handle handle, unsigned flags)
+int cuIpcOpenMemHandle_v2(unsigned long long *addr, struct hmem_ipc_handle handle, unsigned flags)
 {
 	struct sim_memory wanted = { .runtime = HMEM_CUDA, .kind = SIMGPU_PLAIN };
 	struct cu_context *context;
-	const int result = cu_current(&context);
+	const int result = begin_ipc(SIMGPU_IPC_OPEN, &context);
 
-	if (result)
-		return result;
+	if (result || flags != HMEM_CU_IPC_LAZY_PEER_ACCESS)
+		return result ? result : HMEM_CU_INVALID_VALUE;
 	wanted.device = context->device;
 	wanted.owner = context;
+	if (sim_ipc_is_own(&handle))
+		return HMEM_CU_INVALID_CONTEXT;
+	if (sim_ipc_clashes(&wanted, &handle))
+		return ALREADY_MAPPED;
 	*addr = sim_ipc_open(&wanted, &handle);
 	return *addr ? 0 : HMEM_CU_INVALID_HANDLE;
 }
@@ -73,7 +88,12 @@ int cuIpcOpenMemHandle_v2(unsigned long long *addr, struct sim_ipc_handle handle
 int cuIpcCloseMemHandle(unsigned long long addr)
 {
 	struct cu_context *context;
-	const int result = cu_current(&context);
+	const int result = sim_call(SIMGPU_IPC_CLOSE) ? cu_current(&context) : HMEM_CU_UNKNOWN;
+	const struct sim_memory *memory = sim_find(HMEM_CUDA, addr);
 
-	return result || sim_ipc_close(HMEM_CUDA, addr) ? result : HMEM_CU_INVALID_VALUE;
+	if (result)
+		return result;
+	if (memory && memory->owner != context)
+		return HMEM_CU_INVALID_CONTEXT;
+	return sim_ipc_close(HMEM_CUDA, addr) ? 0 : HMEM_CU_INVALID_VALUE;
 }
