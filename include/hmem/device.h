@@ -143,7 +143,7 @@ void hmem_device_close_dmabuf(const struct hmem_memory *memory, const struct hme
 int hmem_device_export(struct hmem_memory *memory, unsigned char handle[HMEM_IPC_HANDLE_BYTES]);
 
 /* Another process's offer of an allocation. */
-struct hmem_offer {
+struct hmem_export {
 	const unsigned char *handle;
 	int pid;
 	int pidfd; /* -1 unless `pid` is known to be the exporter's; Level Zero needs it */
@@ -158,12 +158,12 @@ struct hmem_import {
 };
 
 /* Opens it in the context of `near`, for copies to memory like that. */
-int hmem_device_import(const struct hmem_memory *near, const struct hmem_offer *offer,
+int hmem_device_import(const struct hmem_memory *near, const struct hmem_export *offer,
 		       struct hmem_import *import);
 
 /* False once a reset has unmapped it, or if the offer's descriptor now leads elsewhere. */
 bool hmem_device_import_is_current(const struct hmem_import *import,
-				   const struct hmem_offer *offer);
+				   const struct hmem_export *offer);
 
 /* Copes with a reset. On HIP it waits for all of the device's streams. */
 void hmem_device_close_import(const struct hmem_import *import);

@@ -59,7 +59,7 @@ int hmem_device_export(struct hmem_memory *memory, unsigned char handle[HMEM_IPC
 }
 
 /* Our own copy of the descriptor that the handle names, or -FI_E*. */
-static int fetch_descriptor(const struct hmem_runtime *runtime, const struct hmem_offer *offer)
+static int fetch_descriptor(const struct hmem_runtime *runtime, const struct hmem_export *offer)
 {
 	struct hmem_ipc_handle handle;
 	int fd;
@@ -109,7 +109,7 @@ static int open_handle(struct ipc_work *job, struct hmem_import *import)
 	return -FI_EIO;
 }
 
-int hmem_device_import(const struct hmem_memory *near, const struct hmem_offer *offer,
+int hmem_device_import(const struct hmem_memory *near, const struct hmem_export *offer,
 		       struct hmem_import *import)
 {
 	const struct hmem_runtime *runtime = hmem_runtimes[near->runtime];
@@ -142,7 +142,7 @@ static bool is_mapped(const struct hmem_import *import)
 
 /* Level Zero promises no unique ids and descriptor numbers come back, but each file has an inode.
  */
-static bool is_same_file(const struct hmem_import *import, const struct hmem_offer *offer)
+static bool is_same_file(const struct hmem_import *import, const struct hmem_export *offer)
 {
 	const int fd = fetch_descriptor(hmem_runtimes[import->home.runtime], offer);
 	struct stat offered;
@@ -157,7 +157,7 @@ static bool is_same_file(const struct hmem_import *import, const struct hmem_off
 	return same;
 }
 
-bool hmem_device_import_is_current(const struct hmem_import *import, const struct hmem_offer *offer)
+bool hmem_device_import_is_current(const struct hmem_import *import, const struct hmem_export *offer)
 {
 	return is_mapped(import) && (import->fd < 0 || is_same_file(import, offer));
 }
