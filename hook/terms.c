@@ -259,6 +259,7 @@ static void learn_habits(const struct fi_info *info, struct hmem_abilities *abil
 		HAS_LAYER(info, "verbs", "efa", "opx", "psm3", "cxi", "lnx");
 	abilities->forgets_multi_flags =
 		HAS_LAYER(info, "tcp", "net") && !HAS_LAYER(info, "ofi_rxm");
+	abilities->garbles_cq_data = HAS_LAYER(info, "sockets");
 	abilities->signals_cq_data = HAS_LAYER(info, "shm");
 }
 

@@ -223,12 +223,14 @@ static int open_inner(struct hmem_cq *cq, const struct hmem_domain *wrapper,
 	struct fid_domain *domain = wrapper->object.inner.domain;
 	int ret = attr->format == FI_CQ_FORMAT_UNSPEC ? learn_default_format(wrapper, attr) : 0;
 	const enum fi_cq_format format = attr->format;
+	/* An agent needs tags too, and keeps the engine gated, where any format can be narrowed. */
+	const enum fi_cq_format least = wrapper->agent ? FI_CQ_FORMAT_TAGGED : FI_CQ_FORMAT_DATA;
 
 	if (ret)
 		return ret;
-	attr->format = format < FI_CQ_FORMAT_DATA ? FI_CQ_FORMAT_DATA : format;
+	attr->format = format < least ? least : format;
 	ret = fi_cq_open(domain, attr, &cq->object.inner.cq, context);
-	if (ret == -FI_ENOSYS && format < FI_CQ_FORMAT_DATA) {
+	if (ret == -FI_ENOSYS && format < FI_CQ_FORMAT_DATA && !wrapper->agent) {
 		attr->format = FI_CQ_FORMAT_MSG;
 		ret = fi_cq_open(domain, attr, &cq->object.inner.cq, context);
 	}

@@ -67,7 +67,8 @@ struct hmem_link {
 	bool awaited_offers; /* since the last check, a ticket has been ahead of its offer */
 	RB_HEAD(hmem_pull_tree, hmem_pull) pulls;
 	TAILQ_HEAD(, hmem_pull) started_pulls; /* active ones first */
-	size_t arrivals;		       /* pulls of messages */
+	uint64_t last_arrival; /* the id of the latest message that it has offered */
+	size_t arrivals;       /* pulls of messages */
 
 	RB_HEAD(hmem_lease_tree, hmem_key_lease) leases;
 	size_t questions;

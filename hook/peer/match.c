@@ -11,6 +11,7 @@ struct hmem_match {
 	uint64_t ticket;
 	uint64_t flags; /* of the call: FI_PEEK, FI_CLAIM and FI_DISCARD */
 	unsigned runtimes;
+	bool flagged; /* the entry said that it had CQ data */
 	bool waiting; /* it is on the agent's list */
 	TAILQ_ENTRY(hmem_match) link;
 	size_t count;
@@ -75,6 +76,7 @@ bool hmem_peer_take_ticket(struct hmem_cq *cq, struct hmem_op *op, struct hmem_h
 		cntr->tally.parts++;
 	hmem_call_init(&match->call, op->orphan ? NULL : op->tracker, cq, cntr);
 	match->call.release = stop_waiting;
+	match->flagged = held->entry.flags & FI_REMOTE_CQ_DATA;
 	held->entry.flags &= ~FI_REMOTE_CQ_DATA;
 	match->call.signalled = hmem_op_complete(op, completion) != HMEM_HIDE;
 	match->call.result = *held;
@@ -166,6 +168,27 @@ static void pair(struct hmem_match *match, struct hmem_pull *pull)
 	hmem_call_report(call, 0);
 }
 
+static bool is_on_its_way(const struct hmem_link *link, uint64_t ticket)
+{
+	return ((ticket - link->last_arrival - 1) & HMEM_TICKET_MASK) < HMEM_TICKET_MASK / 2;
+}
+
+/*
+ * Some providers give a peek's CQ data without the flag, and leave that of an earlier message in
+ * the entry of one that has none. That ticket has been used, or is for another tag.
+ */
+static bool is_for(const struct hmem_match *match, const struct hmem_pull *pull)
+{
+
+	const struct fi_cq_tagged_entry *entry = &match->call.result.entry;
+
+	if (!pull || pull->job)
+		return false;
+	if (pull->claimed_by)
+		return pull->claimed_by == entry->op_context && !(match->flags & FI_PEEK);
+	return match->flagged || pull->tag == entry->tag;
+}
+
 /* Returns false if the offer is still on its way. */
 static bool resolve(struct hmem_agent *agent, struct hmem_match *match)
 {
@@ -174,20 +197,20 @@ static bool resolve(struct hmem_agent *agent, struct hmem_match *match)
 		link ? hmem_pull_find(link, HMEM_ID_MESSAGE | (match->ticket & HMEM_TICKET_MASK)) :
 		       NULL;
 
-	if (!link) {
-		/* It only looks like a ticket: an empty message from a process with no agent. */
-		match->call.result.entry.flags |= FI_REMOTE_CQ_DATA;
-		hmem_call_report(&match->call, 0);
-	} else if (link->error) {
+	if (link && link->error) {
 		hmem_call_report(&match->call, link->error);
-	} else if (!pull) {
+	} else if (link && !pull && is_on_its_way(link, match->ticket)) {
 		link->awaited_offers = true;
 		return false;
-	} else if (pull->job) {
+	} else if (is_for(match, pull)) {
+		pair(match, pull);
+	} else if (link && match->flagged) {
 		hmem_link_accuse(link, "it has sent one ticket twice");
 		hmem_call_report(&match->call, FI_EIO);
 	} else {
-		pair(match, pull);
+		/* An empty message that only looks like a ticket. */
+		match->call.result.entry.flags |= match->flagged ? FI_REMOTE_CQ_DATA : 0;
+		hmem_call_report(&match->call, 0);
 	}
 	return true;
 }

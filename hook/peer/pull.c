@@ -143,6 +143,7 @@ void hmem_pull_accept(struct hmem_pull *pull, const struct hmem_message *offer)
 	pull->flags = offer->flags;
 	pull->offered_len = offer->offer.len;
 	pull->cq_data = offer->offer.cq_data;
+	pull->tag = offer->offer.tag;
 	pull->far = offer->offer.far;
 	if (pull->flags & HMEM_WIRE_INLINE && pull->offered_len)
 		pull->bytes = memcpy(hmem_insist_on(pull->offered_len), offer->offer.bytes,

@@ -19,6 +19,7 @@ struct hmem_pull {
 	unsigned flags; /* enum hmem_wire_flags */
 	size_t offered_len;
 	uint64_t cq_data;
+	uint64_t tag;
 	struct hmem_far_memory far;
 	char *bytes;		/* owned */
 	int error;		/* why it was withdrawn, if that was before it had a job */

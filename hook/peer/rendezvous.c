@@ -13,10 +13,10 @@
 
 static uint64_t choose_id(struct hmem_link *link)
 {
-	uint64_t id;
+	uint64_t id = link->last_message;
 
 	do
-		id = HMEM_ID_MESSAGE | (++link->last_message & HMEM_TICKET_MASK);
+		id = HMEM_ID_MESSAGE | ((id + 1) & HMEM_TICKET_MASK);
 	while (hmem_offer_exists(link, id));
 	return id;
 }
@@ -51,11 +51,13 @@ static int offer(struct hmem_ep *ep, struct hmem_call *call, const struct fi_msg
 		return -FI_EAGAIN;
 	message.id = choose_id(link);
 	message.offer.cq_data = message.flags ? msg->data : 0;
+	message.offer.tag = msg->tag;
 	ret = hmem_offer_describe(link, call->view, scratch, &message);
 	if (!ret)
 		ret = send_ticket(ep, msg, hmem_ticket(link->far_secret, message.id));
 	if (ret)
 		return ret;
+	link->last_message = message.id;
 	hmem_call_init_transmit(call, ep->port, HMEM_SEND, msg->context, flags);
 	call->result.entry.flags = FI_TAGGED | FI_SEND;
 	hmem_call_enlist(call);
@@ -95,6 +97,8 @@ ssize_t hmem_rendezvous_send(struct hmem_ep *ep, const struct fi_msg_tagged *msg
 
 void hmem_rendezvous_on_offer(struct hmem_link *link, const struct hmem_message *message)
 {
+	link->last_arrival = message->id;
+
 	/* With some slack for withdrawn ones, which wait here for their receives. */
 	if (link->arrivals >= 4 * HMEM_WIRE_MOST_MESSAGES)
 		hmem_link_accuse(link, "it has too many messages outstanding");

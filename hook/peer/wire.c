@@ -141,6 +141,7 @@ static void code_offer(struct cursor *cursor, struct hmem_message *message)
 	if (message->id & HMEM_ID_MESSAGE) {
 		require(cursor, (message->id & ~HMEM_TICKET_MASK) == HMEM_ID_MESSAGE,
 			"its id fits no ticket");
+		code(cursor, &offer->tag);
 	} else if (!(message->id & HMEM_ID_READ)) {
 		code_targets(cursor, &offer->targets);
 		if (!cursor->fault)

@@ -102,6 +102,7 @@ struct hmem_hello {
 struct hmem_terms_of_offer {
 	uint64_t len;
 	uint64_t cq_data;
+	uint64_t tag;		     /* for a message */
 	struct hmem_targets targets; /* for a write */
 	struct hmem_far_memory far;
 	const char *bytes; /* not owned */

@@ -4,6 +4,7 @@
 
 #include "peer/wire.h"
 
+#define TICKETED (AS_PEERS & ~ON_SOCKETS)
 #define TICKET_LIKE hmem_ticket(0x123456, 1)
 
 static void delivers_from_and_to_any_memory(struct rig *rig)
@@ -60,8 +61,7 @@ static void reports_length_tag_data_and_source(struct rig *rig)
 	expect_all_quiet(rig);
 }
 
-/* With no hook, 1.17's net reads no further while a message is unexpected, and sockets loses data.
- */
+/* With no hook, 1.17's net reads no further while a message is unexpected. */
 static bool mishandles_unexpected(const struct rig *rig)
 {
 	return rig->target == ON_TCP && before(1, 18);
@@ -261,6 +261,32 @@ static void peeks_and_claims_see_the_real_message(struct rig *rig)
 	expect_all_quiet(rig);
 }
 
+static void takes_no_empty_message_for_an_earlier_ticket(struct rig *rig)
+{
+	struct op *probe;
+	struct op *send;
+
+	open_for_peeking(rig);
+	probe = new_recv(rig, DEVICE, LONG);
+	for (uint64_t tag = 1; tag <= 2; tag++) {
+		send = tsend(rig, DEVICE, LONG, 1);
+		if (tag == 1)
+			expect_delivery(rig, trecv(rig, DEVICE, LONG, 1), send);
+		POST(rig, fi_tinject(rig->a.ep, probe->args.data.iov, 0, rig->a.peer, tag));
+		assert_int_equal(peek(rig, probe, tag, 0).len, 0);
+		assert_int_equal(rig_done(rig, rig->b.cq[RX], trecv(rig, DEVICE, LONG, tag)).len,
+				 0);
+	}
+	expect_delivery(rig, trecv(rig, DEVICE, LONG, 1), send);
+}
+
+static void stages_as_usual_where_cq_data_is_unreliable(struct rig *rig)
+{
+	OPEN(rig, .caps = PEER_CAPS);
+	expect_delivery(rig, trecv(rig, DEVICE, LONG, 0), tsend(rig, DEVICE, LONG, 0));
+	assert_int_equal(rig_stats(&rig->a).staged.bytes, LONG);
+}
+
 static void discarding_completes_the_sender(struct rig *rig)
 {
 	struct op *op;
@@ -414,23 +440,25 @@ static void a_failed_copy_is_an_error_at_both_ends(struct rig *rig)
 int main(void)
 {
 	static const struct rig_test tests[] = {
-		RIG_TEST(delivers_from_and_to_any_memory, AS_PEERS),
-		RIG_TEST(reports_length_tag_data_and_source, AS_PEERS),
-		RIG_TEST(keeps_its_place_in_the_matching_order, AS_PEERS),
-		RIG_TEST(completes_the_sender_only_once_received, AS_PEERS),
-		RIG_TEST(gathers_and_scatters, AS_PEERS),
+		RIG_TEST(delivers_from_and_to_any_memory, TICKETED),
+		RIG_TEST(reports_length_tag_data_and_source, TICKETED),
+		RIG_TEST(keeps_its_place_in_the_matching_order, TICKETED),
+		RIG_TEST(completes_the_sender_only_once_received, TICKETED),
+		RIG_TEST(gathers_and_scatters, TICKETED),
 		RIG_TEST(gathers_and_scatters, ON_NIC_STAGED | ONLY_AS_PEERS, WITH_HIP | WITH_ZE),
-		RIG_TEST(truncates_to_what_fits, AS_PEERS),
-		RIG_TEST(cancels_a_receive_until_it_is_matched, AS_PEERS),
-		RIG_TEST(counts_each_message_once_when_it_is_there, AS_PEERS),
-		RIG_TEST(peeks_and_claims_see_the_real_message, AS_PEERS),
-		RIG_TEST(discarding_completes_the_sender, AS_PEERS),
-		RIG_TEST(leaves_every_cq_data_value_to_the_application, AS_PEERS),
+		RIG_TEST(truncates_to_what_fits, TICKETED),
+		RIG_TEST(cancels_a_receive_until_it_is_matched, TICKETED),
+		RIG_TEST(counts_each_message_once_when_it_is_there, TICKETED),
+		RIG_TEST(peeks_and_claims_see_the_real_message, TICKETED),
+		RIG_TEST(takes_no_empty_message_for_an_earlier_ticket, TICKETED),
+		RIG_TEST(stages_as_usual_where_cq_data_is_unreliable, ON_SOCKETS | ONLY_AS_PEERS),
+		RIG_TEST(discarding_completes_the_sender, TICKETED),
+		RIG_TEST(leaves_every_cq_data_value_to_the_application, TICKETED),
 		RIG_TEST(needs_little_bounce_memory_for_many_long_messages, ON_RXM | ONLY_AS_PEERS),
-		RIG_TEST(wakes_a_sleeping_reader, AS_PEERS),
-		RIG_TEST(sends_to_itself, AS_PEERS),
-		RIG_TEST(fails_the_receive_of_a_message_whose_sender_closed, AS_PEERS),
-		RIG_TEST(a_failed_copy_is_an_error_at_both_ends, AS_PEERS),
+		RIG_TEST(wakes_a_sleeping_reader, TICKETED),
+		RIG_TEST(sends_to_itself, TICKETED),
+		RIG_TEST(fails_the_receive_of_a_message_whose_sender_closed, TICKETED),
+		RIG_TEST(a_failed_copy_is_an_error_at_both_ends, TICKETED),
 	};
 
 	return scene_main(tests, HMEM_COUNT(tests));

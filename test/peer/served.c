@@ -332,6 +332,8 @@ static void counts_remote_writes(struct rig *rig)
 	struct fi_cntr_attr attr = { .wait_obj = FI_WAIT_UNSPEC };
 	struct window window;
 
+	/* 1.17's net counts only the writes that have CQ data. */
+	skip_if(rig->target == ON_TCP && before(1, 18));
 	OPEN(rig, .caps = PEER_CAPS | FI_RMA_EVENT, .no_endpoints = true);
 	OK(fi_cntr_open(rig->b.domain, &attr, &rig->b.cntr[RX], NULL));
 	for (struct node *node = &rig->a; node <= &rig->b; node++)
