@@ -62,5 +62,6 @@ include hook/peer/Makefile.inc
 include src/client/Makefile.inc
 include src/sim/gpu/Makefile.inc
 include src/sim/nic/Makefile.inc
+include src/sim/xpmem/Makefile.inc
 include src/cli/Makefile.inc
 include test/Makefile.inc

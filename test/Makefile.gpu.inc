@@ -13,4 +13,4 @@ test_integration_conformance_LDADD = src/libclient.a src/libengine.a $(CMOCKA_LI
 test_integration_conformance_SOURCES = \
 	test/integration/conformance.c test/integration/conformance.h \
 	test/integration/conformance_cuda.c test/integration/conformance_hip.c \
-	test/integration/conformance_ze.c
+	test/integration/conformance_ipc.c test/integration/conformance_ze.c

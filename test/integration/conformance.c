@@ -11,6 +11,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -106,7 +107,7 @@ void on_new_thread(void *(*work)(void *), void *arg)
 	assert_int_equal(pthread_join(thread, NULL), 0);
 }
 
-static int examine(const struct target *target, const char *path, bool real)
+static int start(const struct target *target, const char *path, bool real)
 {
 	void *library = dlopen(path, RTLD_NOW);
 	const char *missing = library ? target->beliefs->attach(library) : NULL;
@@ -121,34 +122,54 @@ static int examine(const struct target *target, const char *path, bool real)
 		       gpu ? "not a usable GPU of the kind asked for" : hmem_gpu_error());
 		return real ? EXIT_ABSENT : EXIT_FAILURE;
 	}
+	return EXIT_SUCCESS;
+}
+
+static int examine(const struct target *target, bool real, bool as_exporter)
+{
+	const char *prefix = getenv("HMEM_TEST_PREFIX");
+	char path[PATH_MAX];
+	int status;
+
+	snprintf(path, sizeof(path), "%s/lib/hmem-hook/sim/%s/%s", prefix ? prefix : "out",
+		 target->folder, target->library);
+	status = start(target, real ? target->library : path, real);
+	if (status)
+		return status;
+	if (as_exporter)
+		return serve_as_exporter(&target->beliefs->ipc);
 	printf("%s\n", hmem_gpu_library(gpu));
-	return target->beliefs->run() ? EXIT_FAILURE : EXIT_SUCCESS;
+	status = run_ipc_tests(&target->beliefs->ipc, target->folder);
+	return target->beliefs->run() || status ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 /* A runtime starts once in a process, and some beliefs are about the time before. */
 static int examine_in_child(const struct target *target, bool real)
 {
-	const char *prefix = getenv("HMEM_TEST_PREFIX");
-	char path[PATH_MAX];
 	int status;
 	pid_t child;
 
-	snprintf(path, sizeof(path), "%s/lib/hmem-hook/sim/%s/%s", prefix ? prefix : "out",
-		 target->folder, target->library);
 	fflush(stdout);
 	child = fork();
 	if (!child)
-		exit(examine(target, real ? target->library : path, real));
+		exit(examine(target, real, false));
 	if (child < 0 || waitpid(child, &status, 0) != child || !WIFEXITED(status))
 		return EXIT_FAILURE;
 	return WEXITSTATUS(status);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	const bool real = getenv("HMEM_TEST_REAL_GPU") != NULL;
 	unsigned found = 0;
 	unsigned failed = 0;
+
+	if (argc == 3 && !strcmp(argv[1], "--exporter")) {
+		for (size_t i = 0; i < HMEM_COUNT(targets); i++)
+			if (!strcmp(argv[2], targets[i].folder))
+				return examine(&targets[i], real, true);
+		return EXIT_FAILURE;
+	}
 
 	for (size_t i = 0; i < HMEM_COUNT(targets); i++) {
 		const int status = examine_in_child(&targets[i], real);

@@ -7,9 +7,11 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include <cmocka.h>
 
+#include "../../src/device/abi.h"
 #include "hmem/client.h"
 #include "hmem/symbols.h"
 #include "hmem/util.h"
@@ -19,10 +21,26 @@
 /* Too large for any driver to cut from a pool. */
 #define LARGE (4 * HMEM_MIB)
 
+/* All 0 for an address that is not device memory. */
+struct extent {
+	uintptr_t base;
+	size_t size;
+	uint64_t id;
+};
+
+/* Those that return int give the runtime's own code. */
+struct ipc_calls {
+	struct extent (*locate)(const void *addr);
+	int (*export)(void *base, struct hmem_ipc_handle *handle);
+	int (*open)(struct hmem_ipc_handle handle, pid_t exporter, char **mapped);
+	int (*close)(char *mapped);
+};
+
 struct beliefs {
 	/* Resolves what the plugin does, and asks its questions of a runtime not yet started. */
 	const char *(*attach)(void *library);
 	int (*run)(void);
+	struct ipc_calls ipc;
 };
 
 extern const struct beliefs cuda_beliefs;
@@ -43,6 +61,10 @@ void remap(char *chunk);
 /* Page-aligned host memory, and a check that device memory holds the same bytes. */
 char *patterned(size_t len);
 void assert_on_device(const void *device, const void *expected, size_t len);
+
+/* The tests start this program again, with --exporter and the folder, as the other process. */
+int run_ipc_tests(const struct ipc_calls *ipc, const char *folder);
+int serve_as_exporter(const struct ipc_calls *ipc);
 
 bool is_open(int fd);
 void on_new_thread(void *(*work)(void *), void *arg);

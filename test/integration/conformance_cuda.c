@@ -307,4 +307,34 @@ static int run(void)
 	return cmocka_run_group_tests_name("cuda", tests, NULL, NULL);
 }
 
-const struct beliefs cuda_beliefs = { attach, run };
+static struct extent locate(const void *addr)
+{
+	const struct answer found = ask(addr);
+
+	if (found.type != HMEM_CU_MEMORY_DEVICE)
+		return (struct extent){ 0 };
+	return (struct extent){ found.base, found.size, found.id };
+}
+
+static int export_handle(void *base, struct hmem_ipc_handle *handle)
+{
+	return api.cuIpcGetMemHandle(handle, (uintptr_t)base);
+}
+
+static int open_handle(struct hmem_ipc_handle handle, pid_t exporter, char **mapped)
+{
+	unsigned long long addr = 0;
+	const int result = api.cuIpcOpenMemHandle_v2(&addr, handle, HMEM_CU_IPC_LAZY_PEER_ACCESS);
+
+	*mapped = (char *)addr;
+	return result;
+}
+
+static int close_handle(char *mapped)
+{
+	return api.cuIpcCloseMemHandle((uintptr_t)mapped);
+}
+
+const struct beliefs cuda_beliefs = { attach,
+				      run,
+				      { locate, export_handle, open_handle, close_handle } };

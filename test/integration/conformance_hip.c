@@ -274,4 +274,35 @@ static int run(void)
 	return cmocka_run_group_tests_name("hip", tests, NULL, NULL);
 }
 
-const struct beliefs hip_beliefs = { attach, run };
+static struct extent locate(const void *addr)
+{
+	const struct answer found = ask(addr);
+
+	return is_on_device(addr) ? (struct extent){ found.base, found.size, found.id } :
+				    (struct extent){ 0 };
+}
+
+static int export_handle(void *base, struct hmem_ipc_handle *handle)
+{
+	return api.hipIpcGetMemHandle(handle, base);
+}
+
+static int open_handle(struct hmem_ipc_handle handle, pid_t exporter, char **mapped)
+{
+	const int result =
+		api.hipIpcOpenMemHandle((void **)mapped, handle, HMEM_HIP6_IPC_LAZY_PEER_ACCESS);
+
+	if (result != HMEM_HIP_INVALID_VALUE || major_version() > 5)
+		return result;
+	api.hipGetLastError();
+	return api.hipIpcOpenMemHandle((void **)mapped, handle, HMEM_HIP5_IPC_LAZY_PEER_ACCESS);
+}
+
+static int close_handle(char *mapped)
+{
+	return api.hipIpcCloseMemHandle(mapped);
+}
+
+const struct beliefs hip_beliefs = { attach,
+				     run,
+				     { locate, export_handle, open_handle, close_handle } };

@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What src/device/ze.c believes. */
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "../../src/device/ze_abi.h"
 #include "conformance.h"
 
@@ -233,4 +237,60 @@ static int run(void)
 	return cmocka_run_group_tests_name("ze", tests, NULL, NULL);
 }
 
-const struct beliefs ze_beliefs = { attach, run };
+static struct extent locate(const void *addr)
+{
+	const struct answer found = ask(addr);
+
+	if (found.properties.type != HMEM_ZE_MEMORY_DEVICE)
+		return (struct extent){ 0 };
+	return (struct extent){ (uintptr_t)found.base, found.size, found.properties.id };
+}
+
+static int export_handle(void *base, struct hmem_ipc_handle *handle)
+{
+	return api.zeMemGetIpcHandle(hmem_gpu_context(gpu), base, handle);
+}
+
+/* Our copies of the descriptors in open handles, the latest last. */
+static int fetched[8];
+static size_t fetched_count;
+
+static int fetch(pid_t exporter, int fd)
+{
+	const int pidfd = (int)syscall(SYS_pidfd_open, exporter, 0);
+	const int ours = (int)syscall(SYS_pidfd_getfd, pidfd, fd, 0);
+
+	assert_true(pidfd >= 0 && ours >= 0);
+	close(pidfd);
+	assert_in_range(fetched_count, 0, HMEM_COUNT(fetched) - 1);
+	fetched[fetched_count++] = ours;
+	return ours;
+}
+
+static int open_handle(struct hmem_ipc_handle handle, pid_t exporter, char **mapped)
+{
+	void *device = ask(allocate(HMEM_GPU_PLAIN, PAGE)).device;
+	struct hmem_ze_ipc_head head;
+
+	memcpy(&head, &handle, sizeof(head));
+	assert_int_equal(head.pool_offset, 0);
+	assert_true(!head.pid || head.pid == (uint32_t)exporter);
+	head.fd = fetch(exporter, head.fd);
+	if (!head.pid)
+		memcpy(&handle, &head.fd, sizeof(head.fd));
+	return api.zeMemOpenIpcHandle(hmem_gpu_context(gpu), device, handle, 0, (void **)mapped);
+}
+
+/* The descriptors are still ours to close afterwards. The tests close the oldest mapping first. */
+static int close_handle(char *mapped)
+{
+	const int result = api.zeMemCloseIpcHandle(hmem_gpu_context(gpu), mapped);
+
+	assert_int_equal(close(fetched[0]), 0);
+	memmove(fetched, fetched + 1, --fetched_count * sizeof(fetched[0]));
+	return result;
+}
+
+const struct beliefs ze_beliefs = { attach,
+				    run,
+				    { locate, export_handle, open_handle, close_handle } };

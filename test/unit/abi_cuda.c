@@ -23,6 +23,7 @@ static void constants_match(void **state)
 
 static void structures_match(void **state)
 {
+	SAME_SIZE(hmem_ipc_handle, CUipcMemHandle);
 	SAME_SIZE(hmem_vmm_location, CUmemLocation);
 	SAME_FIELD(hmem_vmm_location, type, CUmemLocation, type);
 	SAME_FIELD(hmem_vmm_location, id, CUmemLocation, id);
@@ -36,6 +37,9 @@ static void structures_match(void **state)
 	SAME_FIELD(hmem_vmm_properties, rdma_capable, CUmemAllocationProp,
 		   allocFlags.gpuDirectRDMACapable);
 }
+
+/* It is passed by value, where only the very type compares equal. Its size is checked above. */
+#define hmem_ipc_handle CUipcMemHandle_st
 
 static void functions_match(void **state)
 {

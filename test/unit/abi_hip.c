@@ -39,8 +39,16 @@ static void memory_types_match(void **state)
 #endif
 }
 
+static void the_ipc_flag_is_one_that_we_try(void **state)
+{
+	SAME_VALUE(true, hipIpcMemLazyEnablePeerAccess == HMEM_HIP6_IPC_LAZY_PEER_ACCESS ||
+				 (HIP_VERSION_MAJOR < 6 &&
+				  hipIpcMemLazyEnablePeerAccess == HMEM_HIP5_IPC_LAZY_PEER_ACCESS));
+}
+
 static void structures_match(void **state)
 {
+	SAME_SIZE(hmem_ipc_handle, hipIpcMemHandle_t);
 	SAME_SIZE(hmem_hip_location, hipMemLocation);
 	SAME_FIELD(hmem_hip_location, type, hipMemLocation, type);
 	SAME_FIELD(hmem_hip_location, id, hipMemLocation, id);
@@ -54,6 +62,9 @@ static void structures_match(void **state)
 #endif
 }
 
+/* It is passed by value, where only the very type compares equal. Its size is checked above. */
+#define hmem_ipc_handle hipIpcMemHandle_st
+
 static void functions_match(void **state)
 {
 	HMEM_HIP_FUNCTIONS(SAME_FUNCTION);
@@ -65,6 +76,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(constants_match),
 		cmocka_unit_test(memory_types_match),
+		cmocka_unit_test(the_ipc_flag_is_one_that_we_try),
 		cmocka_unit_test(structures_match),
 		cmocka_unit_test(functions_match),
 	};

@@ -52,6 +52,7 @@ static void memory_structures_match(void **state)
 	SAME_FIELD(hmem_ze_properties, type, ze_memory_allocation_properties_t, type);
 	SAME_FIELD(hmem_ze_properties, id, ze_memory_allocation_properties_t, id);
 	SAME_FIELD(hmem_ze_properties, page_size, ze_memory_allocation_properties_t, pageSize);
+	SAME_SIZE(hmem_ipc_handle, ze_ipc_mem_handle_t);
 	SAME_SIZE(hmem_ze_export_fd, ze_external_memory_export_fd_t);
 	SAME_FIELD(hmem_ze_export_fd, stype, ze_external_memory_export_fd_t, stype);
 	SAME_FIELD(hmem_ze_export_fd, next, ze_external_memory_export_fd_t, pNext);
@@ -68,6 +69,9 @@ static void memory_structures_match(void **state)
 	SAME_FIELD(hmem_ze_physical_desc, flags, ze_physical_mem_desc_t, flags);
 	SAME_FIELD(hmem_ze_physical_desc, size, ze_physical_mem_desc_t, size);
 }
+
+/* It is passed by value, where only the very type compares equal. Its size is checked above. */
+#define hmem_ipc_handle _ze_ipc_mem_handle_t
 
 static void functions_match(void **state)
 {

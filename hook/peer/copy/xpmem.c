@@ -133,9 +133,12 @@ static int xpmem_meet(struct hmem_neighbour *neighbour)
 	return -ESRCH;
 }
 
+/* A neighbour that has taken its proof away may have reused the buffer too. */
 static int xpmem_copy(struct hmem_neighbour *neighbour, const struct hmem_pull *pull)
 {
-	return read_range(neighbour, pull->from, (char *)pull->near->addr, pull->len);
+	const int ret = read_range(neighbour, pull->from, (char *)pull->near->addr, pull->len);
+
+	return ret || shows_proof(neighbour) ? ret : -FI_ENOSYS;
 }
 
 const struct hmem_copier hmem_xpmem_copier = {
