@@ -9,7 +9,6 @@
 #include <linux/seccomp.h>
 #include <pthread.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,7 +31,12 @@ struct scene scene;
 struct hmem_gpu *gpu;
 struct simgpu_state *sim;
 
-static const char *gpu_folder = "none";
+/* One for each test, forked before we start a runtime, as it would not work in a later child. */
+static struct {
+	pid_t pid;
+	int line;
+} spare_owners[40];
+static size_t spare_count;
 
 static const char *simulator_path(const char *folder, const char *library)
 {
@@ -62,12 +66,11 @@ bool load_gpu(const char *folder)
 		return false;
 	*(void **)&state = hmem_gpu_symbol(gpu, "simgpu_state");
 	sim = state();
-	gpu_folder = folder;
 	hmem_device_init();
 	return true;
 }
 
-unsigned count_descriptors(void)
+static unsigned count_descriptors(void)
 {
 	DIR *folder = opendir("/proc/self/fd");
 	unsigned count = 0;
@@ -100,21 +103,41 @@ void assert_pattern(const char *bytes, size_t offset, size_t len, unsigned seed)
 	assert_int_equal(matching, len);
 }
 
-/* A new program and not a fork, in which a runtime that we have started would not work. */
+static bool fork_spare_owner(const char *folder)
+{
+	int ends[2];
+	pid_t pid;
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends))
+		return false;
+	pid = fork();
+	if (!pid) {
+		close(ends[0]);
+		while (spare_count)
+			close(spare_owners[--spare_count].line);
+		exit(serve_as_owner(ends[1], folder));
+	}
+	close(ends[1]);
+	spare_owners[spare_count].pid = pid;
+	spare_owners[spare_count].line = ends[0];
+	spare_count += pid > 0;
+	return pid > 0;
+}
+
+static void dismiss_spare_owners(void)
+{
+	while (spare_count) {
+		kill(spare_owners[--spare_count].pid, SIGKILL);
+		waitpid(spare_owners[spare_count].pid, NULL, 0);
+	}
+}
+
 static void start_owner(void)
 {
-	char *arguments[] = { "copiers", "--owner", (char *)gpu_folder, NULL };
-	posix_spawn_file_actions_t actions;
-	int ends[2];
-
-	assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends), 0);
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
-	assert_int_equal(
-		posix_spawn(&scene.owner, "/proc/self/exe", &actions, NULL, arguments, environ), 0);
-	posix_spawn_file_actions_destroy(&actions);
-	close(ends[1]);
-	scene.line = ends[0];
+	assert_int_not_equal(spare_count, 0);
+	scene.owner = spare_owners[--spare_count].pid;
+	scene.line = spare_owners[spare_count].line;
+	assert_int_equal(send(scene.line, "", 1, MSG_NOSIGNAL), 1);
 	assert_int_equal(read(scene.line, &scene.greeting, sizeof(scene.greeting)),
 			 sizeof(scene.greeting));
 }
@@ -187,11 +210,14 @@ int open_scene(void **state)
 
 int close_scene(void **state)
 {
+	unsigned left_open;
+
 	part();
+	left_open = count_descriptors();
 	close(scene.line);
 	if (scene.owner)
 		reap_owner();
-	assert_int_equal(count_descriptors(), scene.descriptors_before);
+	assert_int_equal(left_open, scene.descriptors_before);
 	if (gpu) {
 		assert_int_equal(sim->ipc_mappings, 0);
 		assert_int_equal(sim->faults, 0);
@@ -252,10 +278,17 @@ void skip_unless(bool applies, const char *reason)
 
 static int run_on(const char *folder)
 {
-	if (!folder)
-		return run_host_tests();
-	printf("%s\n", folder);
-	return !load_gpu(folder) || run_device_tests(folder) + run_cache_tests(folder);
+	int failed = 0;
+
+	while (!failed && spare_count < HMEM_COUNT(spare_owners))
+		failed = !fork_spare_owner(folder);
+	printf("%s\n", folder ? folder : "host");
+	if (!failed && folder)
+		failed = !load_gpu(folder) || run_device_tests(folder) + run_cache_tests(folder);
+	else if (!failed)
+		failed = run_host_tests();
+	dismiss_spare_owners();
+	return failed;
 }
 
 /* Each run has a process, and so a runtime, to itself. */
@@ -271,13 +304,10 @@ static bool passes_in_child(const char *folder)
 	return child > 0 && waitpid(child, &status, 0) == child && !status;
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
-	unsigned failed;
+	unsigned failed = !passes_in_child(NULL);
 
-	if (argc == 3 && !strcmp(argv[1], "--owner"))
-		return serve_as_owner(argv[2]);
-	failed = !passes_in_child(NULL);
 	for (size_t i = 0; i < HMEM_COUNT(targets); i++)
 		failed += !passes_in_child(targets[i].folder);
 	return failed ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -72,7 +72,6 @@ int open_scene(void **state);
 int close_scene(void **state);
 bool load_xpmem(void);
 bool load_gpu(const char *folder);
-unsigned count_descriptors(void);
 
 /* Opens scene.copiers with these engines and meets the owner, in place of an earlier meeting. */
 void meet(unsigned allowed);
@@ -91,8 +90,8 @@ void with_forbidden(const long *calls, int error, void (*work)(void *arg), void 
 void fill_pattern(char *bytes, size_t offset, size_t len, unsigned seed);
 void assert_pattern(const char *bytes, size_t offset, size_t len, unsigned seed);
 
-/* copiers_owner.c: the other process's main(), which takes orders on its standard input. */
-int serve_as_owner(const char *folder);
+/* copiers_owner.c: the other process. It starts at the first byte, and with NULL has no GPU. */
+int serve_as_owner(int line, const char *folder);
 
 /* copiers_device.c */
 struct hmem_far_memory far_allocation(size_t len, unsigned seed);

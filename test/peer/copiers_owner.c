@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The process whose memory is read. It ends at the first order that it cannot carry out. */
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -75,26 +74,26 @@ static bool obey(struct order *order)
 	return false;
 }
 
-static bool tell(const void *answer, size_t len)
+static bool tell(int line, const void *answer, size_t len)
 {
-	return write(STDIN_FILENO, answer, len) == (ssize_t)len;
+	return write(line, answer, len) == (ssize_t)len;
 }
 
-int serve_as_owner(const char *folder)
+int serve_as_owner(int line, const char *folder)
 {
 	struct order order;
 
-	if (!load_xpmem() || (strcmp(folder, "none") != 0 && !load_gpu(folder)) ||
+	if (read(line, &order, 1) != 1 || !load_xpmem() || (folder && !load_gpu(folder)) ||
 	    hmem_copiers_open(HMEM_LOCAL_COPIERS, &copiers))
 		return EXIT_FAILURE;
 	greeting = (struct greeting){ *hmem_copiers_identity(copiers),
 				      (uintptr_t)greeting.proof,
 				      { (uint64_t)hmem_clock_ns(CLOCK_REALTIME),
 					(uint64_t)getpid() } };
-	if (!tell(&greeting, sizeof(greeting)))
+	if (!tell(line, &greeting, sizeof(greeting)))
 		return EXIT_FAILURE;
-	while (read(STDIN_FILENO, &order, sizeof(order)) == sizeof(order))
-		if (!obey(&order) || !tell(&order.far, sizeof(order.far)))
+	while (read(line, &order, sizeof(order)) == sizeof(order))
+		if (!obey(&order) || !tell(line, &order.far, sizeof(order.far)))
 			return EXIT_FAILURE;
 	if (copiers)
 		hmem_copiers_close(copiers);
