@@ -301,7 +301,11 @@ static bool passes_in_child(const char *folder)
 	child = fork();
 	if (!child)
 		exit(run_on(folder) ? EXIT_FAILURE : EXIT_SUCCESS);
-	return child > 0 && waitpid(child, &status, 0) == child && !status;
+	if (child < 0 || waitpid(child, &status, 0) != child)
+		return false;
+	if (WIFSIGNALED(status))
+		printf("the run ended with: %s\n", strsignal(WTERMSIG(status)));
+	return !status;
 }
 
 int main(void)
