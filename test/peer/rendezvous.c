@@ -419,6 +419,7 @@ static void fails_the_receive_of_a_message_whose_sender_closed(struct rig *rig)
 
 static void a_failed_copy_is_an_error_at_both_ends(struct rig *rig)
 {
+	const struct op *after;
 	OPEN(rig, .caps = PEER_CAPS, .counters = true);
 	for (enum memory memory = HOST; memory <= DEVICE; memory++) {
 		struct op *recv = trecv(rig, memory, LONG, 0);
@@ -434,7 +435,8 @@ static void a_failed_copy_is_an_error_at_both_ends(struct rig *rig)
 	assert_int_equal(fi_cntr_readerr(rig->a.cntr[TX]), 2);
 	assert_int_equal(fi_cntr_readerr(rig->b.cntr[RX]), 2);
 	assert_int_equal(fi_cntr_read(rig->a.cntr[TX]) + fi_cntr_read(rig->b.cntr[RX]), 0);
-	expect_delivery(rig, trecv(rig, DEVICE, LONG, 0), tsend(rig, DEVICE, LONG, 0));
+	after = trecv(rig, DEVICE, LONG, 0);
+	expect_delivery(rig, after, tsend(rig, DEVICE, LONG, 0));
 }
 
 int main(void)
