@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Runs one random sequence of operations twice: on host memory with no hook, then on device memory
- * with it. Both runs must find the same data, completions and counts.
+ * with it. Both runs must find the same data, completions and counts. Between peers, messages are
+ * long enough for rendezvous, and most reads and writes go to device memory.
  *
  *   HMEM_TEST_SEED=n     which sequence; 1 unless set
  *   HMEM_TEST_LENGTH=n   operations in it; 400 unless set
@@ -12,9 +13,11 @@
 
 enum {
 	ROUND = 8, /* operations in flight together */
-	SLOT = 160 * 1024,
-	LONGEST = SLOT - 1024,
+	SLOT = 640 * 1024,
+	LONGEST = 159 * 1024,
+	LONGEST_BETWEEN_PEERS = SLOT - 1024,
 	GAP = 16,
+	USUAL_LENGTH = 400,
 	INJECT_SIZE = 64
 };
 
@@ -54,6 +57,7 @@ struct step {
 	struct call_args args[2];
 	struct call_list *sink;
 	size_t len;
+	enum memory target;
 	bool unexpected;
 	uint64_t *found;
 };
@@ -62,11 +66,11 @@ struct run {
 	struct rig *rig;
 	bool hooked;
 	uint64_t random;
-	char *arenas[2]; /* by enum memory; a slot for each list of each step */
-	char *target;	 /* a slot for each step */
-	char *expected;	 /* what the target should come to hold */
+	char *arenas[2];  /* by enum memory; a slot for each list of each step */
+	char *targets[2]; /* likewise; a slot for each step */
+	char *expected;	  /* what the target should come to hold */
 	char *scratch;
-	struct fi_rma_iov remote;
+	struct fi_rma_iov remotes[2];
 	uint64_t counts[2];
 	struct step steps[ROUND];
 };
@@ -102,6 +106,8 @@ static size_t pick_len(struct run *run, const struct call *call)
 		return sizeof(uint64_t) * (1 + pick(run, INJECT_SIZE / sizeof(uint64_t)));
 	if (call_is_inject(call))
 		return 1 + pick(run, INJECT_SIZE);
+	if (run->rig->peers && !pick(run, 3))
+		return 1 + pick(run, LONGEST_BETWEEN_PEERS - GAP);
 	return (call->family >= CALL_WRITE) + pick(run, limits[pick(run, HMEM_COUNT(limits))]);
 }
 
@@ -172,10 +178,15 @@ static void plan_access(struct run *run, struct step *step, char *bytes)
 	uint64_t *expected = (void *)(run->expected + offset);
 	const uint64_t *operands = (const void *)bytes;
 
+	const struct fi_rma_iov *remote;
+
+	if (run->rig->peers && family < CALL_ATOMIC && pick(run, 4) && run->hooked)
+		step->target = DEVICE;
+	remote = &run->remotes[step->target];
 	step->args[TX].remote =
-		(struct fi_rma_iov){ run->remote.addr + offset, step->len, run->remote.key };
+		(struct fi_rma_iov){ remote->addr + offset, step->len, remote->key };
 	rig_fill(expected, step->len, (unsigned)pick(run, 1000));
-	memcpy(run->target + offset, expected, step->len);
+	rig_write(run->targets[step->target] + offset, expected, step->len);
 	if (family != CALL_READ)
 		lay_out(run, step, SOURCE, step->len, bytes);
 	if (family != CALL_WRITE && family != CALL_ATOMIC)
@@ -299,9 +310,12 @@ static void await_target(struct run *run, const struct step *step)
 	const size_t offset = (size_t)(step - run->steps) * SLOT;
 	int64_t deadline = 0;
 
-	while (!step->calls[RX] &&
-	       memcmp(run->target + offset, run->expected + offset, step->len) != 0)
-		assert_true(rig_retry(run->rig, &deadline));
+	while (!step->calls[RX]) {
+		rig_read(run->scratch, run->targets[step->target] + offset, step->len);
+		if (!memcmp(run->scratch, run->expected + offset, step->len))
+			return;
+		assert_true(step->target == HOST && rig_retry(run->rig, &deadline));
+	}
 }
 
 /* The data is hashed before any entry is read: the counters alone must vouch for it. */
@@ -339,6 +353,9 @@ static void compare_round(const struct run *run, size_t first, uint64_t (*plain)
 		const struct step *step = &run->steps[i / FINDINGS];
 		const uint64_t expected = plain[i / FINDINGS][i % FINDINGS];
 
+		/* Some providers give no length for a remote write, and a served one has it. */
+		if (i % FINDINGS == RX_LEN && step->target == DEVICE && !expected)
+			continue;
 		if (step->found[i % FINDINGS] != expected)
 			fail_msg("operation %zu, %s of %zu bytes: %s is %#" PRIx64
 				 ", and with no hook %#" PRIx64,
@@ -357,12 +374,14 @@ static void play(struct rig *rig, bool hooked, size_t length, uint64_t (*plain)[
 			     .random = setting("HMEM_TEST_SEED", 1),
 			     .arenas = { rig_host(rig, ROUND * LISTS * SLOT),
 					 rig_device(rig, ROUND * LISTS * SLOT) },
-			     .target = rig_host(rig, ROUND * SLOT),
+			     .targets = { rig_host(rig, ROUND * SLOT),
+					  rig_device(rig, ROUND * SLOT) },
 			     .expected = rig_host(rig, ROUND * SLOT),
 			     .scratch = rig_host(rig, 2 * SLOT) };
 	OPEN(rig, .caps = FI_TAGGED | FI_RMA | (rig->target == ON_TCP ? 0 : FI_ATOMIC),
 	     .counters = true, .selective = rig->argument, .unhooked = { !hooked, !hooked });
-	run->remote = rig_expose(rig, &rig->b, run->target, ROUND * SLOT);
+	for (enum memory memory = HOST; memory <= (hooked && rig->peers ? DEVICE : HOST); memory++)
+		run->remotes[memory] = rig_expose(rig, &rig->b, run->targets[memory], ROUND * SLOT);
 	for (size_t first = 0; first < length; first += ROUND) {
 		uint64_t found[ROUND][FINDINGS] = { { 0 } };
 
@@ -372,12 +391,17 @@ static void play(struct rig *rig, bool hooked, size_t length, uint64_t (*plain)[
 	}
 	if (hooked)
 		assert_true(rig_stats(&rig->a).direct.bytes + rig_stats(&rig->a).staged.bytes > 0);
+	if (hooked && rig->peers && length >= USUAL_LENGTH) {
+		assert_true(rig_stats(&rig->b).served.bytes > 0);
+		assert_true(rig_stats(&rig->a).rendezvous.bytes > 0 || rig->target == ON_SOCKETS);
+	}
 	rig_close(rig);
 }
 
 static void matches_a_run_with_no_hook(struct rig *rig)
 {
-	const size_t length = hmem_align_up(hmem_max(setting("HMEM_TEST_LENGTH", 400), 1), ROUND);
+	const size_t length =
+		hmem_align_up(hmem_max(setting("HMEM_TEST_LENGTH", USUAL_LENGTH), 1), ROUND);
 	const size_t size = length * FINDINGS * sizeof(uint64_t);
 	uint64_t(*plain)[FINDINGS] = memset(rig_host(rig, size), 0, size);
 
@@ -389,9 +413,9 @@ static void matches_a_run_with_no_hook(struct rig *rig)
 int main(void)
 {
 	static const struct rig_test tests[] = {
-		RIG_TEST(matches_a_run_with_no_hook, ON_ALL),
-		{ "matches_under_selective_completion", matches_a_run_with_no_hook, ON_ALL,
-		  .argument = "selective" },
+		RIG_TEST(matches_a_run_with_no_hook, ON_ALL | AND_AS_PEERS),
+		{ "matches_under_selective_completion", matches_a_run_with_no_hook,
+		  ON_ALL | AND_AS_PEERS, .argument = "selective" },
 	};
 
 	return rig_main(tests, HMEM_COUNT(tests));

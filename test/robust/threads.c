@@ -8,7 +8,8 @@
 enum {
 	WORKERS = 4,
 	PATIENCE_MS = 20000,
-	LONGEST = 140 * 1024
+	LONGEST_ALONE = 140 * 1024,
+	LONGEST = 600 * 1024
 };
 
 struct plan {
@@ -81,9 +82,16 @@ static int await(struct worker *worker, struct job *job)
 	return job->error;
 }
 
+static size_t pick_len(struct worker *worker)
+{
+	if (worker->rig->peers)
+		return 1 + scene_random(&worker->random, worker->messages % 2 ? 2000 : LONGEST);
+	return 1 + scene_random(&worker->random, worker->messages % 8 ? 2000 : LONGEST_ALONE);
+}
+
 static void exchange_message(struct worker *worker)
 {
-	const size_t len = 1 + scene_random(&worker->random, worker->messages % 8 ? 2000 : LONGEST);
+	const size_t len = pick_len(worker);
 	const unsigned seed = (unsigned)worker->messages++ * WORKERS + worker->index;
 	const struct rig *rig = worker->rig;
 	struct job jobs[2] = { 0 };
@@ -118,6 +126,30 @@ static void register_briefly(struct worker *worker)
 	OK(fi_close(&mr->fid));
 }
 
+static void access_a_served_region(struct worker *worker)
+{
+	const struct rig *rig = worker->rig;
+	const bool virtual = rig->b.info->domain_attr->mr_mode & FI_MR_VIRT_ADDR;
+	const uint64_t addr = virtual ? (uintptr_t)worker->buf[RX] : 0;
+	const unsigned seed = (unsigned)scene_random(&worker->random, 1000000);
+	const size_t len = pick_len(worker);
+	struct job jobs[2] = { 0 };
+	struct fid_mr *mr;
+
+	OK(fi_mr_reg(rig->b.domain, worker->buf[RX], LONGEST, FI_REMOTE_READ | FI_REMOTE_WRITE, 0,
+		     worker->index, 0, &mr, NULL));
+	rig_fill(worker->buf[TX], len, seed);
+	POST(rig, fi_write(worker->ep[TX], worker->buf[TX], len, NULL, worker->peer, addr,
+			   worker->index, &jobs[0]));
+	OK(await(worker, &jobs[0]));
+	rig_fill(worker->buf[TX], len, seed + 1);
+	POST(rig, fi_read(worker->ep[TX], worker->buf[TX], len, NULL, worker->peer, addr,
+			  worker->index, &jobs[1]));
+	OK(await(worker, &jobs[1]));
+	rig_expect(worker->buf[TX], len, seed);
+	OK(fi_close(&mr->fid));
+}
+
 static void reallocate(struct worker *worker, enum side side)
 {
 	OK(hmem_gpu_free(gpu, HMEM_GPU_PLAIN, worker->buf[side]));
@@ -143,6 +175,8 @@ static void take_a_step(struct worker *worker)
 		flush_and_look(&worker->rig->a + scene_random(&worker->random, 2));
 	else if (choice < 5)
 		reallocate(worker, choice == 3 ? TX : RX);
+	else if (choice < 7 && worker->rig->peers)
+		access_a_served_region(worker);
 	else
 		exchange_message(worker);
 }
@@ -193,10 +227,13 @@ static void run_workers(struct rig *rig)
 	struct worker workers[WORKERS];
 	uint64_t messages = 0;
 
+	/* With no hook, 1.17's shm sleeps through its timeouts. */
+	if (plan->blocking && rig->target == ON_SHM && fi_version() < FI_VERSION(1, 18))
+		skip();
 	nic->switches.auto_progress = plan->progress_thread;
 	rig_set("CACHE_MAX_COUNT", plan->own_endpoints ? NULL : "3");
 	rig_set("BOUNCE_MAX_SIZE", plan->own_endpoints ? NULL : "512K");
-	rig_open(rig, &(struct rig_options){ .caps = FI_TAGGED,
+	rig_open(rig, &(struct rig_options){ .caps = FI_TAGGED | (rig->peers ? FI_RMA : 0),
 					     .counters = plan->counters,
 					     .wait_obj = plan->blocking ? FI_WAIT_UNSPEC : 0 });
 	for (unsigned i = 0; i < WORKERS; i++)
@@ -241,6 +278,10 @@ int main(void)
 		     .counters = true),
 		PLAN("threads_race_the_providers_own", ON_NIC, WITH_CUDA, .progress_thread = true,
 		     .own_endpoints = true, .blocking = true, .counters = true),
+		PLAN("threads_share_an_endpoint", AS_PEERS, WITH_CUDA, .counters = true),
+		PLAN("threads_have_their_own_endpoints", AS_PEERS, WITH_CUDA,
+		     .own_endpoints = true),
+		PLAN("threads_block_on_a_cq", AS_PEERS, WITH_CUDA, .blocking = true),
 	};
 
 	scene_abort_on_failure();
