@@ -79,7 +79,7 @@ static int ep_close(struct hmem_object *object)
 	}
 
 	/* Finish what has completed, including whatever the close itself has cancelled. */
-	if (!hmem_tracker_is_idle(port->tracker) || port->member)
+	if (!hmem_tracker_is_idle(port->tracker))
 		hmem_port_drain(port);
 	if (port->member)
 		hmem_peer_leave(port->member);

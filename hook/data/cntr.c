@@ -64,7 +64,7 @@ static uint64_t extra_errors(const struct hmem_cntr *cntr)
 
 static bool may_count_too_early(const struct hmem_cntr *cntr)
 {
-	return cntr->domain->engine.copy_backs || cntr->chunked_operations;
+	return cntr->domain->engine.copy_backs || cntr->chunked_operations || cntr->domain->agent;
 }
 
 /* These need the lock, from here to visible_errors(). */
@@ -304,10 +304,12 @@ static HMEM_PADDED(struct fi_ops_cntr) cntr_ops = {
 
 static int cntr_close(struct hmem_object *object)
 {
-	const int ret = fi_close(object->inner.fid);
+	struct hmem_cntr *cntr = HMEM_SELF(struct hmem_cntr, object);
+	struct hmem_agent *agent = cntr->domain->agent;
+	const int ret = agent ? hmem_peer_close_counter(agent, cntr) : fi_close(object->inner.fid);
 
 	if (!ret)
-		hmem_wait_set_leave(&HMEM_SELF(struct hmem_cntr, object)->wait_set);
+		hmem_wait_set_leave(&cntr->wait_set);
 	return ret;
 }
 
@@ -341,7 +343,7 @@ int hmem_cntr_open(struct fid_domain *fid, struct fi_cntr_attr *attr, struct fid
 	}
 	cntr->domain = domain;
 	cntr->errors_read = domain->errors_read;
-	cntr->tally.mixed = inner_attr.events != FI_CNTR_EVENTS_COMP || domain->agent;
+	cntr->tally.mixed = inner_attr.events != FI_CNTR_EVENTS_COMP;
 	pthread_mutex_init(&cntr->lock, NULL);
 	hmem_object_init(&cntr->object, &cntr_class, &domain->object);
 	cntr->object.outer.cntr.ops = &cntr_ops.ops;

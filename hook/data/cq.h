@@ -36,6 +36,8 @@ struct hmem_cq {
 	atomic_bool sleeping;  /* the lock's holder is in the provider's fi_cq_sread() */
 	atomic_uint waiters;   /* for the lock, who will not wait for a sleeper */
 
+	unsigned off_limits; /* to the agent's thread; guarded by its `tending` */
+
 	pthread_mutex_t lock; /* guards the rest */
 	struct hmem_held held;
 	LIST_HEAD(, hmem_chunked) chunked;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "data/cntr.h"
 #include "data/post.h"
 #include "hmem/log.h"
 #include "peer/call.h"
@@ -92,10 +93,10 @@ static void finish(struct hmem_job *job, int error)
  */
 static ssize_t knock(const struct hmem_access *access)
 {
-	static char nothing;
+
 	struct fid_ep *ep = access->member->ep->object.inner.ep;
 	const struct fi_rma_iov sink = { access->link->far_sink, 0, HMEM_SINK_KEY };
-	const struct iovec iov = { &nothing, 0 };
+	const struct iovec iov = hmem_nothing;
 	void *desc = NULL;
 	const struct fi_msg_rma msg = { &iov,
 					&desc,
@@ -109,9 +110,9 @@ static ssize_t knock(const struct hmem_access *access)
 	if (!(access->flags & HMEM_INJECT_CALL))
 		return fi_writemsg(ep, &msg, access->flags & ~(FI_MORE | FI_INJECT));
 	if (access->flags & FI_REMOTE_CQ_DATA)
-		return fi_inject_writedata(ep, &nothing, 0, msg.data, msg.addr, sink.addr,
+		return fi_inject_writedata(ep, iov.iov_base, 0, msg.data, msg.addr, sink.addr,
 					   sink.key);
-	return fi_inject_write(ep, &nothing, 0, msg.addr, sink.addr, sink.key);
+	return fi_inject_write(ep, iov.iov_base, 0, msg.addr, sink.addr, sink.key);
 }
 
 bool hmem_knocks_advance(struct hmem_link *link)
@@ -127,6 +128,8 @@ bool hmem_knocks_advance(struct hmem_link *link)
 			ret = access->member->closing ? -FI_EAGAIN : knock(access);
 		if (ret == -FI_EAGAIN)
 			break;
+		if (!ret && access->call.cntr)
+			access->call.cntr->tally.finished++;
 		if (ret)
 			hmem_call_report(&access->call, (int)-ret);
 		else

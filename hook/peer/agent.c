@@ -8,7 +8,7 @@
 #include "hmem/compat.h"
 #include "hmem/log.h"
 #include "peer/call.h"
-#include "peer/contact.h"
+#include "peer/errand.h"
 #include "peer/match.h"
 #include "peer/parcel.h"
 #include "peer/peer.h"
@@ -18,6 +18,8 @@ enum {
 	FAREWELL_MS = 1000,
 	RETRY_US = 200
 };
+
+const struct iovec hmem_nothing = { (void *)&hmem_nothing, 0 };
 
 void *hmem_insist_on(size_t bytes)
 {
@@ -206,7 +208,7 @@ void hmem_peer_close(struct hmem_agent *agent)
 		say_farewell(agent);
 	hmem_channel_close(&agent->channel);
 	hmem_links_free(agent);
-	hmem_probes_free(agent);
+	hmem_errands_free(agent);
 	hmem_bounce_flush(&agent->bounces);
 	if (agent->copiers)
 		hmem_copiers_close(agent->copiers);
@@ -233,5 +235,5 @@ bool hmem_peer_intercept(struct hmem_agent *agent, struct hmem_held_entry *held)
 
 	if ((held->entry.flags & served_write) == served_write && !held->entry.len && !held->error)
 		hmem_served_mend_entry(agent, &held->entry);
-	return hmem_probe_complete(agent, held);
+	return hmem_errand_complete(agent, held);
 }

@@ -20,6 +20,25 @@
 
 /* Of the offers, and of the pulls, that hold bounce buffers at one time. */
 #define HMEM_MOST_ACTIVE 4
+/* Enough to start one message while another ends. */
+#define HMEM_MOST_ACTIVE_PER_LINK 2
+
+/* How many offers, or pulls, hold bounce buffers. */
+struct hmem_activity {
+	unsigned all;
+	unsigned stalled; /* with peers that have stopped, and must not hold up the others */
+};
+
+/* Counts one more here and in `of_link`, if there is room. */
+static inline bool hmem_activity_admit(struct hmem_activity *activity, unsigned *of_link)
+{
+	if (*of_link == HMEM_MOST_ACTIVE_PER_LINK ||
+	    activity->all >= HMEM_MOST_ACTIVE + activity->stalled)
+		return false;
+	activity->all++;
+	(*of_link)++;
+	return true;
+}
 
 /* An endpoint of the application's. */
 struct hmem_member {
@@ -29,7 +48,7 @@ struct hmem_member {
 	size_t card;	   /* its place in the directory */
 	uint64_t endpoint; /* as on that card */
 	bool enabled;
-	bool unready; /* it counts in the agent's `unready` */
+	struct hmem_cq *off_limits[2]; /* referenced; CQs whose `off_limits` we have raised */
 
 	/* Guarded by the agent's lock. */
 	bool closing;
@@ -77,8 +96,8 @@ struct hmem_agent {
 	LIST_HEAD(, hmem_call) calls;
 	TAILQ_HEAD(hmem_match_list, hmem_match) matches; /* whose offers have yet to come */
 	RB_HEAD(hmem_served_tree, hmem_served) regions;
-	unsigned active_offers;
-	unsigned active_pulls;
+	struct hmem_activity active_offers;
+	struct hmem_activity active_pulls;
 	bool closing; /* so it takes no new links */
 	int64_t next_sweep;
 	int64_t worked_at;
@@ -87,8 +106,9 @@ struct hmem_agent {
 	/* What CQ readers share with the rest. Nothing is taken under it. */
 	struct hmem_lock inbox_lock;
 	struct hmem_match_list inbox;
-	LIST_HEAD(, hmem_probe) probes;
-	atomic_size_t probe_count;
+	RB_HEAD(hmem_errand_tree, hmem_errand) errands;
+	atomic_size_t errand_count;
+	SLIST_HEAD(, hmem_errand) lost_tickets;
 	struct hmem_noted_write noted_writes[HMEM_NOTED_WRITES]; /* a ring */
 	size_t first_noted_write;
 	size_t noted_write_count;
@@ -96,7 +116,6 @@ struct hmem_agent {
 	/* Held while we read the application's CQs on our own account. Guards this group. */
 	pthread_mutex_t tending;
 	LIST_HEAD(, hmem_member) tended;
-	unsigned unready; /* endpoints that are not enabled: reading their CQs can crash rxm */
 
 	/* thread.c's. */
 	pthread_t thread;
@@ -115,6 +134,9 @@ bool hmem_agent_turn(struct hmem_agent *agent);
 /* With or without the lock: finishes what has completed on the application's CQs. */
 void hmem_agent_tend(struct hmem_agent *agent);
 
+/* Needs no lock. For each use of a GPU runtime: the threads must stop before it shuts down. */
+void hmem_agents_precede_at_exit(enum hmem_runtime_id runtime);
+
 /* Under no lock. */
 int hmem_agent_start_thread(struct hmem_agent *agent);
 void hmem_agent_stop_thread(struct hmem_agent *agent);
@@ -130,6 +152,9 @@ void hmem_agent_put_bounce(struct hmem_agent *agent, struct hmem_bounce **bounce
  * leave a peer waiting for ever. Waits until there is some. Needs no lock.
  */
 void *hmem_insist_on(size_t bytes);
+
+/* An empty buffer with an address, as some providers want one. */
+extern const struct iovec hmem_nothing;
 
 /* Never 0. Needs no lock. */
 uint64_t hmem_random(void);

@@ -98,6 +98,8 @@ void hmem_call_report(struct hmem_call *call, int error)
 	}
 	if (call->cntr)
 		(result->error ? fi_cntr_adderr : fi_cntr_add)(call->cntr->object.inner.cntr, 1);
+	if (call->cntr && !result->error)
+		call->cntr->tally.finished++;
 	hmem_cq_leave(cq);
 	destroy(call);
 }

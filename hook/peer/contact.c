@@ -3,9 +3,9 @@
 
 #include <stdlib.h>
 
-#include "data/cntr.h"
 #include "data/cq.h"
 #include "hmem/log.h"
+#include "peer/errand.h"
 
 enum {
 	/* A cooperating process answers even while it computes. Some providers ignore a bad key. */
@@ -13,17 +13,9 @@ enum {
 };
 
 struct hmem_probe {
-	struct fi_context2 context;
-	struct hmem_tally *tally; /* of the counter that will count the read, if any */
+	struct hmem_errand errand;
 	uint64_t endpoint;
 	int64_t started;
-
-	/* Guarded by the inbox lock. It is on the agent's list until it is done. */
-	bool done;
-	bool abandoned;
-	int error;
-	LIST_ENTRY(hmem_probe) link;
-
 	size_t count;
 	struct hmem_card cards[];
 };
@@ -48,64 +40,11 @@ static struct hmem_contact *find(struct hmem_member *member, fi_addr_t address)
 		       &(struct hmem_contact){ .address = address });
 }
 
-/* Needs the inbox lock. */
-static void unlist(struct hmem_agent *agent, struct hmem_probe *probe)
+static void drop_probe(struct hmem_agent *agent, struct hmem_contact *contact)
 {
-	LIST_REMOVE(probe, link);
-	agent->probe_count--;
-	probe->done = true;
-}
-
-/* The provider may still write to one that is not done, so that goes with its completion. */
-static void let_go(struct hmem_agent *agent, struct hmem_probe **probe)
-{
-	bool done;
-
-	if (!*probe)
-		return;
-	hmem_lock(&agent->inbox_lock);
-	done = (*probe)->done;
-	(*probe)->abandoned = true;
-	hmem_unlock(&agent->inbox_lock);
-	if (done)
-		free(*probe);
-	*probe = NULL;
-}
-
-bool hmem_probe_complete(struct hmem_agent *agent, const struct hmem_held_entry *held)
-{
-	struct hmem_probe *probe;
-	bool abandoned = false;
-
-	if (!agent->probe_count)
-		return false;
-	hmem_lock(&agent->inbox_lock);
-	LIST_FOREACH(probe, &agent->probes, link)
-		if (held->entry.op_context == &probe->context)
-			break;
-	if (probe) {
-		if (probe->tally)
-			hmem_count(held->error ? &probe->tally->failed_parts : &probe->tally->parts,
-				   1);
-		probe->error = abs(held->error);
-		abandoned = probe->abandoned;
-		unlist(agent, probe);
-	}
-	hmem_unlock(&agent->inbox_lock);
-	if (!probe)
-		return false;
-	if (abandoned)
-		free(probe);
-	return true;
-}
-
-void hmem_probes_free(struct hmem_agent *agent)
-{
-	struct hmem_probe *probe;
-	struct hmem_probe *next;
-
-	LIST_FOREACH_SAFE(probe, &agent->probes, link, next)
-		free(probe);
+	if (contact->probe)
+		hmem_errand_let_go(agent, &contact->probe->errand);
+	contact->probe = NULL;
 }
 
 static int identify(const struct hmem_member *member, fi_addr_t address, uint64_t *endpoint)
@@ -132,7 +71,7 @@ static ssize_t read_cards(const struct hmem_member *member, fi_addr_t address,
 						   0,
 					   iov.iov_len, HMEM_CARD_KEY };
 	void *desc = NULL;
-	const struct fi_msg_rma msg = { &iov, &desc, 1, address, &remote, 1, &probe->context, 0 };
+	const struct fi_msg_rma msg = { &iov, &desc, 1, address, &remote, 1, &probe->errand, 0 };
 
 	return fi_readmsg(member->ep->object.inner.ep, &msg, FI_COMPLETION);
 }
@@ -140,7 +79,6 @@ static ssize_t read_cards(const struct hmem_member *member, fi_addr_t address,
 static int start_probe(struct hmem_member *member, struct hmem_contact *contact)
 {
 	struct hmem_agent *agent = member->agent;
-	struct hmem_cntr *cntr = member->ep->port->counters[HMEM_READ].cntr;
 	const size_t count = agent->virtual_addresses ? HMEM_WIRE_CARDS : 1;
 	struct hmem_probe *probe = calloc(1, sizeof(*probe) + count * sizeof(probe->cards[0]));
 	int ret = probe ? 0 : -FI_ENOMEM;
@@ -152,23 +90,14 @@ static int start_probe(struct hmem_member *member, struct hmem_contact *contact)
 		return ret;
 	}
 	probe->count = count;
-	probe->tally = cntr ? &cntr->tally : NULL;
 	probe->started = hmem_now_ms();
-	hmem_lock(&agent->inbox_lock);
-	LIST_INSERT_HEAD(&agent->probes, probe, link);
-	agent->probe_count++;
-	hmem_unlock(&agent->inbox_lock);
-
+	hmem_errand_begin(member, HMEM_READ, &probe->errand);
 	ret = (int)read_cards(member, contact->address, probe);
-	if (ret) {
-		hmem_lock(&agent->inbox_lock);
-		unlist(agent, probe);
-		hmem_unlock(&agent->inbox_lock);
-		free(probe);
-		return ret;
-	}
-	contact->probe = probe;
-	return 0;
+	if (ret)
+		hmem_errand_abort(agent, &probe->errand);
+	else
+		contact->probe = probe;
+	return ret;
 }
 
 static int refuse(const struct hmem_contact *contact, const char *why, const char *detail)
@@ -186,16 +115,13 @@ static int follow_probe(struct hmem_agent *agent, struct hmem_contact *contact)
 	struct hmem_name name;
 	uint64_t far_agent;
 	const char *fault;
-	bool done;
+	const bool done = hmem_errand_is_done(agent, &probe->errand);
 
-	hmem_lock(&agent->inbox_lock);
-	done = probe->done;
-	hmem_unlock(&agent->inbox_lock);
 	if (!done && hmem_now_ms() - probe->started < PROBE_PATIENCE_MS)
 		return -FI_EAGAIN;
-	if (!done || probe->error)
+	if (!done || probe->errand.error)
 		return refuse(contact, "reading its card gave: ",
-			      fi_strerror(done ? probe->error : FI_ETIMEDOUT));
+			      fi_strerror(done ? probe->errand.error : FI_ETIMEDOUT));
 	fault = hmem_card_find(probe->cards, probe->count, probe->endpoint, &far_agent, &name);
 	return fault ? refuse(contact, fault, "") :
 		       hmem_link_reach(agent, far_agent, &name, &contact->link);
@@ -217,7 +143,7 @@ static int reach(struct hmem_member *member, struct hmem_contact *contact)
 		return ret;
 	ret = follow_probe(member->agent, contact);
 	if (ret != -FI_EAGAIN)
-		let_go(member->agent, &contact->probe);
+		drop_probe(member->agent, contact);
 	return ret;
 }
 
@@ -243,7 +169,7 @@ int hmem_contact_link(struct hmem_member *member, fi_addr_t address, struct hmem
 
 static void destroy(struct hmem_member *member, struct hmem_contact *contact)
 {
-	let_go(member->agent, &contact->probe);
+	drop_probe(member->agent, contact);
 	RB_REMOVE(hmem_contact_tree, &member->contacts, contact);
 	free(contact);
 }

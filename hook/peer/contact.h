@@ -3,7 +3,6 @@
 #ifndef HMEM_HOOK_PEER_CONTACT_H
 #define HMEM_HOOK_PEER_CONTACT_H
 
-#include "data/held.h"
 #include "peer/link.h"
 
 /* Gives a link that is up, -FI_EAGAIN until there is one, or a logged refusal. */
@@ -11,11 +10,5 @@ int hmem_contact_link(struct hmem_member *member, fi_addr_t address, struct hmem
 
 void hmem_contact_forget(struct hmem_member *member, fi_addr_t address);
 void hmem_contacts_forget(struct hmem_member *member);
-
-/* Under a CQ's lock, and not the agent's. Returns whether the entry was for the read of a card. */
-bool hmem_probe_complete(struct hmem_agent *agent, const struct hmem_held_entry *held);
-
-/* Once the inner domain has closed. */
-void hmem_probes_free(struct hmem_agent *agent);
 
 #endif

@@ -5,12 +5,14 @@
 
 #include "hmem/log.h"
 #include "peer/parcel.h"
+#include "peer/pull.h"
 
 enum {
 	/* Connecting can be slow while a large job starts. */
 	GREETING_PATIENCE_MS = 60000,
 	/* Providers answer -FI_EAGAIN for ever to a send to a process that has gone. */
 	REFUSAL_PATIENCE_MS = 5000,
+	QUIET_BEFORE_NUDGE_MS = 200,
 	MOST_LINKS = 1 << 20
 };
 
@@ -109,27 +111,25 @@ static void say_hello(struct hmem_link *link)
 			 .verb = HMEM_SAY_HELLO,
 			 .hello = { .agent = agent->id,
 				    .secret = link->secret,
+				    .answers = link->far_secret,
 				    .card = agent->card_place,
 				    .sink = agent->virtual_addresses ? HMEM_DIRECTORY_ADDRESS : 0,
 				    .identity = *hmem_copiers_identity(agent->copiers),
 				    .name = agent->channel.name } });
 }
 
-int hmem_link_reach(struct hmem_agent *agent, uint64_t far_agent, const struct hmem_name *name,
-		    struct hmem_link **reached)
+static int create(struct hmem_agent *agent, uint64_t far_agent, const struct hmem_name *name,
+		  struct hmem_link **created)
 {
-	struct hmem_link *link = *reached = find_live(agent, far_agent);
+	struct hmem_link *link;
 	fi_addr_t address;
 	int ret;
-
-	if (link)
-		return 0;
 	ret = agent->link_count < MOST_LINKS ?
 		      hmem_channel_insert(&agent->channel, name, &address) :
 		      -FI_ENOSPC;
 	if (ret)
 		return HMEM_REFUSE(-ret, "cannot add a peer to the channel: %s", fi_strerror(-ret));
-	link = *reached = hmem_insist_on(sizeof(*link));
+	link = *created = hmem_insist_on(sizeof(*link));
 	link->agent = agent;
 	link->far_agent = far_agent;
 	link->address = address;
@@ -146,61 +146,101 @@ int hmem_link_reach(struct hmem_agent *agent, uint64_t far_agent, const struct h
 	RB_INSERT(hmem_links_by_agent, &agent->live_links, link);
 	agent->link_count++;
 	link->name = *name;
-	say_hello(link);
 	return 0;
 }
 
+int hmem_link_reach(struct hmem_agent *agent, uint64_t far_agent, const struct hmem_name *name,
+		    struct hmem_link **link)
+{
+	int ret;
+
+	*link = find_live(agent, far_agent);
+	if (*link)
+		return 0;
+	ret = create(agent, far_agent, name, link);
+	if (!ret)
+		say_hello(*link);
+	return ret;
+}
+
 /* Our secret went to that name, so only the process whose directory lists it can use the link. */
-static void meet_neighbour(struct hmem_link *link, const struct hmem_hello *hello)
+static void establish(struct hmem_link *link, const struct hmem_hello *hello)
 {
 	struct hmem_card card;
 	const struct hmem_proof proof = { HMEM_DIRECTORY_ADDRESS + hello->card * sizeof(card),
 					  &card, sizeof(card) };
 
+	link->far_secret = hello->secret;
+	link->far_sink = hello->sink;
+	link->heard_at = hmem_now_ms();
 	hmem_card_write(&card, link->far_agent, 0, &link->name);
 	link->neighbour = hmem_neighbour_meet(link->agent->copiers, &hello->identity, &proof);
 }
 
-void hmem_link_on_hello(struct hmem_agent *agent, const struct hmem_message *message)
+/* An answer never makes a link, or two agents could greet each other for ever. */
+static void on_answer(struct hmem_agent *agent, const struct hmem_hello *hello)
 {
-	const struct hmem_hello *hello = &message->hello;
+	struct hmem_link *link = hmem_link_find(agent, hello->answers);
+
+	if (!link || link->secret != hello->answers || link->far_secret == hello->secret)
+		return;
+	if (!link->far_secret && !link->error) {
+		establish(link, hello);
+		return;
+	}
+	hmem_link_fail(link, FI_ECONNRESET, "it has given up on us, and starts again");
+	link->far_secret = hello->secret;
+	hmem_link_say_bye(link);
+}
+
+static void on_greeting(struct hmem_agent *agent, const struct hmem_hello *hello)
+{
 	struct hmem_link *link = find_live(agent, hello->agent);
 
-	if (message->secret != agent->id || agent->closing ||
-	    (link && link->far_secret == hello->secret))
-		return;
-	if (link && link->far_secret)
+	if (link && link->far_secret && link->far_secret != hello->secret) {
 		hmem_link_fail(link, FI_ECONNRESET, "it has given up on us, and starts again");
-	if (hmem_link_reach(agent, hello->agent, &hello->name, &link))
+		link = NULL;
+	}
+	if (!link && create(agent, hello->agent, &hello->name, &link))
 		return;
-	link->far_secret = hello->secret;
-	link->far_sink = hello->sink;
-	link->heard_at = hmem_now_ms();
-	meet_neighbour(link, hello);
+	if (!link->far_secret)
+		establish(link, hello);
+	say_hello(link);
+}
+
+void hmem_link_on_hello(struct hmem_agent *agent, const struct hmem_message *message)
+{
+	if (message->secret == agent->id && !agent->closing)
+		(message->hello.answers ? on_answer : on_greeting)(agent, &message->hello);
 }
 
 void hmem_link_end(struct hmem_link *link)
 {
 	link->ended = true;
 	hmem_parcels_abandon(link);
+	if (!link->said_bye && link->far_secret && !link->seemed_dead)
+		hmem_link_say_bye(link);
 	hmem_neighbour_forget(link->neighbour);
 	link->neighbour = NULL;
 }
 
-static void check_stranger(struct hmem_link *link, int64_t now)
+static bool is_unreachable(const struct hmem_link *link, int64_t now)
 {
-	const int64_t quiet = now - link->heard_at;
+	if (!link->far_secret)
+		return now - link->heard_at > GREETING_PATIENCE_MS;
+	return !TAILQ_EMPTY(&link->outbox) && now - link->heard_at > REFUSAL_PATIENCE_MS &&
+	       now - link->refused_at > REFUSAL_PATIENCE_MS;
+}
 
-	if (!link->far_secret) {
-		if (quiet > GREETING_PATIENCE_MS)
-			hmem_link_fail(link, FI_ETIMEDOUT, "its hook does not answer");
-	} else if (!TAILQ_EMPTY(&link->outbox)) {
-		if (quiet > REFUSAL_PATIENCE_MS && now - link->refused_at > REFUSAL_PATIENCE_MS)
-			hmem_link_fail(link, FI_ETIMEDOUT, "the provider cannot reach it");
-	} else if (!link->sends_posted) {
-		/* Only a send makes a provider notice that a process has gone. */
+/* Only a send makes a provider notice that a process has gone, or a hook say that it gave up. */
+static void nudge(struct hmem_link *link)
+{
+	if (!TAILQ_EMPTY(&link->outbox) || link->sends_posted)
+		return;
+	if (link->far_secret)
 		hmem_say(link, &(struct hmem_message){ .verb = HMEM_SAY_PING });
-	}
+	else
+		say_hello(link);
 }
 
 void hmem_link_check(struct hmem_link *link, int64_t now)
@@ -211,11 +251,13 @@ void hmem_link_check(struct hmem_link *link, int64_t now)
 		return;
 	link->awaited_offers = false;
 	sign = hmem_neighbour_vital_sign(link->neighbour);
-	if (sign == HMEM_SIGN_UNKNOWN)
-		check_stranger(link, now);
 	/* Not at the first sight, as its last words may still be on their way. */
-	else if (sign == HMEM_SIGN_DEAD && link->seemed_dead)
+	if (sign == HMEM_SIGN_DEAD && link->seemed_dead)
 		hmem_link_fail(link, FI_ECONNRESET, "its process has ended");
+	else if (sign == HMEM_SIGN_UNKNOWN && is_unreachable(link, now))
+		hmem_link_fail(link, FI_ETIMEDOUT, "the provider cannot reach it");
+	else if (sign != HMEM_SIGN_DEAD && now - link->heard_at > QUIET_BEFORE_NUDGE_MS)
+		nudge(link);
 	link->seemed_dead = sign == HMEM_SIGN_DEAD;
 }
 
@@ -225,6 +267,7 @@ void hmem_links_free(struct hmem_agent *agent)
 
 	while ((link = RB_ROOT(&agent->links))) {
 		RB_REMOVE(hmem_links_by_secret, &agent->links, link);
+		hmem_pulls_free(link);
 		hmem_parcels_free(link);
 		free(link);
 	}

@@ -57,16 +57,19 @@ struct hmem_link {
 
 	struct hmem_parcel_list outbox;
 	struct hmem_parcel_list posted;
+	size_t outbox_len;
 	size_t sends_posted;
 	uint64_t last_number; /* for ids and tags */
 
 	RB_HEAD(hmem_offer_tree, hmem_offer) offers;
 	TAILQ_HEAD(, hmem_offer) wanted_offers; /* with a FETCH to answer; active ones first */
+	unsigned active_offers;
 	size_t offered_messages;
 	uint64_t last_message;
 	bool awaited_offers; /* since the last check, a ticket has been ahead of its offer */
 	RB_HEAD(hmem_pull_tree, hmem_pull) pulls;
 	TAILQ_HEAD(, hmem_pull) started_pulls; /* active ones first */
+	unsigned active_pulls;
 	uint64_t last_arrival; /* the id of the latest message that it has offered */
 	size_t arrivals;       /* pulls of messages */
 

@@ -2,6 +2,7 @@
 #include "peer/match.h"
 
 #include "data/cntr.h"
+#include "hmem/log.h"
 #include "peer/call.h"
 #include "peer/peer.h"
 #include "peer/pull.h"
@@ -196,19 +197,21 @@ static bool resolve(struct hmem_agent *agent, struct hmem_match *match)
 	struct hmem_pull *pull =
 		link ? hmem_pull_find(link, HMEM_ID_MESSAGE | (match->ticket & HMEM_TICKET_MASK)) :
 		       NULL;
+	const bool overdue = link && !pull && is_on_its_way(link, match->ticket);
 
-	if (link && link->error) {
-		hmem_call_report(&match->call, link->error);
-	} else if (link && !pull && is_on_its_way(link, match->ticket)) {
+	if (overdue && !link->error) {
 		link->awaited_offers = true;
 		return false;
-	} else if (is_for(match, pull)) {
+	}
+	if (is_for(match, pull)) {
 		pair(match, pull);
-	} else if (link && match->flagged) {
-		hmem_link_accuse(link, "it has sent one ticket twice");
-		hmem_call_report(&match->call, FI_EIO);
+	} else if ((match->flagged || overdue) && !(match->flags & FI_DISCARD)) {
+		HMEM_WARN("an empty message has the CQ data of a rendezvous that was not offered: "
+			  "its sender has gone, took us for an earlier process, or "
+			  "lacks " HMEM_SETTING_PREFIX "PEER=1");
+		hmem_call_report(&match->call, FI_ECONNRESET);
 	} else {
-		/* An empty message that only looks like a ticket. */
+		/* It only looks like a ticket. */
 		match->call.result.entry.flags |= match->flagged ? FI_REMOTE_CQ_DATA : 0;
 		hmem_call_report(&match->call, 0);
 	}

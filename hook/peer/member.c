@@ -2,11 +2,14 @@
 /* An endpoint's life under an agent. */
 #include <stdlib.h>
 
+#include "binding.h"
+#include "data/cntr.h"
 #include "hmem/log.h"
 #include "peer/call.h"
 #include "peer/contact.h"
 #include "peer/match.h"
 #include "peer/peer.h"
+#include "peer/pull.h"
 #include "peer/tables.h"
 
 static bool is_plain(const struct hmem_member *member)
@@ -14,11 +17,28 @@ static bool is_plain(const struct hmem_member *member)
 	return member->ep->object.inner.fid->fclass == FI_CLASS_EP;
 }
 
-static void note_unready(struct hmem_agent *agent, bool more)
+/* Reading a CQ drives its endpoints, and one that is not enabled, or is closing, can crash rxm. */
+static void put_off_limits(struct hmem_member *member, enum hmem_side_id side, struct hmem_cq *cq)
 {
-	pthread_mutex_lock(&agent->tending);
-	agent->unready += more ? 1U : -1U;
-	pthread_mutex_unlock(&agent->tending);
+	struct hmem_cq *before = member->off_limits[side];
+
+	if (cq)
+		hmem_object_hold(&cq->object);
+	pthread_mutex_lock(&member->agent->tending);
+	if (cq)
+		cq->off_limits++;
+	if (before)
+		before->off_limits--;
+	pthread_mutex_unlock(&member->agent->tending);
+	if (before)
+		hmem_object_release(&before->object);
+	member->off_limits[side] = cq;
+}
+
+static void set_ready(struct hmem_member *member, bool ready)
+{
+	for (enum hmem_side_id side = HMEM_TX; side <= HMEM_RX; side++)
+		put_off_limits(member, side, ready ? NULL : member->ep->port->sides[side].cq);
 }
 
 void hmem_peer_join(struct hmem_ep *ep)
@@ -36,9 +56,7 @@ void hmem_peer_join(struct hmem_ep *ep)
 	member->agent = agent;
 	member->ep = ep;
 	member->card = HMEM_NO_CARD;
-	member->unready = is_plain(member);
-	if (member->unready)
-		note_unready(agent, true);
+
 	hmem_agent_enter(agent);
 	LIST_INSERT_HEAD(&agent->members, member, link);
 	hmem_agent_leave(agent);
@@ -57,6 +75,9 @@ int hmem_peer_bind(struct hmem_member *member, struct fid *other, uint64_t flags
 			"bind it without FI_REMOTE_READ, or unset " HMEM_SETTING_PREFIX "PEER");
 	if (other->fclass == FI_CLASS_CNTR && flags & FI_REMOTE_WRITE)
 		member->agent->counts_writes = true;
+	if (other->fclass == FI_CLASS_CQ && is_plain(member) && !member->enabled)
+		put_off_limits(member, flags & FI_RECV ? HMEM_RX : HMEM_TX,
+			       HMEM_SELF(struct hmem_cq, other));
 	if (other->fclass == FI_CLASS_AV)
 		member->av = (struct fid_av *)other;
 	return 0;
@@ -100,9 +121,8 @@ int hmem_peer_enable(struct hmem_member *member)
 		return ret;
 	if (is_plain(member))
 		enter_card(member);
+	set_ready(member, true);
 	pthread_mutex_lock(&agent->tending);
-	agent->unready -= member->unready;
-	member->unready = false;
 	member->enabled = true;
 	LIST_INSERT_HEAD(&agent->tended, member, tended_link);
 	pthread_mutex_unlock(&agent->tending);
@@ -114,7 +134,18 @@ void hmem_peer_pause(struct hmem_member *member, bool paused)
 	hmem_agent_enter(member->agent);
 	member->closing = paused;
 	hmem_agent_leave(member->agent);
-	note_unready(member->agent, paused);
+	if (member->enabled)
+		set_ready(member, !paused);
+}
+
+static void spoil_unmatched(struct hmem_agent *agent)
+{
+	struct hmem_link *next;
+
+	for (struct hmem_link *link = hmem_link_first(agent); link; link = next) {
+		next = hmem_link_next(link);
+		hmem_pulls_spoil(link, FI_ECONNRESET);
+	}
 }
 
 void hmem_peer_leave(struct hmem_member *member)
@@ -122,20 +153,45 @@ void hmem_peer_leave(struct hmem_member *member)
 	struct hmem_agent *agent = member->agent;
 
 	hmem_directory_strike(member->card);
+	if (agent->errand_count)
+		hmem_port_drain(member->ep->port);
 	hmem_agent_enter(agent);
 	hmem_matches_collect(agent);
 	hmem_calls_abandon(agent, member->ep->port->tracker);
 	hmem_contacts_forget(member);
 	LIST_REMOVE(member, link);
+
+	/* We cannot tell which endpoint had a message's ticket, until there is none left. */
+	if (LIST_EMPTY(&agent->members))
+		spoil_unmatched(agent);
 	hmem_agent_leave(agent);
 
 	pthread_mutex_lock(&agent->tending);
-	agent->unready -= 1U + member->unready;
+
 	if (member->enabled)
 		LIST_REMOVE(member, tended_link);
 	pthread_mutex_unlock(&agent->tending);
+	set_ready(member, true);
 	member->ep->port->member = NULL;
 	free(member);
+}
+
+int hmem_peer_close_counter(struct hmem_agent *agent, struct hmem_cntr *cntr)
+{
+	struct hmem_call *call;
+	int ret;
+
+	hmem_agent_enter(agent);
+	hmem_matches_collect(agent);
+	ret = fi_close(cntr->object.inner.fid);
+	LIST_FOREACH(call, &agent->calls, link) {
+		if (!ret && call->cntr == cntr) {
+			call->cntr = NULL;
+			hmem_object_release(&cntr->object);
+		}
+	}
+	hmem_agent_leave(agent);
+	return ret;
 }
 
 void hmem_peer_forget(struct hmem_agent *agent, const fi_addr_t *addresses, size_t count)

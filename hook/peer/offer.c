@@ -97,6 +97,17 @@ void hmem_offer_withdraw(struct hmem_offer *offer, int error)
 							      .error = (uint64_t)error });
 }
 
+void hmem_offer_fail(struct hmem_link *link, uint64_t id, int error)
+{
+	struct hmem_offer *offer = find(link, id);
+	struct hmem_job *job = offer ? offer->job : NULL;
+
+	if (!job)
+		return;
+	hmem_offer_withdraw(offer, error);
+	job->finish(job, error);
+}
+
 /* The puller has posted a receive for each chunk, which only a send can give back. */
 static void decline(struct hmem_link *link, struct hmem_slot *slot)
 {
@@ -119,7 +130,8 @@ static void destroy(struct hmem_offer *offer, int error)
 		decline(link, &offer->slots[i]);
 	if (offer->wanted)
 		TAILQ_REMOVE(&link->wanted_offers, offer, queue_link);
-	link->agent->active_offers -= offer->active;
+	link->agent->active_offers.all -= offer->active;
+	link->active_offers -= offer->active;
 	link->offered_messages -= !!(offer->id & HMEM_ID_MESSAGE);
 	link->accesses -= !(offer->id & (HMEM_ID_MESSAGE | HMEM_ID_READ));
 	RB_REMOVE(hmem_offer_tree, &link->offers, offer);
@@ -186,13 +198,10 @@ static int stage(struct hmem_offer *offer, struct hmem_slot *slot)
 static void answer(struct hmem_offer *offer, struct hmem_slot *slot)
 {
 	struct hmem_link *link = offer->link;
-	struct hmem_job *job = offer->job;
-	const int ret = job ? stage(offer, slot) : 0;
+	const int ret = offer->job ? stage(offer, slot) : 0;
 
-	if (ret) {
-		hmem_offer_withdraw(offer, -ret);
-		job->finish(job, -ret);
-	}
+	if (ret)
+		hmem_offer_fail(link, offer->id, -ret);
 	if (!offer->job) {
 		decline(link, slot);
 	} else if (slot->tag) {
@@ -217,9 +226,9 @@ bool hmem_offers_advance(struct hmem_link *link)
 	TAILQ_FOREACH(offer, &link->wanted_offers, queue_link) {
 		struct hmem_slot *slot = next_asked(offer);
 
-		if (!offer->active && agent->active_offers == HMEM_MOST_ACTIVE)
+		if (!offer->active &&
+		    !hmem_activity_admit(&agent->active_offers, &link->active_offers))
 			break;
-		agent->active_offers += !offer->active;
 		offer->active = true;
 		if (slot)
 			answer(offer, slot);

@@ -23,6 +23,9 @@ void hmem_offer_make(struct hmem_link *link, const struct hmem_message *message,
 /* Takes the offer from its job, which is not told. `error` is positive. */
 void hmem_offer_withdraw(struct hmem_offer *offer, int error);
 
+/* Withdraws the offer, if it still has a job, and finishes that with the error. */
+void hmem_offer_fail(struct hmem_link *link, uint64_t id, int error);
+
 bool hmem_offer_exists(struct hmem_link *link, uint64_t id);
 
 void hmem_offer_on_fetch(struct hmem_link *link, const struct hmem_message *message);

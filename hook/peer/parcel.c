@@ -5,7 +5,9 @@
 #include <string.h>
 
 enum {
-	MAILBOXES = 64
+	MAILBOXES = 64,
+	/* More than all that a link may have outstanding can cause. */
+	MOST_WAITING = 8 * HMEM_WIRE_MOST_MESSAGES
 };
 
 enum role {
@@ -35,6 +37,7 @@ struct hmem_mailbox {
 static void destroy(struct hmem_parcel *parcel, struct hmem_parcel_list *list)
 {
 	TAILQ_REMOVE(list, parcel, queue_link);
+	parcel->link->outbox_len -= list == &parcel->link->outbox;
 	if (parcel->slot)
 		parcel->slot->parcel = NULL;
 	hmem_agent_put_bounce(parcel->link->agent, &parcel->bounce);
@@ -68,6 +71,7 @@ bool hmem_parcels_flush(struct hmem_link *link)
 		link->refused_at = 0;
 		TAILQ_REMOVE(&link->outbox, parcel, queue_link);
 		TAILQ_INSERT_TAIL(&link->posted, parcel, queue_link);
+		link->outbox_len--;
 		link->sends_posted++;
 		any = true;
 	}
@@ -92,6 +96,8 @@ static void dispatch(struct hmem_parcel *parcel)
 
 	link->agent->hot = true;
 	TAILQ_INSERT_TAIL(&link->outbox, parcel, queue_link);
+	if (++link->outbox_len > MOST_WAITING)
+		hmem_link_fail(link, FI_ENOBUFS, "it asks and asks, and does not read the answers");
 	if (first)
 		hmem_parcels_flush(link);
 

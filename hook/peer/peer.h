@@ -50,6 +50,9 @@ int hmem_peer_enable(struct hmem_member *member);
 void hmem_peer_pause(struct hmem_member *member, bool paused);
 void hmem_peer_leave(struct hmem_member *member);
 
+/* Closes the inner counter. A shared receive's call can outlive the endpoint that it came to. */
+int hmem_peer_close_counter(struct hmem_agent *agent, struct hmem_cntr *cntr);
+
 /* These addresses may come to mean other peers. */
 void hmem_peer_forget(struct hmem_agent *agent, const fi_addr_t *addresses, size_t count);
 

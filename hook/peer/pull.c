@@ -8,11 +8,6 @@
 #include "peer/fetch.h"
 #include "peer/parcel.h"
 
-enum {
-	/* Enough to start one message while another ends. A stalled peer cannot take them all. */
-	MOST_ACTIVE_PER_LINK = 2
-};
-
 static int compare_pulls(const struct hmem_pull *a, const struct hmem_pull *b)
 {
 	return hmem_compare(a->id, b->id);
@@ -57,7 +52,8 @@ static void stop(struct hmem_pull *pull)
 		hmem_slot_clear(link->agent, &pull->slots[i]);
 	if (pull->queued)
 		TAILQ_REMOVE(&link->started_pulls, pull, queue_link);
-	link->agent->active_pulls -= pull->active;
+	link->agent->active_pulls.all -= pull->active;
+	link->active_pulls -= pull->active;
 	pull->queued = pull->active = false;
 }
 
@@ -180,23 +176,26 @@ void hmem_pull_on_confirm(struct hmem_link *link, const struct hmem_message *mes
 {
 	struct hmem_pull *pull = hmem_pull_find(link, message->id);
 
-	if (pull && pull->said_done && !pull->error)
+	if (pull && pull->said_done && pull->job)
 		finish(pull, 0);
 	else if (pull)
 		hmem_link_accuse(link, "it confirms a transfer that is not over");
+}
+
+/* An empty message is whole already, and its sender has been told so. */
+static void spoil(struct hmem_pull *pull, int error)
+{
+	if (!pull->error && pull->offered_len)
+		pull->error = error;
+	say_done(pull, error, 0);
 }
 
 void hmem_pull_on_withdraw(struct hmem_link *link, const struct hmem_message *message)
 {
 	struct hmem_pull *pull = hmem_pull_find(link, message->id);
 
-	if (pull && pull->job) {
-		finish(pull, (int)message->error);
-	} else if (pull) {
-		/* Its ticket is still in the matching order, and will get the error. */
-		pull->error = (int)message->error;
-		say_done(pull, pull->error, 0);
-	}
+	if (pull)
+		(pull->job ? finish : spoil)(pull, (int)message->error);
 }
 
 bool hmem_pulls_advance(struct hmem_link *link)
@@ -205,13 +204,13 @@ bool hmem_pulls_advance(struct hmem_link *link)
 	struct hmem_pull *pull = TAILQ_FIRST(&link->started_pulls);
 	bool any = false;
 
-	for (int i = 0; pull && i < MOST_ACTIVE_PER_LINK; i++) {
+	for (int i = 0; pull && i < HMEM_MOST_ACTIVE_PER_LINK; i++) {
 		struct hmem_pull *next = TAILQ_NEXT(pull, queue_link);
 		int ret;
 
-		if (!pull->active && agent->active_pulls == HMEM_MOST_ACTIVE)
+		if (!pull->active &&
+		    !hmem_activity_admit(&agent->active_pulls, &link->active_pulls))
 			break;
-		agent->active_pulls += !pull->active;
 		pull->active = true;
 		ret = hmem_fetch_more(pull);
 		any |= ret != -FI_EAGAIN;
@@ -224,8 +223,26 @@ bool hmem_pulls_advance(struct hmem_link *link)
 	return any;
 }
 
+void hmem_pulls_spoil(struct hmem_link *link, int error)
+{
+	struct hmem_pull *pull;
+
+	RB_FOREACH(pull, hmem_pull_tree, &link->pulls)
+		if (!pull->job)
+			spoil(pull, error);
+}
+
 void hmem_pulls_end(struct hmem_link *link)
 {
+	struct hmem_pull *pull;
+	struct hmem_pull *next;
+
+	RB_FOREACH_SAFE(pull, hmem_pull_tree, &link->pulls, next)
+		(pull->job ? finish : spoil)(pull, link->error);
+}
+
+void hmem_pulls_free(struct hmem_link *link)
+{
 	while (!RB_EMPTY(&link->pulls))
-		finish(RB_ROOT(&link->pulls), link->error);
+		destroy(RB_ROOT(&link->pulls));
 }

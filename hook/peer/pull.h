@@ -61,7 +61,13 @@ void hmem_pull_on_withdraw(struct hmem_link *link, const struct hmem_message *me
 /* Makes at most one long copy for each active pull. Returns whether it did anything. */
 bool hmem_pulls_advance(struct hmem_link *link);
 
+/* Fails the messages that no receive has matched. They stay, for their tickets to find. */
+void hmem_pulls_spoil(struct hmem_link *link, int error);
+
 /* For a failed link. */
 void hmem_pulls_end(struct hmem_link *link);
+
+/* Frees the spoilt ones. */
+void hmem_pulls_free(struct hmem_link *link);
 
 #endif

@@ -4,10 +4,10 @@
 
 #include <stdlib.h>
 
-#include "data/cntr.h"
 #include "data/post.h"
 #include "peer/call.h"
 #include "peer/contact.h"
+#include "peer/errand.h"
 #include "peer/offer.h"
 #include "peer/pull.h"
 
@@ -21,19 +21,35 @@ static uint64_t choose_id(struct hmem_link *link)
 	return id;
 }
 
-/* The provider counts it as a send, so it is set against the count before that can happen. */
-static int send_ticket(const struct hmem_ep *ep, const struct fi_msg_tagged *msg, uint64_t ticket)
+static int send_ticket(struct hmem_member *member, struct hmem_link *link, uint64_t id,
+		       const struct fi_msg_tagged *msg)
 {
-	static char nothing;
-	struct hmem_cntr *cntr = ep->port->counters[HMEM_SEND].cntr;
+	struct hmem_errand *errand = calloc(1, sizeof(*errand));
+	void *desc = NULL;
+	const struct fi_msg_tagged empty = {
+		&hmem_nothing, &desc, 1,      msg->addr,
+		msg->tag,      0,     errand, hmem_ticket(link->far_secret, id)
+	};
 	ssize_t ret;
 
-	if (cntr)
-		cntr->tally.parts++;
-	ret = fi_tinjectdata(ep->object.inner.ep, &nothing, 0, ticket, msg->addr, msg->tag);
-	if (ret && cntr)
-		cntr->tally.parts--;
+	if (!errand)
+		return -FI_ENOMEM;
+	errand->link = link;
+	errand->offer = id;
+	hmem_errand_begin(member, HMEM_SEND, errand);
+	ret = fi_tsendmsg(member->ep->object.inner.ep, &empty, FI_COMPLETION | FI_REMOTE_CQ_DATA);
+	(ret ? hmem_errand_abort : hmem_errand_let_go)(member->agent, errand);
 	return (int)ret;
+}
+
+void hmem_rendezvous_fail_lost(struct hmem_agent *agent)
+{
+	struct hmem_errand *ticket;
+
+	while ((ticket = hmem_errand_take_lost(agent))) {
+		hmem_offer_fail(ticket->link, ticket->offer, ticket->error);
+		free(ticket);
+	}
 }
 
 static int offer(struct hmem_ep *ep, struct hmem_call *call, const struct fi_msg_tagged *msg,
@@ -54,7 +70,7 @@ static int offer(struct hmem_ep *ep, struct hmem_call *call, const struct fi_msg
 	message.offer.tag = msg->tag;
 	ret = hmem_offer_describe(link, call->view, scratch, &message);
 	if (!ret)
-		ret = send_ticket(ep, msg, hmem_ticket(link->far_secret, message.id));
+		ret = send_ticket(ep->port->member, link, message.id, msg);
 	if (ret)
 		return ret;
 	link->last_message = message.id;

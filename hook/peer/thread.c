@@ -58,14 +58,13 @@ void hmem_agent_tend(struct hmem_agent *agent)
 
 	if (pthread_mutex_trylock(&agent->tending))
 		return;
-	for (member = agent->unready ? NULL : LIST_FIRST(&agent->tended); member;
-	     member = LIST_NEXT(member, tended_link)) {
+	LIST_FOREACH(member, &agent->tended, tended_link) {
 		struct hmem_cq *tx = hmem_port_cq(member->ep->port, HMEM_TX);
 		struct hmem_cq *rx = hmem_port_cq(member->ep->port, HMEM_RX);
 
-		if (rx)
+		if (rx && !rx->off_limits)
 			hmem_cq_try_drain(rx);
-		if (tx && tx != rx)
+		if (tx && tx != rx && !tx->off_limits)
 			hmem_cq_try_drain(tx);
 	}
 	pthread_mutex_unlock(&agent->tending);
@@ -86,7 +85,8 @@ static unsigned stand_in(struct hmem_agent *agent, unsigned last_nap)
 	if (!try_to_enter(agent))
 		return LONGEST_NAP_US;
 	worked = hmem_agent_turn(agent);
-	moving = agent->active_offers || agent->active_pulls;
+	moving = agent->active_offers.all > agent->active_offers.stalled ||
+		 agent->active_pulls.all > agent->active_pulls.stalled;
 	hmem_agent_leave(agent);
 	if (worked)
 		return 0;
@@ -139,7 +139,7 @@ static void say_last_words(struct hmem_agent *agent, int64_t deadline)
 	}
 }
 
-/* Before the providers and the GPU runtimes shut down. exit() may have been called under a lock. */
+/* Before the providers shut down, and may run again. exit() may have been called under a lock. */
 static void stop_at_exit(void)
 {
 	const int64_t deadline = hmem_deadline(EXIT_PATIENCE_MS);
@@ -160,6 +160,15 @@ static void stop_at_exit(void)
 		}
 	}
 	pthread_mutex_unlock(&running_lock);
+}
+
+/* Exit handlers run last first, and a runtime registers its own when it is initialised. */
+void hmem_agents_precede_at_exit(enum hmem_runtime_id runtime)
+{
+	static atomic_bool registered[HMEM_RUNTIME_COUNT];
+
+	if (!registered[runtime] && !atomic_exchange(&registered[runtime], true))
+		registered[runtime] = !atexit(stop_at_exit);
 }
 
 int hmem_agent_start_thread(struct hmem_agent *agent)

@@ -12,6 +12,8 @@
 
 enum {
 	SWEEP_INTERVAL_MS = 250,
+	/* A peer that is merely waiting for us pings more often than this. */
+	STALLED_MS = 1000,
 	/* After this long with nothing to do, reads of a CQ mostly skip the channel. */
 	COOLING_MS = 3
 };
@@ -49,7 +51,7 @@ static void deliver(struct hmem_agent *agent, const char *bytes, size_t len)
 		HMEM_WARN("ignoring a message on the channel: %s",
 			  fault ? fault : "no peer sent it");
 	} else if (link->error) {
-		if (!link->said_bye)
+		if (message.verb != HMEM_SAY_BYE)
 			hmem_link_say_bye(link);
 	} else if (fault) {
 		hmem_link_accuse(link, fault);
@@ -124,10 +126,15 @@ static void sweep(struct hmem_agent *agent, int64_t now)
 	struct hmem_link *next;
 
 	agent->next_sweep = now + SWEEP_INTERVAL_MS;
+	agent->active_offers.stalled = agent->active_pulls.stalled = 0;
 	for (struct hmem_link *link = hmem_link_first(agent); link; link = next) {
 		next = hmem_link_next(link);
 		hmem_link_check(link, now);
 		hmem_leases_sweep(link, now);
+		if (now - link->heard_at > STALLED_MS) {
+			agent->active_offers.stalled += link->active_offers;
+			agent->active_pulls.stalled += link->active_pulls;
+		}
 	}
 	hmem_copiers_sweep(agent->copiers);
 }
@@ -140,6 +147,7 @@ bool hmem_agent_turn(struct hmem_agent *agent)
 	/* The application may be waiting on another CQ, for a peer that waits for us. */
 	if (agent->unmatched)
 		hmem_agent_tend(agent);
+	hmem_rendezvous_fail_lost(agent);
 	any |= hmem_matches_advance(agent);
 	any |= advance_links(agent);
 	now = hmem_now_ms();

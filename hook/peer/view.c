@@ -6,6 +6,7 @@
 
 #include "hmem/host.h"
 #include "hmem/log.h"
+#include "peer/agent.h"
 
 static size_t view_bytes(size_t room)
 {
@@ -28,8 +29,10 @@ int hmem_view_add(struct hmem_view *view, unsigned runtimes, uintptr_t addr, siz
 		return HMEM_REFUSE(FI_EMSGSIZE, "the buffer lengths overflow");
 	piece.on_device = !hmem_surely_host((const void *)addr) &&
 			  hmem_device_query(runtimes, (const void *)addr, &piece.memory);
-	if (piece.on_device)
+	if (piece.on_device) {
+		hmem_agents_precede_at_exit(piece.memory.runtime);
 		ret = hmem_device_check_bounds(&piece.memory, addr, len);
+	}
 	if (!ret && piece.on_device)
 		ret = hmem_device_settle(&piece.memory, addr);
 	if (ret)

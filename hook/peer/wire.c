@@ -89,6 +89,7 @@ static void code_hello(struct cursor *cursor, struct hmem_hello *hello)
 
 	code(cursor, &hello->agent);
 	code(cursor, &hello->secret);
+	code(cursor, &hello->answers);
 	code_up_to(cursor, &hello->card, HMEM_WIRE_CARDS, "its card is out of range");
 	code(cursor, &hello->sink);
 	code(cursor, &identity->node);
@@ -141,6 +142,8 @@ static void code_offer(struct cursor *cursor, struct hmem_message *message)
 	if (message->id & HMEM_ID_MESSAGE) {
 		require(cursor, (message->id & ~HMEM_TICKET_MASK) == HMEM_ID_MESSAGE,
 			"its id fits no ticket");
+		require(cursor, !(message->flags & HMEM_WIRE_INLINE) || !offer->len,
+			"it has a message inline");
 		code(cursor, &offer->tag);
 	} else if (!(message->id & HMEM_ID_READ)) {
 		code_targets(cursor, &offer->targets);

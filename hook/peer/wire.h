@@ -92,9 +92,10 @@ struct hmem_targets {
 
 struct hmem_hello {
 	uint64_t agent;
-	uint64_t secret; /* for the addressee to put in its messages */
-	uint64_t card;	 /* where the sender's own is, in its process's directory */
-	uint64_t sink;	 /* the address for empty writes */
+	uint64_t secret;  /* for the addressee to put in its messages */
+	uint64_t answers; /* the secret in the HELLO that this answers, or 0 */
+	uint64_t card;	  /* where the sender's own is, in its process's directory */
+	uint64_t sink;	  /* the address for empty writes */
 	struct hmem_identity identity;
 	struct hmem_name name;
 };

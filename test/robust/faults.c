@@ -8,6 +8,7 @@
 
 enum {
 	LEN = 3000,
+	LONG = 300 * 1024, /* for peers */
 	MOST_TRIES = 3
 };
 
@@ -213,6 +214,68 @@ static void read_remotely(struct life *life)
 	close_fid(life, mr);
 }
 
+/* Between peers, first contact gives -FI_EAGAIN, and a lost link can fail one call after another.
+ */
+#define PERSIST(life, call) \
+	for (int tries_ = 0; RETRY((life)->rig, call); tries_++) { \
+		excuse(life); \
+		assert_true(tries_ < MOST_TRIES); \
+	}
+
+/* A receive outlives a failed send if its ticket never came. */
+static bool try_rendezvous(struct life *life)
+{
+	const struct rig *rig = life->rig;
+	struct fi_context2 contexts[2];
+	bool sent;
+
+	PERSIST(life,
+		fi_trecv(rig->b.ep, life->to, LONG, NULL, FI_ADDR_UNSPEC, 0, 0, &contexts[RX]));
+	PERSIST(life, fi_tsend(rig->a.ep, life->from, LONG, NULL, rig->a.peer, 0, &contexts[TX]));
+	sent = finish(life, TX, &contexts[TX]);
+	if (!sent) {
+		rig_expect_quiet(rig, rig->a.cq[TX]);
+		fi_cancel(&rig->b.ep->fid, &contexts[RX]);
+	}
+	return finish(life, RX, &contexts[RX]) && sent;
+}
+
+static bool try_access(struct life *life, bool write, const struct fi_rma_iov *remote)
+{
+	const struct rig *rig = life->rig;
+	struct fi_context2 context;
+
+	if (write)
+		PERSIST(life, fi_write(rig->a.ep, life->from, LONG, NULL, rig->a.peer, remote->addr,
+				       remote->key, &context))
+	else
+		PERSIST(life, fi_read(rig->a.ep, life->from, LONG, NULL, rig->a.peer, remote->addr,
+				      remote->key, &context))
+	return finish(life, TX, &context);
+}
+
+static void cooperate(struct life *life)
+{
+	const bool virtual = life->rig->b.info->domain_attr->mr_mode & FI_MR_VIRT_ADDR;
+	const struct fi_rma_iov remote = { virtual ? (uintptr_t)life->to : 0, LONG, 2 };
+	struct fid_mr *mr;
+
+	UNHINDERED(life, rig_fill(life->from, LONG, 1));
+	for (int tries = 1; !try_rendezvous(life); tries++)
+		assert_true(tries < MOST_TRIES);
+	UNHINDERED(life, rig_expect(life->to, LONG, 1); rig_fill(life->from, LONG, 2));
+
+	INSIST(life, fi_mr_reg(life->rig->b.domain, life->to, LONG,
+			       FI_REMOTE_READ | FI_REMOTE_WRITE, 0, remote.key, 0, &mr, NULL));
+	for (int tries = 1; !try_access(life, true, &remote); tries++)
+		assert_true(tries < MOST_TRIES);
+	UNHINDERED(life, rig_expect(life->to, LONG, 2); rig_fill(life->to, LONG, 3));
+	for (int tries = 1; !try_access(life, false, &remote); tries++)
+		assert_true(tries < MOST_TRIES);
+	UNHINDERED(life, rig_expect(life->from, LONG, 3));
+	close_fid(life, mr);
+}
+
 static void expect_true_counts(const struct life *life)
 {
 	const struct rig *rig = life->rig;
@@ -235,24 +298,32 @@ static void live(struct life life)
 	open_node(&life, &rig->a);
 	open_node(&life, &rig->b);
 	rig->a.peer = rig_address(&rig->a, rig->b.ep);
-	move_message(&life, life.from, life.to, 1);
-	move_message(&life, life.to, life.from, 4);
-	move_message(&life, life.mapped, life.to, 1);
-	move_message(&life, life.from, life.mapped, 1);
-	read_remotely(&life);
+	rig->b.peer = rig_address(&rig->b, rig->a.ep);
+	if (rig->peers) {
+		cooperate(&life);
+	} else {
+		move_message(&life, life.from, life.to, 1);
+		move_message(&life, life.to, life.from, 4);
+		move_message(&life, life.mapped, life.to, 1);
+		move_message(&life, life.from, life.mapped, 1);
+		read_remotely(&life);
+	}
 	expect_true_counts(&life);
-	INSIST(&life, fi_recv(rig->b.ep, life.to, LEN, NULL, FI_ADDR_UNSPEC, &abandoned));
+	/* 1.17's net deadlocks if it must cancel a counted receive as it closes. */
+	if (rig->target != ON_TCP)
+		INSIST(&life, fi_recv(rig->b.ep, life.to, LEN, NULL, FI_ADDR_UNSPEC, &abandoned));
 	close_node(&life, &rig->a);
 	close_node(&life, &rig->b);
 }
 
-static void expect_nothing_left(int descriptors, long allocations)
+/* Between peers, the process's directory of cards stays mapped. */
+static void expect_nothing_left(int descriptors, long allocations, long mapped_bytes)
 {
 	assert_int_equal(nic->violations + sim()->faults, 0);
 	assert_int_equal(nic->open_mrs, 0);
 	assert_int_equal(nic->pinned_bytes, 0);
 	assert_int_equal(scene_open_descriptors(), descriptors);
-	assert_int_equal(allocator.mapped_bytes, 0);
+	assert_int_equal(allocator.mapped_bytes, mapped_bytes);
 	assert_in_range(allocator.live, 0, allocations);
 	assert_int_equal(sim()->pinned_host_bytes, 0);
 }
@@ -263,18 +334,19 @@ static void survives_each_failure(struct rig *rig)
 	char *chunks = scene_map(2);
 	const struct life life = { .rig = rig,
 				   .sweep = sweep,
-				   .from = rig_device(rig, LEN),
-				   .to = scene_device_on(rig, 1, LEN),
+				   .from = rig_device(rig, LONG),
+				   .to = scene_device_on(rig, 1, LONG),
 				   .host = rig_host(rig, LEN),
 				   .mapped = chunks + HMEM_GPU_CHUNK - LEN / 2 };
 	long allocations;
+	long mapped_bytes;
 	int descriptors;
 	long nth = 0;
 	long left;
 
 	arm(sweep, 0);
 	allocator.countdown = 0;
-	rig->options = (struct rig_options){ .caps = FI_RMA };
+	rig->options = (struct rig_options){ .caps = FI_RMA | (rig->peers ? FI_TAGGED : 0) };
 	if (!allocator_watch() && sweep->source == ALLOCATIONS)
 		skip();
 
@@ -284,20 +356,23 @@ static void survives_each_failure(struct rig *rig)
 	rig_set("MODE", NULL);
 	descriptors = scene_open_descriptors();
 	allocations = allocator.live;
+	mapped_bytes = allocator.mapped_bytes;
+	assert_in_range(mapped_bytes, 0, rig->peers ? 16 * HMEM_KIB : 0);
 	do {
 		arm(sweep, ++nth);
 		live(life);
 		left = atomic_exchange(countdown_of(sweep), 0);
-		expect_nothing_left(descriptors, allocations);
+		expect_nothing_left(descriptors, allocations, mapped_bytes);
 	} while (left <= sweep->lasting);
 	assert_true(nth > 10);
 	scene_unmap(chunks, 2);
 }
 
-#define SWEEP(title, ...) \
+#define SWEEP(title, ...) SWEEP_ON(title, ON_NIC, WITH_ANY, __VA_ARGS__)
+#define SWEEP_ON(title, on, with, ...) \
 	{ \
-		.name = title, .run = survives_each_failure, .targets = ON_NIC, \
-		.runtimes = WITH_ANY, .argument = &(const struct sweep) \
+		.name = title, .run = survives_each_failure, .targets = on, .runtimes = with, \
+		.argument = &(const struct sweep) \
 		{ \
 			__VA_ARGS__ \
 		} \
@@ -311,6 +386,12 @@ int main(void)
 		SWEEP("survives_any_failed_driver_call", DRIVER_CALLS, false),
 		SWEEP("survives_any_failed_provider_call", PROVIDER_CALLS, false),
 		SWEEP("survives_a_provider_outage", PROVIDER_CALLS, true),
+		SWEEP_ON("survives_any_failed_allocation", AS_PEERS & ~ON_SOCKETS, WITH_CUDA,
+			 ALLOCATIONS, false),
+		SWEEP_ON("survives_any_failed_driver_call", AS_PEERS & ~ON_SOCKETS, WITH_CUDA,
+			 DRIVER_CALLS, false),
+		SWEEP_ON("survives_any_failed_provider_call", ON_NIC_STAGED | ONLY_AS_PEERS,
+			 WITH_CUDA, PROVIDER_CALLS, false),
 	};
 
 	return scene_main(tests, HMEM_COUNT(tests));
