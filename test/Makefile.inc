@@ -21,7 +21,7 @@ out_bench_libnull_fi_so_LDADD = $(FABRIC_LIBS)
 bench: all $(BENCHMARKS) out/bench/libnull-fi.so
 	@$(AM_TESTS_ENVIRONMENT) for program in $(BENCHMARKS); do echo; $$program || exit; done
 
-EXTRA_DIST += test/fuzz/settings.c test/support/leaks.supp test/support/races.supp
+EXTRA_DIST += test/fuzz/settings.c test/fuzz/wire.c test/support/leaks.supp test/support/races.supp
 
 include test/Makefile.cli.inc
 

@@ -132,13 +132,20 @@ static uint64_t visible_count(struct hmem_cntr *cntr)
 static uint64_t visible_errors(struct hmem_cntr *cntr)
 {
 	uint64_t counted = fi_cntr_readerr(cntr->object.inner.cntr);
+	uint64_t extra;
 
 	/* Read again, so that we subtract no failed part that the first reading left out. */
 	drain(cntr, counted != cntr->errors_drained_at);
+	extra = extra_errors(cntr) - cntr->extra_errors_at_set;
 	if (cntr->tally.failed_parts)
 		counted = fi_cntr_readerr(cntr->object.inner.cntr);
 	cntr->errors_drained_at = counted;
-	return counted + (extra_errors(cntr) - cntr->extra_errors_at_set);
+	/* tcp does not count every operation that a lost connection cancels. */
+	if ((int64_t)extra < 0 && counted < -extra) {
+		cntr->extra_errors_at_set += counted + extra;
+		return 0;
+	}
+	return counted + extra;
 }
 
 static uint64_t cntr_read(struct fid_cntr *fid)

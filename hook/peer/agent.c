@@ -144,22 +144,32 @@ int hmem_peer_open(struct hmem_domain *domain, const struct fi_info *info)
 	return 0;
 }
 
+static int publish(struct hmem_agent *agent, const void *addr, size_t len, uint64_t access,
+		   uint64_t key, struct fid_mr **published)
+{
+	struct fid_mr *mr;
+	int ret;
+
+	if (*published)
+		return 0;
+	ret = fi_mr_reg(agent->domain->object.inner.domain, addr, len, access, 0, key, 0, &mr,
+			NULL);
+	if (ret)
+		return HMEM_REFUSE(-ret, "cannot register the card for peers: %s",
+				   fi_strerror(-ret));
+	*published = mr;
+	return 0;
+}
+
 int hmem_peer_publish(struct hmem_agent *agent)
 {
-	struct fid_domain *domain = agent->domain->object.inner.domain;
 	const bool all = agent->virtual_addresses;
 	const void *cards = all ? (const void *)HMEM_DIRECTORY_ADDRESS : &agent->card;
-	int ret = 0;
+	const int ret = publish(agent, cards, (all ? HMEM_WIRE_CARDS : 1) * sizeof(agent->card),
+				FI_REMOTE_READ, HMEM_CARD_KEY, &agent->published[0]);
 
-	if (!agent->published[0])
-		ret = fi_mr_reg(domain, cards, (all ? HMEM_WIRE_CARDS : 1) * sizeof(agent->card),
-				FI_REMOTE_READ, 0, HMEM_CARD_KEY, 0, &agent->published[0], NULL);
-	if (!ret && !agent->published[1])
-		ret = fi_mr_reg(domain, cards, 0, FI_REMOTE_WRITE, 0, HMEM_SINK_KEY, 0,
-				&agent->published[1], NULL);
-	return ret ? HMEM_REFUSE(-ret, "cannot register the card for peers: %s",
-				 fi_strerror(-ret)) :
-		     0;
+	return ret ? ret :
+		     publish(agent, cards, 0, FI_REMOTE_WRITE, HMEM_SINK_KEY, &agent->published[1]);
 }
 
 void hmem_peer_unpublish(struct hmem_agent *agent)

@@ -6,15 +6,14 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#define STAMP ((uint64_t)HMEM_WIRE_VERSION << 32 | HMEM_WIRE_MAGIC)
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct hmem_card *directory;
 
 void hmem_card_write(struct hmem_card *card, uint64_t agent, uint64_t endpoint,
 		     const struct hmem_name *name)
 {
-	*card = (struct hmem_card){ htole64(STAMP), htole64(agent), htole64(endpoint), *name };
+	*card = (struct hmem_card){ htole64(HMEM_WIRE_STAMP), htole64(agent), htole64(endpoint),
+				    *name };
 	card->name.len = htole64(name->len);
 }
 
@@ -23,9 +22,10 @@ const char *hmem_card_find(const struct hmem_card *cards, size_t count, uint64_t
 {
 	const uint64_t stamp = le64toh(cards->stamp);
 
-	if (stamp != STAMP && (uint32_t)stamp == HMEM_WIRE_MAGIC)
+	if (stamp != HMEM_WIRE_STAMP && (uint32_t)stamp == HMEM_WIRE_MAGIC)
 		return "its hmem-hook speaks another version of the protocol";
-	for (const struct hmem_card *card = cards; stamp == STAMP && card < cards + count; card++) {
+	for (const struct hmem_card *card = cards; stamp == HMEM_WIRE_STAMP && card < cards + count;
+	     card++) {
 		if (!card->agent || le64toh(card->endpoint) != endpoint)
 			continue;
 		*agent = le64toh(card->agent);
@@ -66,7 +66,7 @@ static void map_directory(void)
 
 	if ((uintptr_t)cards == HMEM_DIRECTORY_ADDRESS) {
 		directory = cards;
-		directory->stamp = htole64(STAMP);
+		directory->stamp = htole64(HMEM_WIRE_STAMP);
 	} else if (cards != MAP_FAILED) {
 		munmap(cards, bytes);
 	}

@@ -20,7 +20,7 @@
 #define HMEM_DIRECTORY_ADDRESS ((uintptr_t)0x180000)
 #define HMEM_NO_CARD HMEM_WIRE_CARDS
 
-/* As it is on the wire. The stamp keeps its meaning in every version. */
+/* As it is on the wire. */
 struct hmem_card {
 	uint64_t stamp;
 	uint64_t agent;	   /* 0 in a free card */

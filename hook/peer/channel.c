@@ -13,7 +13,7 @@
 #include "nesting.h"
 
 enum {
-	QUEUE_SIZE = 256
+	QUEUE_SIZE = 1024
 };
 
 /* The same interface as the application's, and any port. */
@@ -67,34 +67,51 @@ static void state_needs(struct fi_info *hints)
 static int find_info(struct hmem_channel *channel, const struct fi_info *info, uint32_t api_version)
 {
 	struct fi_info *hints = hmem_library()->dupinfo(info);
+	struct fi_info *found;
 	int ret;
 
 	if (!hints)
 		return -FI_ENOMEM;
 	state_needs(hints);
-	ret = hmem_library()->getinfo(api_version, NULL, NULL, 0, hints, &channel->info);
+	ret = hmem_library()->getinfo(api_version, NULL, NULL, 0, hints, &found);
 	hmem_library()->freeinfo(hints);
 	if (ret)
 		return ret;
+	channel->info = found;
 	if (channel->info->domain_attr->mr_key_size < sizeof(uint64_t) ||
 	    channel->info->ep_attr->max_msg_size < HMEM_WIRE_MOST_CHUNK)
 		return -FI_ENODATA;
-	channel->info->rx_attr->size = hmem_min(channel->info->rx_attr->size, QUEUE_SIZE * 4);
-	channel->info->tx_attr->size = hmem_min(channel->info->tx_attr->size, QUEUE_SIZE * 4);
+	channel->info->rx_attr->size = hmem_min(channel->info->rx_attr->size, QUEUE_SIZE);
+	channel->info->tx_attr->size = hmem_min(channel->info->tx_attr->size, QUEUE_SIZE);
 	return 0;
 }
 
-static int open_endpoint(struct hmem_channel *channel)
+static int note_opened(struct hmem_channel *channel, int ret)
 {
+	channel->opened += !ret;
+	return ret;
+}
+
+static int open_objects(struct hmem_channel *channel)
+{
+	struct fi_info *info = channel->info;
 	struct fi_cq_attr cq_attr = { .format = FI_CQ_FORMAT_MSG };
 	struct fi_av_attr av_attr = { .type = FI_AV_TABLE };
 	size_t len = sizeof(channel->name.bytes) - 1;
-	int ret = fi_av_open(channel->domain, &av_attr, &channel->av, NULL);
+	int ret = note_opened(channel,
+			      hmem_library()->fabric(info->fabric_attr, &channel->fabric, NULL));
 
 	if (!ret)
-		ret = fi_cq_open(channel->domain, &cq_attr, &channel->cq, NULL);
+		ret = note_opened(channel,
+				  fi_domain(channel->fabric, info, &channel->domain, NULL));
 	if (!ret)
-		ret = fi_endpoint(channel->domain, channel->info, &channel->ep, NULL);
+		ret = note_opened(channel,
+				  fi_av_open(channel->domain, &av_attr, &channel->av, NULL));
+	if (!ret)
+		ret = note_opened(channel,
+				  fi_cq_open(channel->domain, &cq_attr, &channel->cq, NULL));
+	if (!ret)
+		ret = note_opened(channel, fi_endpoint(channel->domain, info, &channel->ep, NULL));
 	if (!ret)
 		ret = fi_ep_bind(channel->ep, &channel->av->fid, 0);
 	if (!ret)
@@ -123,26 +140,33 @@ int hmem_channel_open(struct hmem_channel *channel, const struct fi_info *info,
 	hmem_nesting_enter();
 	ret = find_info(channel, info, api_version);
 	if (!ret)
-		ret = hmem_library()->fabric(channel->info->fabric_attr, &channel->fabric, NULL);
-	if (!ret)
-		ret = fi_domain(channel->fabric, channel->info, &channel->domain, NULL);
-	if (!ret)
-		ret = open_endpoint(channel);
+		ret = open_objects(channel);
 	hmem_nesting_leave();
 	return ret;
 }
 
 void hmem_channel_close(struct hmem_channel *channel)
 {
-	struct fid *const fids[] = { (struct fid *)channel->ep, (struct fid *)channel->cq,
-				     (struct fid *)channel->av, (struct fid *)channel->domain,
-				     (struct fid *)channel->fabric };
+	struct fid *const fids[] = { (struct fid *)channel->fabric, (struct fid *)channel->domain,
+				     (struct fid *)channel->av, (struct fid *)channel->cq,
+				     (struct fid *)channel->ep };
 
-	/* rxm will not close once a peer has died in mid-transfer. Nothing drives it from now on.
+	/*
+	 * Once a peer has died in mid-transfer, rxm says -FI_EBUSY, and would crash if asked again.
+	 * Nothing drives what is left, so its buffers can go.
 	 */
-	for (size_t i = 0; i < HMEM_COUNT(fids); i++)
-		if (fids[i] && fi_close(fids[i]) && fi_close(fids[i]))
-			HMEM_WARN("the provider will not close the channel to peers; leaving it");
+	for (int refusals = 0; channel->opened && refusals < 2;) {
+		const int ret = fi_close(fids[channel->opened - 1]);
+
+		if (ret == -FI_EBUSY)
+			break;
+		if (ret)
+			refusals++;
+		else
+			channel->opened--;
+	}
+	if (channel->opened)
+		HMEM_WARN("the provider will not close the channel to peers; leaving it");
 	if (channel->info)
 		hmem_library()->freeinfo(channel->info);
 }

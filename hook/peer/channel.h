@@ -11,8 +11,6 @@
 
 #include "peer/wire.h"
 
-#define HMEM_CONTROL_TAG 0
-
 struct hmem_channel {
 	struct fi_info *info;
 	struct fid_fabric *fabric;
@@ -20,6 +18,8 @@ struct hmem_channel {
 	struct fid_av *av;
 	struct fid_cq *cq;
 	struct fid_ep *ep;
+	size_t opened; /* of those five, in that order. A failed call may leave anything in the
+			  next. */
 	struct hmem_name name;
 	struct hmem_idler idler;
 };

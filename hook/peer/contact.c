@@ -76,6 +76,15 @@ static ssize_t read_cards(const struct hmem_member *member, fi_addr_t address,
 	return fi_readmsg(member->ep->object.inner.ep, &msg, FI_COMPLETION);
 }
 
+static int refuse(const struct hmem_contact *contact, const char *why, const char *detail)
+{
+	return HMEM_REFUSE(
+		FI_ECONNREFUSED,
+		"peer %#llx does not cooperate: %s%s; check that it is running, with this "
+		"release of hmem-hook and " HMEM_SETTING_PREFIX "PEER=1",
+		(unsigned long long)contact->address, why, detail);
+}
+
 static int start_probe(struct hmem_member *member, struct hmem_contact *contact)
 {
 	struct hmem_agent *agent = member->agent;
@@ -97,16 +106,9 @@ static int start_probe(struct hmem_member *member, struct hmem_contact *contact)
 		hmem_errand_abort(agent, &probe->errand);
 	else
 		contact->probe = probe;
-	return ret;
-}
-
-static int refuse(const struct hmem_contact *contact, const char *why, const char *detail)
-{
-	return HMEM_REFUSE(
-		FI_ECONNREFUSED,
-		"peer %#llx does not cooperate: %s%s; check that it is running, with this "
-		"release of hmem-hook and " HMEM_SETTING_PREFIX "PEER=1",
-		(unsigned long long)contact->address, why, detail);
+	if (!ret || ret == -FI_EAGAIN || ret == -FI_ENOMEM)
+		return ret;
+	return refuse(contact, "reading its card gave: ", fi_strerror(-ret));
 }
 
 static int follow_probe(struct hmem_agent *agent, struct hmem_contact *contact)

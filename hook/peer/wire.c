@@ -201,11 +201,9 @@ static void code_body(struct cursor *cursor, struct hmem_message *message)
 	}
 }
 
-/* The first word keeps its meaning in every version. */
 static void code_message(struct cursor *cursor, struct hmem_message *message)
 {
-	const uint64_t stamp =
-		code_value(cursor, (uint64_t)HMEM_WIRE_VERSION << 32 | HMEM_WIRE_MAGIC);
+	const uint64_t stamp = code_value(cursor, HMEM_WIRE_STAMP);
 	uint64_t verb = message->verb;
 	uint64_t flags = message->flags;
 

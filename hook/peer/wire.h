@@ -15,8 +15,12 @@
 #define HMEM_WIRE_VERSION 1
 #define HMEM_WIRE_MAGIC 0x6d656d68U
 
+/* The first word of every message and card, in every version. */
+#define HMEM_WIRE_STAMP ((uint64_t)HMEM_WIRE_VERSION << 32 | HMEM_WIRE_MAGIC)
+
 /* Providers complete messages of up to this size in order. */
 #define HMEM_WIRE_MOST_BYTES 4096
+#define HMEM_CONTROL_TAG 0 /* of messages; each chunk has its own */
 #define HMEM_WIRE_MOST_INLINE 3584
 #define HMEM_WIRE_MOST_TARGETS 8
 #define HMEM_WIRE_MOST_NAME 96

@@ -72,7 +72,8 @@ static inline void expect_all_quiet(struct rig *rig)
 	assert_false(rig_poll(rig->a.cq[TX], &entry));
 	assert_false(rig_poll(rig->a.cq[RX], &entry));
 	assert_false(rig_poll(rig->b.cq[TX], &entry));
-	assert_int_equal(rig_stats(&rig->a).in_flight + rig_stats(&rig->b).in_flight, 0);
+	for (const struct node *node = &rig->a; node <= &rig->b; node++)
+		assert_true(!node->hook || !rig_stats(node).in_flight);
 }
 
 #endif

@@ -51,17 +51,20 @@ enum rig_target {
 	ON_REAL = ON_RXM | ON_TCP | ON_SHM | ON_SOCKETS,
 	ON_ALL = ON_NIC | ON_REAL,
 
-	/* Once more on each staged target with PEER=1, and once more with no copy engine either. */
-	AND_AS_PEERS = 1 << 16,
-	ONLY_AS_PEERS = 3 << 16,
+	/* On staged targets, a test can run in each of the ways of enum rig_cooperation. */
+	NOT_ALONE = 1 << 16,
+	ONLY_AS_NEIGHBOURS = NOT_ALONE | 1 << 17,
+	ONLY_OVER_THE_WIRE = NOT_ALONE | 1 << 18,
+	ONLY_AS_PEERS = ONLY_AS_NEIGHBOURS | ONLY_OVER_THE_WIRE,
+	AND_AS_PEERS = ONLY_AS_PEERS & ~NOT_ALONE,
 	ON_STAGED = ON_NIC_STAGED | ON_REAL,
 	AS_PEERS = ON_STAGED | ONLY_AS_PEERS
 };
 
 enum rig_cooperation {
 	ALONE,
-	AS_NEIGHBOURS, /* "peer-" in the test's name */
-	OVER_THE_WIRE  /* "wire-" */
+	AS_NEIGHBOURS, /* PEER=1; "peer-" in the test's name */
+	OVER_THE_WIRE  /* and PEER_ENGINES=none; "wire-" */
 };
 
 enum rig_runtime {

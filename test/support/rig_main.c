@@ -186,8 +186,9 @@ static bool runs_on(const struct rig_test *test, enum rig_target target, enum ri
 	    !((test->runtimes ? test->runtimes : WITH_CUDA) & rig_runtime))
 		return false;
 	if (peers == ALONE)
-		return (test->targets & ONLY_AS_PEERS) != ONLY_AS_PEERS;
-	return target & ON_STAGED && (test->targets & AND_AS_PEERS || getenv("HMEM_TEST_PEERS"));
+		return !(test->targets & NOT_ALONE);
+	return target & ON_STAGED &&
+	       (test->targets & NOT_ALONE << peers || getenv("HMEM_TEST_PEERS"));
 }
 
 static size_t list_instances(const struct rig_test *tests, size_t count, struct instance *instances,

@@ -1,0 +1,355 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Peers that do not cooperate, or not in good faith. The forger is a node with no hook that speaks
+ * the protocol itself, over its ordinary endpoint.
+ */
+#include <endian.h>
+
+#include "peer/card.h"
+#include "peers.h"
+
+enum {
+	REGION = 64 * 1024,
+	KEY = 77,
+	FORGERS_AGENT = 1234,
+	FORGERS_SECRET = 5678,
+	CHUNK_TAG = 99
+};
+
+static void expect_refusal(struct rig *rig, struct fi_rma_iov region)
+{
+	struct op *write = new_access(rig, CALL_WRITE, HOST, region, 0, 8);
+	struct op *send = new_send(rig, DEVICE, LONG);
+
+	assert_int_equal(RETRY(rig, op_call(rig->a.ep, write, CALL_WRITE, FORM_PLAIN)),
+			 -FI_ECONNREFUSED);
+	assert_int_equal(RETRY(rig, op_call(rig->a.ep, send, CALL_TSEND, FORM_PLAIN)),
+			 -FI_ECONNREFUSED);
+	expect_all_quiet(rig);
+	assert_int_equal(fi_cntr_read(rig->a.cntr[TX]) + fi_cntr_readerr(rig->a.cntr[TX]), 0);
+}
+
+static void refuses_a_peer_without_an_agent(struct rig *rig)
+{
+	char *target = rig_host(rig, 8);
+
+	OPEN(rig, .caps = PEER_CAPS, .counters = true, .unhooked = { false, true });
+	expect_refusal(rig, rig_expose(rig, &rig->b, target, 8));
+	rig_expect_blank(target, 8);
+}
+
+static void refuses_a_peer_of_another_version(struct rig *rig)
+{
+	struct hmem_card *card = (void *)rig_host(rig, sizeof(*card));
+	struct fid_mr *mr;
+
+	OPEN(rig, .caps = PEER_CAPS, .counters = true, .unhooked = { false, true });
+	hmem_card_write(card, 1, 0, &(struct hmem_name){ .len = 16 });
+	card->stamp = htole64(HMEM_WIRE_STAMP + (1ULL << 32));
+	OK(fi_mr_reg(rig->b.domain, card, sizeof(*card), FI_REMOTE_READ, 0, HMEM_CARD_KEY, 0, &mr,
+		     NULL));
+	expect_refusal(rig, (struct fi_rma_iov){ 0 });
+	OK(fi_close(&mr->fid));
+}
+
+static void gives_a_stranger_no_access_to_a_served_region(struct rig *rig)
+{
+	char *region = rig_device(rig, LEN);
+	struct op *read;
+
+	/* With no hook, 1.17's shm never completes a read that fails. */
+	skip_if(rig->target == ON_SHM && before(1, 18));
+	OPEN(rig, .caps = PEER_CAPS, .unhooked = { true, false });
+	rig_fill(region, LEN, 1);
+	read = post_access(rig, CALL_READ, HOST, rig_expose(rig, &rig->b, region, LEN), 0, 1);
+	assert_int_not_equal(rig_wait(rig, rig->a.cq[TX]).err, 0);
+	rig_expect_blank(read->buf, 1);
+}
+
+static void fails_a_ticket_that_was_never_offered(struct rig *rig)
+{
+	const struct op *recv;
+
+	OPEN(rig, .caps = PEER_CAPS, .unhooked = { true, false });
+	recv = trecv(rig, DEVICE, LONG, 0);
+	POST(rig, fi_tinjectdata(rig->a.ep, recv, 0, hmem_ticket(1, 1), rig->a.peer, 0));
+	expect_error(rig, rig->b.cq[RX], recv, FI_ECONNRESET);
+}
+
+static void says_why_it_does_not_cooperate(struct rig *rig)
+{
+	struct fi_hook_hmem_cooperation cooperation;
+	struct fid_mr *mr;
+
+	for (int on = 0; on < 2; on++) {
+		rig_set("PEER", on ? "yes" : NULL);
+		OPEN(rig, .caps = PEER_CAPS);
+		OK(rig->a.hook->query_cooperation(rig->a.hook, &cooperation));
+		assert_non_null(strstr(cooperation.obstacle, on ? "MR keys" : "PEER is not set"));
+		assert_int_equal(fi_mr_reg(rig->a.domain, rig_device(rig, LEN), LEN, FI_REMOTE_READ,
+					   0, 1, 0, &mr, NULL),
+				 -FI_EOPNOTSUPP);
+		exchange(rig, DEVICE);
+		rig_close(rig);
+	}
+}
+
+struct forger {
+	struct rig *rig;
+	fi_addr_t channel;
+	uint64_t agent;
+	uint64_t secret;
+	uint64_t hellos;
+	struct hmem_hello heard_hello;
+	char *memory; /* the region is the middle third */
+	struct fid_mr *mr;
+	struct fi_context2 context;
+	char bytes[HMEM_WIRE_MOST_BYTES];
+};
+
+static void send_bytes(struct forger *forger, const char *bytes, size_t len, uint64_t tag)
+{
+	struct rig *rig = forger->rig;
+	struct fi_context2 context;
+
+	POST(rig, fi_tsend(rig->a.ep, bytes, len, NULL, forger->channel, tag, &context));
+	rig_done(rig, rig->a.cq[TX], &context);
+}
+
+static void say(struct forger *forger, struct hmem_message message)
+{
+	char bytes[HMEM_WIRE_MOST_BYTES];
+
+	message.secret = message.secret ? message.secret : forger->secret;
+	send_bytes(forger, bytes, hmem_wire_encode(&message, bytes), HMEM_CONTROL_TAG);
+}
+
+static struct hmem_message hear_any(struct forger *forger)
+{
+	struct rig *rig = forger->rig;
+	struct hmem_message message;
+
+	do {
+		POST(rig, fi_trecv(rig->a.ep, forger->bytes, sizeof(forger->bytes), NULL,
+				   FI_ADDR_UNSPEC, HMEM_CONTROL_TAG, 0, &forger->context));
+		assert_null(hmem_wire_decode(forger->bytes,
+					     rig_done(rig, rig->a.cq[RX], &forger->context).len,
+					     &message));
+	} while (message.verb == HMEM_SAY_PING ||
+		 (message.verb != HMEM_SAY_HELLO &&
+		  message.secret != FORGERS_SECRET + forger->hellos));
+	return message;
+}
+
+static struct hmem_message hear(struct forger *forger, enum hmem_verb verb)
+{
+	const struct hmem_message message = hear_any(forger);
+
+	assert_int_equal(message.verb, verb);
+	return message;
+}
+
+/* Claims to be the very process that it talks to, once it has learnt who that is. */
+static void greet(struct forger *forger)
+{
+	struct hmem_message hello = { .verb = HMEM_SAY_HELLO,
+				      .secret = forger->agent,
+				      .hello = { .agent = FORGERS_AGENT,
+						 .secret = FORGERS_SECRET + ++forger->hellos,
+						 .card = forger->heard_hello.card,
+						 .identity = forger->heard_hello.identity } };
+	size_t len = sizeof(hello.hello.name.bytes);
+	struct hmem_message answer;
+
+	OK(fi_getname(&forger->rig->a.ep->fid, hello.hello.name.bytes, &len));
+	hello.hello.name.len = len;
+	say(forger, hello);
+	do
+		answer = hear_any(forger);
+	while (answer.verb != HMEM_SAY_HELLO || answer.hello.answers != hello.hello.secret);
+	forger->heard_hello = answer.hello;
+	forger->secret = answer.hello.secret;
+}
+
+static struct forger *open_forger(struct rig *rig)
+{
+	struct forger *forger = memset(rig_host(rig, sizeof(*forger)), 0, sizeof(*forger));
+	struct hmem_name name;
+	struct op *read;
+
+	OPEN(rig, .caps = PEER_CAPS, .unhooked = { true, false });
+	forger->rig = rig;
+	forger->memory = rig_device(rig, 3 * REGION);
+	rig->next_key = KEY - 1;
+	rig_expose(rig, &rig->b, forger->memory + REGION, REGION);
+	read = post_access(rig, CALL_READ, HOST, (struct fi_rma_iov){ .key = HMEM_CARD_KEY }, 0,
+			   sizeof(struct hmem_card));
+	rig_done(rig, rig->a.cq[TX], read);
+	assert_null(hmem_card_find((void *)read->buf, 1, 0, &forger->agent, &name));
+	assert_int_equal(fi_av_insert(rig->a.av, name.bytes, 1, &forger->channel, 0, NULL), 1);
+	greet(forger);
+	return forger;
+}
+
+static void leave(struct forger *forger)
+{
+	say(forger, (struct hmem_message){ .verb = HMEM_SAY_BYE });
+	while (hear_any(forger).verb != HMEM_SAY_BYE)
+		continue;
+	rig_expect_blank(forger->memory, REGION);
+	rig_expect_blank(forger->memory + 2 * REGION, REGION);
+}
+
+static struct hmem_message read_of(uint64_t addr, size_t len, uint64_t key)
+{
+	return (struct hmem_message){ .verb = HMEM_SAY_READ,
+				      .id = HMEM_ID_READ | 1,
+				      .targets = { 1, { { addr, len, key } } } };
+}
+
+static struct hmem_message write_of(uint64_t addr, size_t len, unsigned flags)
+{
+	static const char zeros[HMEM_WIRE_MOST_INLINE];
+
+	return (struct hmem_message){
+		.verb = HMEM_SAY_OFFER,
+		.flags = flags,
+		.id = 1,
+		.offer = { .len = len, .targets = { 1, { { addr, len, KEY } } }, .bytes = zeros }
+	};
+}
+
+static void serves_nothing_outside_the_region(struct rig *rig)
+{
+	struct forger *forger = open_forger(rig);
+
+	say(forger, read_of(0, 8, HMEM_CARD_KEY));
+	assert_int_equal(hear(forger, HMEM_SAY_WITHDRAW).error, FI_ENOKEY);
+	say(forger, read_of(UINT64_MAX - 3, 8, KEY));
+	assert_int_equal(hear(forger, HMEM_SAY_WITHDRAW).error, FI_EACCES);
+	say(forger, write_of(REGION - 7, 8, HMEM_WIRE_INLINE));
+	assert_int_equal(hear(forger, HMEM_SAY_DONE).error, FI_EACCES);
+
+	/* An offer of half the region, and then a chunk that runs on into the other half. */
+	say(forger, read_of(0, REGION / 2, KEY));
+	assert_int_equal(hear(forger, HMEM_SAY_OFFER).offer.len, REGION / 2);
+	say(forger, (struct hmem_message){ .verb = HMEM_SAY_FETCH,
+					   .id = HMEM_ID_READ | 1,
+					   .fetch = { 0, 1, REGION / 2, CHUNK_TAG } });
+	hear(forger, HMEM_SAY_BYE);
+	greet(forger);
+	leave(forger);
+	rig_expect_blank(forger->memory + REGION, REGION);
+}
+
+static void reads_no_process_on_a_peers_word_alone(struct rig *rig)
+{
+	struct forger *forger = open_forger(rig);
+	struct hmem_message write = write_of(0, REGION, HMEM_WIRE_FAR);
+	char *private = rig_host(rig, REGION);
+	struct hmem_message fetch;
+
+	greet(forger);
+	rig_fill(private, REGION, 1);
+	write.offer.far =
+		(struct hmem_far_memory){ .addr = (uintptr_t) private, .runtime = HMEM_FAR_HOST };
+	say(forger, write);
+	fetch = hear(forger, HMEM_SAY_FETCH);
+	assert_int_not_equal(fetch.fetch.tag, 0);
+
+	/* Nor does a short chunk let the rest of the bounce buffer through. */
+	send_bytes(forger, private, fetch.fetch.len - 1, fetch.fetch.tag);
+	assert_int_equal(hear(forger, HMEM_SAY_DONE).error, FI_EIO);
+	leave(forger);
+	rig_expect_blank(forger->memory + REGION, REGION);
+}
+
+static void ignores_strangers_and_ends_at_a_malformed_message(struct rig *rig)
+{
+	struct forger *forger = open_forger(rig);
+	struct hmem_message write = write_of(0, 8, HMEM_WIRE_INLINE);
+	char bytes[HMEM_WIRE_MOST_BYTES];
+	size_t len;
+
+	write.secret = forger->secret ^ 1ULL << 40;
+	say(forger, write);
+	write.secret = forger->secret;
+	len = hmem_wire_encode(&write, bytes);
+	bytes[4]++;
+	send_bytes(forger, bytes, len, HMEM_CONTROL_TAG);
+	say(forger, read_of(0, 8, KEY));
+	rig_expect_blank(hear(forger, HMEM_SAY_OFFER).offer.bytes, 8);
+	bytes[4]--;
+	send_bytes(forger, bytes, len - 1, HMEM_CONTROL_TAG);
+	hear(forger, HMEM_SAY_BYE);
+	rig_expect_blank(forger->memory, 3 * REGION);
+}
+
+/* Plausible messages in no sensible order, a third of them with a byte changed or cut short. */
+static size_t invent(struct forger *forger, uint64_t *random, char *bytes)
+{
+	static const uint64_t kinds[] = { 0, HMEM_ID_READ, HMEM_ID_MESSAGE };
+	const uint64_t addr = scene_random(random, 2 * REGION) - REGION / 2;
+	const size_t size = 1 + scene_random(random, scene_random(random, 2) ? 100 : REGION);
+	struct hmem_message message = { .verb = HMEM_SAY_PING +
+						scene_random(random, HMEM_VERBS - HMEM_SAY_PING) };
+	size_t len;
+
+	if (message.verb == HMEM_SAY_READ)
+		message = read_of(addr, size, KEY);
+	else if (message.verb == HMEM_SAY_OFFER)
+		message = write_of(addr, size, size <= 100 ? HMEM_WIRE_INLINE : 0);
+	else if (message.verb == HMEM_SAY_FETCH)
+		message = (struct hmem_message){ .verb = HMEM_SAY_FETCH,
+						 .fetch = { size % 4, addr, size, 0 } };
+	else
+		message.error = size % 4;
+	message.id = (message.id & HMEM_ID_READ ? HMEM_ID_READ : kinds[scene_random(random, 3)]) |
+		     scene_random(random, 2);
+	message.secret = forger->secret;
+	len = hmem_wire_encode(&message, bytes);
+	if (!scene_random(random, 6))
+		bytes[scene_random(random, len)] = (char)scene_random(random, 256);
+	return scene_random(random, 6) ? len : scene_random(random, len);
+}
+
+static void outlasts_a_storm_of_nonsense(struct rig *rig)
+{
+	struct forger *forger = open_forger(rig);
+	char bytes[HMEM_WIRE_MOST_BYTES];
+	uint64_t random = scene_seed(0);
+
+	for (size_t round = 0; round < scene_size(500, 20000); round++) {
+		for (int i = 0; i < 6; i++) {
+			send_bytes(forger, bytes, invent(forger, &random, bytes), HMEM_CONTROL_TAG);
+			for (int turns = 0; turns < 4; turns++)
+				rig_progress(rig);
+		}
+		greet(forger);
+	}
+	assert_true(rig_stats(&rig->b).served.operations > 0);
+	say(forger, write_of(0, 8, HMEM_WIRE_INLINE));
+	assert_int_equal(hear(forger, HMEM_SAY_DONE).error, 0);
+	leave(forger);
+}
+
+int main(void)
+{
+	enum {
+		ON_IP = ON_RXM | ON_TCP | ONLY_AS_NEIGHBOURS,
+		FORGED = ON_RXM | ON_NIC_STAGED | ONLY_AS_NEIGHBOURS
+	};
+	static const struct rig_test tests[] = {
+		RIG_TEST(refuses_a_peer_without_an_agent, ON_IP | ON_SHM | ON_NIC_STAGED),
+		RIG_TEST(refuses_a_peer_of_another_version, ON_IP),
+		RIG_TEST(gives_a_stranger_no_access_to_a_served_region, ON_IP | ON_SHM),
+		RIG_TEST(fails_a_ticket_that_was_never_offered, ON_IP | ON_SHM),
+		RIG_TEST(says_why_it_does_not_cooperate, ON_STRICT_STAGED),
+		RIG_TEST(serves_nothing_outside_the_region, FORGED),
+		RIG_TEST(reads_no_process_on_a_peers_word_alone, FORGED),
+		RIG_TEST(ignores_strangers_and_ends_at_a_malformed_message, FORGED),
+		RIG_TEST(outlasts_a_storm_of_nonsense, FORGED),
+	};
+
+	return scene_main(tests, HMEM_COUNT(tests));
+}
