@@ -120,4 +120,6 @@ void hmem_rendezvous_on_offer(struct hmem_link *link, const struct hmem_message 
 		hmem_link_accuse(link, "it has too many messages outstanding");
 	else
 		hmem_pull_accept(hmem_pull_create(link, message->id, NULL), message);
+	if (LIST_EMPTY(&link->agent->members))
+		hmem_pulls_spoil(link, FI_ECONNRESET);
 }

@@ -417,6 +417,18 @@ static void fails_the_receive_of_a_message_whose_sender_closed(struct rig *rig)
 	expect_all_quiet(rig);
 }
 
+static void fails_the_send_of_a_message_whose_receiver_closed(struct rig *rig)
+{
+	const struct op *send;
+
+	skip_if(mishandles_unexpected(rig));
+	OPEN(rig, .caps = PEER_CAPS);
+	send = tsend(rig, DEVICE, LONG, 1);
+	rig_expect_quiet(rig, rig->a.cq[TX]);
+	close_ep(&rig->b.ep);
+	expect_error(rig, rig->a.cq[TX], send, FI_ECONNRESET);
+}
+
 static void a_failed_copy_is_an_error_at_both_ends(struct rig *rig)
 {
 	const struct op *after;
@@ -460,6 +472,7 @@ int main(void)
 		RIG_TEST(wakes_a_sleeping_reader, TICKETED),
 		RIG_TEST(sends_to_itself, TICKETED),
 		RIG_TEST(fails_the_receive_of_a_message_whose_sender_closed, TICKETED),
+		RIG_TEST(fails_the_send_of_a_message_whose_receiver_closed, TICKETED),
 		RIG_TEST(a_failed_copy_is_an_error_at_both_ends, TICKETED),
 	};
 

@@ -357,6 +357,41 @@ static void counts_remote_writes(struct rig *rig)
 	}
 }
 
+static void follows_an_address_to_a_new_peer(struct rig *rig)
+{
+	char *buf = rig_device(rig, LEN);
+	struct window window;
+	fi_addr_t address;
+
+	OPEN(rig, .caps = PEER_CAPS);
+	window = device_window(rig);
+	write_and_read_back(rig, &window, HOST, 0, LEN);
+	address = rig->a.peer;
+	OK(fi_av_remove(rig->a.av, &address, 1, 0));
+	rig->a.peer = rig_address(&rig->a, rig->a.ep);
+	skip_if(rig->a.peer != address);
+	rig->next_key = window.remote.key - 1;
+	window = (struct window){ buf, rig_expose(rig, &rig->a, buf, LEN), NULL };
+	write_and_read_back(rig, &window, HOST, 0, LEN);
+}
+
+static void lets_an_endpoint_be_set_up_beside_its_thread(struct rig *rig)
+{
+	struct fid_ep *second;
+	struct window window;
+
+	OPEN(rig, .caps = PEER_CAPS);
+	OK(fi_endpoint(rig->b.domain, rig->b.info, &second, NULL));
+	OK(fi_ep_bind(second, &rig->b.av->fid, 0));
+	OK(fi_ep_bind(second, &rig->b.cq[TX]->fid, FI_TRANSMIT | FI_RECV));
+	usleep(20000);
+	OK(fi_enable(second));
+	rig->a.peer = rig_address(&rig->a, second);
+	window = device_window(rig);
+	write_and_read_back(rig, &window, DEVICE, 0, LONG);
+	close_ep(&second);
+}
+
 int main(void)
 {
 	static const struct rig_test tests[] = {
@@ -374,6 +409,10 @@ int main(void)
 		RIG_TEST(refuses_atomics_on_device_memory_only, AS_PEERS & ~ON_TCP),
 		RIG_TEST(lets_go_of_a_region_when_it_closes, ON_RXM | ONLY_AS_PEERS),
 		RIG_TEST(does_not_serve_what_took_a_freed_regions_place, ON_RXM | ONLY_AS_PEERS),
+		RIG_TEST(follows_an_address_to_a_new_peer,
+			 ON_RXM | ON_NIC_STAGED | ONLY_AS_NEIGHBOURS),
+		RIG_TEST(lets_an_endpoint_be_set_up_beside_its_thread,
+			 ON_STAGED | ONLY_AS_NEIGHBOURS),
 		RIG_TEST(counts_remote_writes, AS_PEERS & ~(ON_RXM | ON_NIC)),
 	};
 

@@ -100,6 +100,7 @@ struct forger {
 	uint64_t agent;
 	uint64_t secret;
 	uint64_t hellos;
+	uint64_t alias; /* with another, the next greeting makes one more link */
 	struct hmem_hello heard_hello;
 	char *memory; /* the region is the middle third */
 	struct fid_mr *mr;
@@ -154,7 +155,7 @@ static void greet(struct forger *forger)
 {
 	struct hmem_message hello = { .verb = HMEM_SAY_HELLO,
 				      .secret = forger->agent,
-				      .hello = { .agent = FORGERS_AGENT,
+				      .hello = { .agent = FORGERS_AGENT + forger->alias,
 						 .secret = FORGERS_SECRET + ++forger->hellos,
 						 .card = forger->heard_hello.card,
 						 .identity = forger->heard_hello.identity } };
@@ -285,6 +286,21 @@ static void ignores_strangers_and_ends_at_a_malformed_message(struct rig *rig)
 	rig_expect_blank(forger->memory, 3 * REGION);
 }
 
+/* More than are served at one time, and none ever delivers. */
+static void is_not_held_up_by_peers_that_have_stopped(struct rig *rig)
+{
+	struct forger *forger = open_forger(rig);
+
+	for (int i = 0; i < 5; i++) {
+		say(forger, write_of(0, REGION, 0));
+		hear(forger, HMEM_SAY_FETCH);
+		forger->alias++;
+		greet(forger);
+	}
+	assert_int_equal(rig_stats(&rig->b).served.operations, 5);
+	leave(forger);
+}
+
 /* Plausible messages in no sensible order, a third of them with a byte changed or cut short. */
 static size_t invent(struct forger *forger, uint64_t *random, char *bytes)
 {
@@ -348,6 +364,7 @@ int main(void)
 		RIG_TEST(serves_nothing_outside_the_region, FORGED),
 		RIG_TEST(reads_no_process_on_a_peers_word_alone, FORGED),
 		RIG_TEST(ignores_strangers_and_ends_at_a_malformed_message, FORGED),
+		RIG_TEST(is_not_held_up_by_peers_that_have_stopped, ON_RXM | ONLY_AS_NEIGHBOURS),
 		RIG_TEST(outlasts_a_storm_of_nonsense, FORGED),
 	};
 

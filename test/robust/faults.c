@@ -309,9 +309,8 @@ static void live(struct life life)
 		read_remotely(&life);
 	}
 	expect_true_counts(&life);
-	/* 1.17's net deadlocks if it must cancel a counted receive as it closes. */
-	if (rig->target != ON_TCP)
-		INSIST(&life, fi_recv(rig->b.ep, life.to, LEN, NULL, FI_ADDR_UNSPEC, &abandoned));
+
+	INSIST(&life, fi_recv(rig->b.ep, life.to, LEN, NULL, FI_ADDR_UNSPEC, &abandoned));
 	close_node(&life, &rig->a);
 	close_node(&life, &rig->b);
 }
@@ -368,6 +367,39 @@ static void survives_each_failure(struct rig *rig)
 	scene_unmap(chunks, 2);
 }
 
+/* Real providers are slow to open, so here one life lasts through all the failures. */
+static void cooperates_through_each_failure(struct rig *rig)
+{
+	const struct sweep *sweep = rig->argument;
+	struct life life = { .rig = rig,
+			     .sweep = sweep,
+			     .from = rig_device(rig, LONG),
+			     .to = scene_device_on(rig, 1, LONG) };
+	long nth = 0;
+
+	if (!allocator_watch() && sweep->source == ALLOCATIONS)
+		skip();
+	rig_open(rig, &(struct rig_options){ .caps = FI_TAGGED | FI_RMA, .counters = true });
+	do {
+		/* So that buffers are allocated and pinned again. */
+		OK(rig->a.hook->flush(rig->a.hook));
+		OK(rig->b.hook->flush(rig->b.hook));
+		arm(sweep, ++nth);
+		cooperate(&life);
+	} while (!atomic_exchange(countdown_of(sweep), 0));
+	expect_true_counts(&life);
+	assert_true(nth > 10);
+}
+
+#define PEER_SWEEP(title, source) \
+	{ \
+		.name = title, .run = cooperates_through_each_failure, \
+		.targets = ON_RXM | ON_TCP | ON_SHM | ONLY_AS_PEERS, \
+		.argument = &(const struct sweep) \
+		{ \
+			source, false \
+		} \
+	}
 #define SWEEP(title, ...) SWEEP_ON(title, ON_NIC, WITH_ANY, __VA_ARGS__)
 #define SWEEP_ON(title, on, with, ...) \
 	{ \
@@ -386,10 +418,12 @@ int main(void)
 		SWEEP("survives_any_failed_driver_call", DRIVER_CALLS, false),
 		SWEEP("survives_any_failed_provider_call", PROVIDER_CALLS, false),
 		SWEEP("survives_a_provider_outage", PROVIDER_CALLS, true),
-		SWEEP_ON("survives_any_failed_allocation", AS_PEERS & ~ON_SOCKETS, WITH_CUDA,
+		PEER_SWEEP("cooperates_through_failed_allocations", ALLOCATIONS),
+		PEER_SWEEP("cooperates_through_failed_driver_calls", DRIVER_CALLS),
+		SWEEP_ON("survives_any_failed_allocation", ON_NIC_STAGED | ONLY_AS_PEERS, WITH_CUDA,
 			 ALLOCATIONS, false),
-		SWEEP_ON("survives_any_failed_driver_call", AS_PEERS & ~ON_SOCKETS, WITH_CUDA,
-			 DRIVER_CALLS, false),
+		SWEEP_ON("survives_any_failed_driver_call", ON_NIC_STAGED | ONLY_AS_PEERS,
+			 WITH_CUDA, DRIVER_CALLS, false),
 		SWEEP_ON("survives_any_failed_provider_call", ON_NIC_STAGED | ONLY_AS_PEERS,
 			 WITH_CUDA, PROVIDER_CALLS, false),
 	};
