@@ -260,6 +260,7 @@ static void learn_habits(const struct fi_info *info, struct hmem_abilities *abil
 	abilities->forgets_multi_flags =
 		HAS_LAYER(info, "tcp", "net") && !HAS_LAYER(info, "ofi_rxm");
 	abilities->garbles_cq_data = HAS_LAYER(info, "sockets");
+	abilities->hides_rma_errors = HAS_LAYER(info, "shm");
 	abilities->signals_cq_data = HAS_LAYER(info, "shm");
 }
 

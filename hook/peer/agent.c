@@ -59,8 +59,16 @@ void hmem_agent_put_bounce(struct hmem_agent *agent, struct hmem_bounce **bounce
 	*bounce = NULL;
 }
 
-static const char *find_obstacle(const struct fi_info *info, uint32_t api_version)
+/* Where a read can bring an earlier peer's card, the endpoint's name on it gives that away. */
+static bool needs_directory(const struct hmem_domain *domain, const struct fi_info *info)
 {
+	return info->domain_attr->mr_mode & FI_MR_VIRT_ADDR ||
+	       domain->engine.abilities.hides_rma_errors;
+}
+
+static const char *find_obstacle(const struct hmem_domain *domain, const struct fi_info *info)
+{
+	const uint32_t api_version = domain->api_version;
 	const int mr_mode = info->domain_attr->mr_mode;
 
 	if (!info->ep_attr || !info->tx_attr || !info->rx_attr || !info->fabric_attr ||
@@ -74,7 +82,7 @@ static const char *find_obstacle(const struct fi_info *info, uint32_t api_versio
 		return "the provider needs FI_MSG_PREFIX, FI_ASYNC_IOV or FI_RX_CQ_DATA";
 	if (api_version >= FI_VERSION(2, 0) && info->caps & HMEM_FI_TAGGED_MULTI_RECV)
 		return "it cannot deliver to tagged multi-receive buffers";
-	if (!hmem_directory_map() && mr_mode & FI_MR_VIRT_ADDR)
+	if (!hmem_directory_map() && needs_directory(domain, info))
 		return "the address where peers look for its cards is in use";
 	return NULL;
 }
@@ -90,6 +98,7 @@ static struct hmem_agent *create(struct hmem_domain *domain, const struct fi_inf
 	agent->id = hmem_random();
 	agent->card_place = HMEM_NO_CARD;
 	agent->virtual_addresses = info->domain_attr->mr_mode & FI_MR_VIRT_ADDR;
+	agent->uses_directory = needs_directory(domain, info);
 	agent->addr_format = info->addr_format;
 	pthread_mutex_init(&agent->lock, NULL);
 	pthread_mutex_init(&agent->tending, NULL);
@@ -124,7 +133,7 @@ int hmem_peer_open(struct hmem_domain *domain, const struct fi_info *info)
 	struct hmem_agent *agent = NULL;
 	int ret = 0;
 
-	domain->peer_obstacle = find_obstacle(info, domain->api_version);
+	domain->peer_obstacle = find_obstacle(domain, info);
 	if (!domain->peer_obstacle) {
 		agent = create(domain, info);
 		ret = agent ? start(agent, info) : -FI_ENOMEM;
@@ -163,7 +172,7 @@ static int publish(struct hmem_agent *agent, const void *addr, size_t len, uint6
 
 int hmem_peer_publish(struct hmem_agent *agent)
 {
-	const bool all = agent->virtual_addresses;
+	const bool all = agent->uses_directory;
 	const void *cards = all ? (const void *)HMEM_DIRECTORY_ADDRESS : &agent->card;
 	const int ret = publish(agent, cards, (all ? HMEM_WIRE_CARDS : 1) * sizeof(agent->card),
 				FI_REMOTE_READ, HMEM_CARD_KEY, &agent->published[0]);

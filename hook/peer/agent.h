@@ -72,6 +72,7 @@ struct hmem_agent {
 	struct hmem_card card;
 	size_t card_place;
 	bool virtual_addresses;
+	bool uses_directory; /* peers read that, and not `card` */
 	uint32_t addr_format;
 	struct fid_mr *published[2];
 

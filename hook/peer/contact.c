@@ -88,11 +88,11 @@ static int refuse(const struct hmem_contact *contact, const char *why, const cha
 static int start_probe(struct hmem_member *member, struct hmem_contact *contact)
 {
 	struct hmem_agent *agent = member->agent;
-	const size_t count = agent->virtual_addresses ? HMEM_WIRE_CARDS : 1;
+	const size_t count = agent->uses_directory ? HMEM_WIRE_CARDS : 1;
 	struct hmem_probe *probe = calloc(1, sizeof(*probe) + count * sizeof(probe->cards[0]));
 	int ret = probe ? 0 : -FI_ENOMEM;
 
-	if (!ret && agent->virtual_addresses)
+	if (!ret && agent->uses_directory)
 		ret = identify(member, contact->address, &probe->endpoint);
 	if (ret) {
 		free(probe);

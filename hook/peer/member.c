@@ -92,7 +92,7 @@ static int enter_card(struct hmem_member *member)
 	struct hmem_card card;
 	size_t place;
 
-	if (!agent->virtual_addresses || fi_getname(member->ep->object.inner.fid, name, &len))
+	if (!agent->uses_directory || fi_getname(member->ep->object.inner.fid, name, &len))
 		return 0;
 	hmem_card_write(&card, agent->id, hmem_card_endpoint(agent->addr_format, name, len),
 			&agent->channel.name);
@@ -106,7 +106,7 @@ static int enter_card(struct hmem_member *member)
 	return HMEM_REFUSE(FI_ENOSPC,
 			   "under " HMEM_SETTING_PREFIX
 			   "PEER, a process can have only %d domains and "
-			   "endpoints with FI_MR_VIRT_ADDR",
+			   "endpoints on this provider",
 			   HMEM_WIRE_CARDS);
 }
 

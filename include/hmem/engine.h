@@ -19,8 +19,9 @@ struct hmem_abilities {
 	bool signals_cq_data;	   /* reports an unsignalled receive if it has remote CQ data */
 	bool forgets_multi_flags;  /* reports a multi-receive's later messages by the default flags
 				    */
-	bool garbles_cq_data; /* loses it, or gives another message's, when one is unexpected */
-	bool single_threaded; /* FI_THREAD_DOMAIN */
+	bool garbles_cq_data;  /* loses it, or gives another message's, when one is unexpected */
+	bool hides_rma_errors; /* a read that the target refuses may succeed, with old bytes */
+	bool single_threaded;  /* FI_THREAD_DOMAIN */
 };
 
 /* Where registrations are valid: the domain, or one endpoint under FI_MR_ENDPOINT. */

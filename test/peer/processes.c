@@ -48,7 +48,7 @@ static void play(struct rig *rig, void (*role)(struct rig *rig))
 	scene_abort_on_failure();
 	alarm(CHILD_SECONDS);
 	scene_load(rig);
-	scene_open(rig, &(struct rig_options){ .caps = PEER_CAPS });
+	scene_open(rig, &(struct rig_options){ .caps = PEER_CAPS, .remote_peer = true });
 	OK(fi_getname(&rig->a.ep->fid, board->names[me], &len));
 	meet(NULL);
 	assert_int_equal(fi_av_insert(rig->a.av, board->names[!me], 1, &rig->a.peer, 0, NULL), 1);

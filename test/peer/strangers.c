@@ -57,8 +57,6 @@ static void gives_a_stranger_no_access_to_a_served_region(struct rig *rig)
 	char *region = rig_device(rig, LEN);
 	struct op *read;
 
-	/* With no hook, 1.17's shm never completes a read that fails. */
-	skip_if(rig->target == ON_SHM && before(1, 18));
 	OPEN(rig, .caps = PEER_CAPS, .unhooked = { true, false });
 	rig_fill(region, LEN, 1);
 	read = post_access(rig, CALL_READ, HOST, rig_expose(rig, &rig->b, region, LEN), 0, 1);
@@ -358,7 +356,8 @@ int main(void)
 	static const struct rig_test tests[] = {
 		RIG_TEST(refuses_a_peer_without_an_agent, ON_IP | ON_SHM | ON_NIC_STAGED),
 		RIG_TEST(refuses_a_peer_of_another_version, ON_IP),
-		RIG_TEST(gives_a_stranger_no_access_to_a_served_region, ON_IP | ON_SHM),
+		/* shm does not tell the initiator of an access that it refuses. */
+		RIG_TEST(gives_a_stranger_no_access_to_a_served_region, ON_IP),
 		RIG_TEST(fails_a_ticket_that_was_never_offered, ON_IP | ON_SHM),
 		RIG_TEST(says_why_it_does_not_cooperate, ON_STRICT_STAGED),
 		RIG_TEST(serves_nothing_outside_the_region, FORGED),

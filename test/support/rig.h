@@ -96,6 +96,7 @@ struct rig_options {
 	bool selective;
 	bool counters;
 	bool no_cq;
+	bool remote_peer;  /* the nodes will talk to another process, and not to each other */
 	bool no_endpoints; /* stop after the CQs and counters; see rig_bind() */
 	bool unhooked[2];  /* by node: uses the provider's own fabric */
 };

@@ -208,6 +208,10 @@ void rig_open(struct rig *rig, const struct rig_options *options)
 {
 	remove_inherited_regions();
 	rig->options = options ? *options : (struct rig_options){ 0 };
+	/* With no hook, 2.6's shm crashes on long messages both ways within one process. */
+	if (rig->target == ON_SHM && rig->peers == OVER_THE_WIRE && !rig->options.remote_peer &&
+	    fi_version() >= FI_VERSION(2, 6))
+		skip();
 	open_node(rig, &rig->a, rig->options.unhooked[0]);
 	open_node(rig, &rig->b, rig->options.unhooked[1]);
 	if (rig->options.no_endpoints)
