@@ -332,8 +332,6 @@ static void counts_remote_writes(struct rig *rig)
 	struct fi_cntr_attr attr = { .wait_obj = FI_WAIT_UNSPEC };
 	struct window window;
 
-	/* 1.17's net counts only the writes that have CQ data. */
-	skip_if(rig->target == ON_TCP && before(1, 18));
 	OPEN(rig, .caps = PEER_CAPS | FI_RMA_EVENT, .no_endpoints = true);
 	OK(fi_cntr_open(rig->b.domain, &attr, &rig->b.cntr[RX], NULL));
 	for (struct node *node = &rig->a; node <= &rig->b; node++)
@@ -413,7 +411,8 @@ int main(void)
 			 ON_RXM | ON_NIC_STAGED | ONLY_AS_NEIGHBOURS),
 		RIG_TEST(lets_an_endpoint_be_set_up_beside_its_thread,
 			 ON_STAGED | ONLY_AS_NEIGHBOURS),
-		RIG_TEST(counts_remote_writes, AS_PEERS & ~(ON_RXM | ON_NIC)),
+		/* tcp counts only the writes that have CQ data. */
+		RIG_TEST(counts_remote_writes, ON_SHM | ON_SOCKETS | ONLY_AS_PEERS),
 	};
 
 	return scene_main(tests, HMEM_COUNT(tests));

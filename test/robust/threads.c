@@ -227,8 +227,9 @@ static void run_workers(struct rig *rig)
 	struct worker workers[WORKERS];
 	uint64_t messages = 0;
 
-	/* With no hook, 1.17's shm sleeps through its timeouts. */
-	if (plan->blocking && rig->target == ON_SHM && fi_version() < FI_VERSION(1, 18))
+	/* With no hook, 1.17's shm sleeps through its timeouts, and 1.15's counts cancellations. */
+	if (rig->target == ON_SHM && ((plan->blocking && fi_version() < FI_VERSION(1, 18)) ||
+				      (plan->counters && fi_version() < FI_VERSION(1, 17))))
 		skip();
 	nic->switches.auto_progress = plan->progress_thread;
 	rig_set("CACHE_MAX_COUNT", plan->own_endpoints ? NULL : "3");
