@@ -1,51 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * Hands CUDA device buffers to an MPI that has no GPU support. It finds the driver itself, so that
- * mpicc alone can build it against any installation.
- */
-#include <dlfcn.h>
-#include <stdint.h>
-
-#include "jobs.h"
+/* Hands CUDA device buffers to an MPI that has no GPU support. */
+#include "gpu.h"
 
 enum {
 	SPARE = 64, /* receives have room for this much more than arrives */
 	BLANK = 0
 };
 
-static struct {
-	int (*upload)(void *device, const void *host, size_t len);
-	int (*download)(void *host, const void *device, size_t len);
-	int (*synchronize)(void);
-} cuda;
-
 static unsigned char host[LARGEST + SPARE];
 static char *device;
 static int rank;
-
-static void *driver(const char *name)
-{
-	void *library = dlopen("libcuda.so.1", RTLD_NOW);
-	void *function = library ? dlsym(library, name) : NULL;
-
-	require(function != NULL, name, "loading the CUDA driver");
-	return function;
-}
-
-static void open_gpu(void)
-{
-	int (*init)(unsigned) = driver("cuInit");
-	int (*retain)(void **, int) = driver("cuDevicePrimaryCtxRetain");
-	int (*set_current)(void *) = driver("cuCtxSetCurrent");
-	int (*allocate)(char **, size_t) = driver("cuMemAlloc_v2");
-	void *context;
-
-	cuda.upload = driver("cuMemcpyHtoD_v2");
-	cuda.download = driver("cuMemcpyDtoH_v2");
-	cuda.synchronize = driver("cuCtxSynchronize");
-	REQUIRE(!init(0) && !retain(&context, 0) && !set_current(context));
-	REQUIRE(!allocate(&device, sizeof(host)));
-}
 
 static void require_status(const MPI_Status *status, int len, int from)
 {
@@ -124,9 +88,9 @@ static void move_and_verify(void (*move)(int len, int from), int len, int from)
 
 	fill(host, len, rank == from ? seed : BLANK);
 	fill(host + len, SPARE, BLANK);
-	REQUIRE(!cuda.upload(device, host, len + SPARE) && !cuda.synchronize());
+	gpu_upload(device, host, len + SPARE);
 	move(len, from);
-	REQUIRE(!cuda.download(host, device, len + SPARE));
+	gpu_download(host, device, len + SPARE);
 	REQUIRE(holds(host, len, seed) && holds(host + len, SPARE, BLANK));
 }
 
@@ -141,7 +105,8 @@ static void try_all_sizes(const char *name, void (*move)(int len, int from))
 int main(void)
 {
 	rank = start_job();
-	open_gpu();
+	gpu_open();
+	device = gpu_allocate(sizeof(host));
 	try_all_sizes("Send", by_send);
 	try_all_sizes("Isend", by_isend);
 	try_all_sizes("Ssend", by_ssend);

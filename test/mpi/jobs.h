@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the two MPI programs share. Both run on exactly two ranks. */
+/* What the MPI programs share. All run on exactly two ranks. */
 #ifndef HMEM_TEST_MPI_JOBS_H
 #define HMEM_TEST_MPI_JOBS_H
 
