@@ -6,7 +6,7 @@ test_cli_client_LDADD = src/libclient.a src/libengine.a $(FABRIC_LIBS)
 CLI_TESTS = \
 	test/cli/example.sh test/cli/info.sh test/cli/pingpong.sh test/cli/preload.sh \
 	test/cli/run.sh test/cli/settings.sh test/cli/stats.sh test/cli/transfer.sh \
-	test/cli/usage.sh
+	test/cli/peer.sh test/cli/usage.sh
 TESTS += $(CLI_TESTS)
 EXTRA_DIST += $(CLI_TESTS) test/cli/common.bash
 

@@ -158,7 +158,7 @@ static void measure_row(struct bench *host, struct bench *device, size_t size)
 	if (link->leads)
 		printf("%10s  %10.2f %10.2f  %10.2f %10.2f  %s%s\n", cli_size_text(size).text,
 		       on_host.microseconds, on_device.microseconds, on_host.megabytes_per_second,
-		       on_device.megabytes_per_second, cli_path_since(link, &before),
+		       on_device.megabytes_per_second, cli_path_since(link, &before).text,
 		       hmem_gpu_is_simulated(link->gpu) ? ", simulated" : "");
 }
 

@@ -23,7 +23,7 @@ static void register_host_memory(struct cli_buffer *buffer, size_t len)
 
 void cli_buffer_open(struct cli_buffer *buffer, struct cli_link *link, bool on_device, size_t len)
 {
-	*buffer = (struct cli_buffer){ link, on_device, .mirror = cli_alloc(len) };
+	*buffer = (struct cli_buffer){ link, on_device, .mirror = cli_alloc(len), .len = len };
 	buffer->data = on_device ? hmem_gpu_alloc(link->gpu, HMEM_GPU_PLAIN, len) : buffer->mirror;
 	if (!buffer->data)
 		cli_die(CLI_FAILED, "cannot allocate %zu bytes on the GPU: %s", len,
@@ -39,6 +39,24 @@ void cli_buffer_close(struct cli_buffer *buffer)
 	if (buffer->on_device && hmem_gpu_free(buffer->link->gpu, HMEM_GPU_PLAIN, buffer->data))
 		cli_die(CLI_FAILED, "cannot free device memory: %s", hmem_gpu_error());
 	free(buffer->mirror);
+}
+
+void cli_buffer_expose(struct cli_buffer *buffer)
+{
+	struct cli_link *link = buffer->link;
+	const bool virtual_addresses = link->info->domain_attr->mr_mode & FI_MR_VIRT_ADDR;
+
+	cli_must(fi_mr_reg(link->domain.domain, buffer->data, buffer->len,
+			   FI_REMOTE_READ | FI_REMOTE_WRITE, 0, ++link->next_key, 0, &buffer->mr,
+			   NULL),
+		 "registering device memory for remote access");
+	buffer->twin.addr = cli_link_swap(link, virtual_addresses ? (uintptr_t)buffer->data : 0);
+	buffer->twin.key = cli_link_swap(link, fi_mr_key(buffer->mr));
+}
+
+struct fi_rma_iov cli_buffer_target(const struct cli_buffer *buffer, size_t offset, size_t len)
+{
+	return (struct fi_rma_iov){ buffer->twin.addr + offset, len, buffer->twin.key };
 }
 
 /* It has no short period, so a piece that lands in the wrong place shows. */

@@ -12,10 +12,16 @@ struct cli_buffer {
 	void *desc;
 	struct fid_mr *mr;
 	unsigned char *mirror;
+	size_t len;
+	struct fi_rma_iov twin; /* the other side's buffer, once both are exposed */
 };
 
 void cli_buffer_open(struct cli_buffer *buffer, struct cli_link *link, bool on_device, size_t len);
 void cli_buffer_close(struct cli_buffer *buffer);
+
+/* Lets the other side, which does the same with its own, write and read a device buffer. */
+void cli_buffer_expose(struct cli_buffer *buffer);
+struct fi_rma_iov cli_buffer_target(const struct cli_buffer *buffer, size_t offset, size_t len);
 
 /* A pattern starts at `offset`. Those of two seeds less than 256 apart differ in every byte. */
 void cli_buffer_fill(struct cli_buffer *buffer, size_t offset, size_t len, unsigned seed);

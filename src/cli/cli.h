@@ -32,6 +32,7 @@ struct cli_options {
 	int timeout; /* seconds */
 	bool json;
 	bool no_preload;
+	bool peer;
 	char **program;
 };
 

@@ -20,6 +20,17 @@ static void describe_path(const struct cli_buffer *buffer)
 		cli_die(CLI_FAILED, "the hook takes this GPU's memory for host memory");
 }
 
+static void describe_cooperation(const struct cli_link *link)
+{
+	const struct fi_hook_hmem_cooperation cooperation = cli_domain_cooperation(&link->domain);
+
+	if (cooperation.obstacle)
+		cli_die(CLI_UNAVAILABLE, "--peer has no effect on %s: %s",
+			link->info->fabric_attr->prov_name, cooperation.obstacle);
+	printf("peers     cooperate; engines in order: %s\n",
+	       cli_engines_text(cooperation.copiers).text);
+}
+
 void cli_describe_setup(const struct cli_buffer *buffer)
 {
 	struct cli_link *link = buffer->link;
@@ -34,6 +45,8 @@ void cli_describe_setup(const struct cli_buffer *buffer)
 		       hmem_gpu_is_simulated(link->gpu) ? "simulated" : "real",
 		       hmem_gpu_library(link->gpu));
 		describe_path(buffer);
+		if (link->options->peer)
+			describe_cooperation(link);
 	}
 	cli_link_agree(link, 0);
 }
@@ -46,15 +59,33 @@ struct fi_hook_hmem_stats cli_read_stats(const struct cli_link *link)
 	return stats;
 }
 
-const char *cli_path_since(const struct cli_link *link, const struct fi_hook_hmem_stats *before)
+static const char *path_between(const struct fi_hook_hmem_stats *before,
+				const struct fi_hook_hmem_stats *now)
 {
-	const struct fi_hook_hmem_stats now = cli_read_stats(link);
-	const bool direct = now.direct.operations > before->direct.operations;
-	const bool staged = now.staged.operations > before->staged.operations;
+	const bool staged = now->staged.operations > before->staged.operations;
 
-	if (direct)
+	if (now->rendezvous.operations > before->rendezvous.operations)
+		return "rendezvous";
+	if (now->accesses.operations > before->accesses.operations)
+		return "served";
+	if (now->direct.operations > before->direct.operations)
 		return staged ? "both" : "direct";
 	return staged ? "staged" : "none";
+}
+
+struct cli_path_text cli_path_since(const struct cli_link *link,
+				    const struct fi_hook_hmem_stats *before)
+{
+	const struct fi_hook_hmem_stats now = cli_read_stats(link);
+	struct cli_path_text path;
+	unsigned used = 0;
+
+	for (int id = 0; id <= FI_HOOK_HMEM_PROVIDER; id++)
+		if (now.pulled_bytes[id] > before->pulled_bytes[id])
+			used |= 1U << id;
+	snprintf(path.text, sizeof(path.text), "%s%s%s", path_between(before, &now),
+		 used ? " by " : "", cli_engines_text(used).text);
+	return path;
 }
 
 void cli_describe_totals(const struct cli_link *link)
@@ -67,6 +98,9 @@ void cli_describe_totals(const struct cli_link *link)
 	printf("\ntotals    %" PRIu64 " direct and %" PRIu64 " staged operations, %" PRIu64
 	       " registrations, on one side\n",
 	       stats.direct.operations, stats.staged.operations, stats.registrations);
+	if (link->options->peer)
+		printf("peers     %" PRIu64 " rendezvous sends, %" PRIu64 " accesses served\n",
+		       stats.rendezvous.operations, stats.served.operations);
 	for (int reason = 0; reason < FI_HOOK_HMEM_MAX_REASONS; reason++)
 		if (stats.fallbacks[reason])
 			printf("staged    %" PRIu64 " x %s: %s\n", stats.fallbacks[reason],

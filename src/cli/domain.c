@@ -1,9 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "domain.h"
 
+#include <string.h>
+
 #include <rdma/fi_errno.h>
 
 #include "cli.h"
+
+#define COOPERATIVE_MR_MODES (FI_MR_VIRT_ADDR | FI_MR_ALLOCATED)
+#define ALL_MR_MODES (COOPERATIVE_MR_MODES | FI_MR_LOCAL | FI_MR_PROV_KEY | FI_MR_ENDPOINT)
 
 void cli_must(long result, const char *call)
 {
@@ -12,7 +17,8 @@ void cli_must(long result, const char *call)
 			fi_strerror((int)-result));
 }
 
-struct fi_info *cli_find_offers(const char *provider, const char *domain, enum fi_ep_type type)
+static struct fi_info *find_offers(const char *provider, const char *domain, enum fi_ep_type type,
+				   uint64_t caps, int mr_mode)
 {
 	struct fi_info *hints = fi_allocinfo();
 	struct fi_info *offers = NULL;
@@ -20,11 +26,10 @@ struct fi_info *cli_find_offers(const char *provider, const char *domain, enum f
 
 	if (!hints)
 		cli_die(CLI_FAILED, "out of memory");
-	hints->caps = FI_MSG;
+	hints->caps = caps;
 	hints->mode = FI_CONTEXT | FI_CONTEXT2;
 	hints->ep_attr->type = type;
-	hints->domain_attr->mr_mode =
-		FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+	hints->domain_attr->mr_mode = mr_mode;
 	hints->domain_attr->name = domain ? cli_format("%s", domain) : NULL;
 	hints->fabric_attr->prov_name = provider ? cli_format("%s", provider) : NULL;
 
@@ -35,6 +40,21 @@ struct fi_info *cli_find_offers(const char *provider, const char *domain, enum f
 		return NULL;
 	cli_must(ret, "fi_getinfo");
 	return offers;
+}
+
+struct fi_info *cli_find_offers(const char *provider, const char *domain, enum fi_ep_type type)
+{
+	return find_offers(provider, domain, type, FI_MSG, ALL_MR_MODES);
+}
+
+/* Some providers take up any mode that they are allowed. */
+struct fi_info *cli_find_peer_offers(const char *provider, const char *domain)
+{
+	const uint64_t caps = FI_TAGGED | FI_RMA;
+	struct fi_info *offers =
+		find_offers(provider, domain, FI_EP_RDM, caps, COOPERATIVE_MR_MODES);
+
+	return offers ? offers : find_offers(provider, domain, FI_EP_RDM, caps, ALL_MR_MODES);
 }
 
 int cli_domain_open(struct fi_info *info, struct cli_domain *domain)
@@ -58,6 +78,27 @@ void cli_domain_close(struct cli_domain *domain)
 {
 	cli_must(fi_close(&domain->domain->fid), "closing the domain");
 	cli_must(fi_close(&domain->fabric->fid), "closing the fabric");
+}
+
+struct fi_hook_hmem_cooperation cli_domain_cooperation(const struct cli_domain *domain)
+{
+	struct fi_hook_hmem_cooperation cooperation;
+
+	cli_must(domain->hook->query_cooperation(domain->hook, &cooperation),
+		 "asking whether the domain cooperates");
+	return cooperation;
+}
+
+struct cli_engines_text cli_engines_text(unsigned copiers)
+{
+	struct cli_engines_text result = { "" };
+	char *end = result.text;
+
+	for (int id = 0; id <= FI_HOOK_HMEM_PROVIDER; id++)
+		if (copiers & 1U << id)
+			end = stpcpy(stpcpy(end, end > result.text ? ", " : ""),
+				     hmem_copier_name(id));
+	return result;
 }
 
 const char *cli_path_name(enum fi_hook_hmem_path path)

@@ -172,7 +172,17 @@ void cli_add_hook(const struct cli_options *options)
 		set(HMEM_SETTING_PREFIX "MODE", options->mode);
 	if (options->stats)
 		set(HMEM_SETTING_PREFIX "STATS", options->stats);
+	if (options->peer)
+		set(HMEM_SETTING_PREFIX "PEER", "1");
 	vet_settings();
+}
+
+bool cli_peer_is_set(void)
+{
+	struct hmem_settings settings = hmem_settings_default;
+
+	hmem_settings_apply(&settings, "PEER", value_of(HMEM_SETTING_PREFIX "PEER"));
+	return settings.peer;
 }
 
 void cli_add_preload(void)

@@ -11,6 +11,9 @@ bool cli_add_simulated_gpu(enum hmem_runtime_id runtime);
 /* The hook and its settings, and the simulated NIC under --simulate. Call before any fi_ call. */
 void cli_add_hook(const struct cli_options *options);
 
+/* After cli_add_hook(): by --peer, or by the user's own environment. */
+bool cli_peer_is_set(void);
+
 void cli_add_preload(void);
 
 /* Confines the IP providers to loopback, unless the user chose an interface or a domain. */

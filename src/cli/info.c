@@ -8,6 +8,7 @@
 #include "survey.h"
 
 #define PROVIDER_ROW "%-18s %-12s %-12s %-8s %s\n"
+#define PEER_ROW "%-18s %-12s %-12s %s\n"
 
 static void print_runtime(const char *name, const struct cli_runtime_facts *facts)
 {
@@ -45,6 +46,24 @@ static void print_provider(const struct cli_provider_facts *facts)
 	}
 }
 
+static const char *obstacle_of(const struct cli_provider_facts *facts)
+{
+	return facts->problem ? facts->problem : facts->cooperation.obstacle;
+}
+
+static void print_cooperation(const struct cli_provider_facts *providers)
+{
+	printf("\n" PEER_ROW, "provider", "domain", "cooperates", "engines in order, or why not");
+	for (const struct cli_provider_facts *facts = providers; facts; facts = facts->next) {
+		const char *obstacle = obstacle_of(facts);
+		const struct cli_engines_text engines =
+			cli_engines_text(facts->cooperation.copiers);
+
+		printf(PEER_ROW, facts->name, facts->domain, obstacle ? "no" : "yes",
+		       obstacle ? obstacle : engines.text);
+	}
+}
+
 static void print_text(const struct cli_survey *survey)
 {
 	printf("libfabric  %u.%u, %s\n", FI_MAJOR(fi_version()), FI_MINOR(fi_version()),
@@ -62,6 +81,8 @@ static void print_text(const struct cli_survey *survey)
 		printf("\n" PROVIDER_ROW, "provider", "domain", "runtimes", "path", "why");
 	for (const struct cli_provider_facts *facts = survey->providers; facts; facts = facts->next)
 		print_provider(facts);
+	if (survey->providers && survey->peer)
+		print_cooperation(survey->providers);
 }
 
 static void json_member(const char *name, const char *text, const char *after)
@@ -87,6 +108,22 @@ static void json_runtime(const char *name, const struct cli_runtime_facts *facts
 	json_member("error", facts->problem, "}");
 }
 
+static void json_cooperation(const struct cli_provider_facts *facts)
+{
+	const char *obstacle = obstacle_of(facts);
+	const char *separator = "";
+
+	printf("\"peer\": {\"cooperates\": %s, ", json_bool(!obstacle));
+	json_member("why_not", obstacle, ", \"engines\": [");
+	for (int id = 0; !obstacle && id <= FI_HOOK_HMEM_PROVIDER; id++) {
+		if (!(facts->cooperation.copiers & 1U << id))
+			continue;
+		printf("%s\"%s\"", separator, hmem_copier_name(id));
+		separator = ", ";
+	}
+	fputs("]}", stdout);
+}
+
 static void json_provider(const struct cli_provider_facts *facts)
 {
 	fputs("    {", stdout);
@@ -99,7 +136,9 @@ static void json_provider(const struct cli_provider_facts *facts)
 		json_member("reason", hmem_reason_name(facts->routes[id].reason), ", ");
 		json_member("why", facts->why[id], "}");
 	}
-	fputs("}}", stdout);
+	fputs("},\n      ", stdout);
+	json_cooperation(facts);
+	putchar('}');
 }
 
 static void print_json(const struct cli_survey *survey)

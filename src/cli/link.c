@@ -11,11 +11,13 @@
 
 #include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
+#include <rdma/fi_tagged.h>
 
 enum {
 	/* The two sides may have only one core between them. */
 	POLLS_BEFORE_YIELD = 64,
-	ADDRESS_SIZE = 512
+	ADDRESS_SIZE = 512,
+	TAG = 1
 };
 
 /* Only this side writes it, so the timed loops need no locked instruction. */
@@ -47,14 +49,29 @@ static void progress(struct cli_link *link)
 	beat(link);
 }
 
+static ssize_t try_send(struct cli_link *link, const void *buf, size_t len, void *desc,
+			void *context)
+{
+	if (link->options->peer)
+		return fi_tsend(link->ep, buf, len, desc, link->peer, TAG, context);
+	return fi_send(link->ep, buf, len, desc, link->peer, context);
+}
+
+static ssize_t try_recv(struct cli_link *link, void *buf, size_t len, void *desc, void *context)
+{
+	if (link->options->peer)
+		return fi_trecv(link->ep, buf, len, desc, FI_ADDR_UNSPEC, TAG, 0, context);
+	return fi_recv(link->ep, buf, len, desc, FI_ADDR_UNSPEC, context);
+}
+
 void cli_link_send(struct cli_link *link, const void *buf, size_t len, void *desc)
 {
 	void *context = &link->contexts[link->posted++];
 	ssize_t ret;
 
-	while ((ret = fi_send(link->ep, buf, len, desc, link->peer, context)) == -FI_EAGAIN)
+	while ((ret = try_send(link, buf, len, desc, context)) == -FI_EAGAIN)
 		progress(link);
-	cli_must(ret, "fi_send");
+	cli_must(ret, link->options->peer ? "fi_tsend" : "fi_send");
 }
 
 void cli_link_recv(struct cli_link *link, void *buf, size_t len, void *desc)
@@ -63,9 +80,34 @@ void cli_link_recv(struct cli_link *link, void *buf, size_t len, void *desc)
 	ssize_t ret;
 
 	link->bytes_awaited += len;
-	while ((ret = fi_recv(link->ep, buf, len, desc, FI_ADDR_UNSPEC, context)) == -FI_EAGAIN)
+	while ((ret = try_recv(link, buf, len, desc, context)) == -FI_EAGAIN)
 		progress(link);
-	cli_must(ret, "fi_recv");
+	cli_must(ret, link->options->peer ? "fi_trecv" : "fi_recv");
+}
+
+static void post_access(struct cli_link *link, bool writes, void *buf, struct fi_rma_iov target)
+{
+	const struct iovec iov = { buf, target.len };
+	void *desc = NULL;
+	const struct fi_msg_rma msg = {
+		&iov, &desc, 1, link->peer, &target, 1, &link->contexts[link->posted++], 0
+	};
+	ssize_t ret;
+
+	while ((ret = writes ? fi_writemsg(link->ep, &msg, FI_COMPLETION | FI_DELIVERY_COMPLETE) :
+			       fi_readmsg(link->ep, &msg, FI_COMPLETION)) == -FI_EAGAIN)
+		progress(link);
+	cli_must(ret, writes ? "fi_writemsg" : "fi_readmsg");
+}
+
+void cli_link_write(struct cli_link *link, const void *buf, struct fi_rma_iov target)
+{
+	post_access(link, true, (void *)buf, target);
+}
+
+void cli_link_read(struct cli_link *link, void *buf, struct fi_rma_iov target)
+{
+	post_access(link, false, buf, target);
 }
 
 void cli_link_wait(struct cli_link *link)
@@ -102,12 +144,19 @@ static void hear(struct cli_link *link, void *data, size_t len)
 	beat(link);
 }
 
-long cli_link_agree(struct cli_link *link, long value)
+uint64_t cli_link_swap(struct cli_link *link, uint64_t value)
 {
-	long theirs;
+	uint64_t theirs;
 
 	tell(link, &value, sizeof(value));
 	hear(link, &theirs, sizeof(theirs));
+	return theirs;
+}
+
+long cli_link_agree(struct cli_link *link, long value)
+{
+	const long theirs = (long)cli_link_swap(link, (uint64_t)value);
+
 	return link->leads ? value : theirs;
 }
 
@@ -133,11 +182,13 @@ static void choose_provider(struct cli_link *link)
 {
 	const struct cli_options *options = link->options;
 
-	link->info = cli_find_offers(options->provider, options->domain, FI_EP_RDM);
+	link->info = options->peer ? cli_find_peer_offers(options->provider, options->domain) :
+				     cli_find_offers(options->provider, options->domain, FI_EP_RDM);
 	if (!link->info)
 		cli_die(CLI_UNAVAILABLE,
-			"found no FI_EP_RDM endpoint for provider %s on domain %s; "
+			"found no FI_EP_RDM endpoint%s for provider %s on domain %s; "
 			"'fi_hmem info' lists the providers, and simnic needs --simulate",
+			options->peer ? " with tagged messages and RMA" : "",
 			options->provider ? options->provider : "(any)",
 			options->domain ? options->domain : "(any)");
 	if (options->max_size > link->info->ep_attr->max_msg_size)

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 #include <rdma/fi_endpoint.h>
+#include <rdma/fi_rma.h>
 
 #include "cli.h"
 #include "domain.h"
@@ -39,12 +40,21 @@ struct cli_link {
 void cli_link_open(struct cli_link *link);
 void cli_link_close(struct cli_link *link);
 
-/* At most CLI_MOST_POSTED between waits. A message must fill its receive exactly. */
+/*
+ * At most CLI_MOST_POSTED between waits. A message must fill its receive exactly. With the `peer`
+ * option, messages are tagged, and only then are there writes and reads. A write completes on
+ * delivery.
+ */
 void cli_link_send(struct cli_link *link, const void *buf, size_t len, void *desc);
 void cli_link_recv(struct cli_link *link, void *buf, size_t len, void *desc);
+void cli_link_write(struct cli_link *link, const void *buf, struct fi_rma_iov target);
+void cli_link_read(struct cli_link *link, void *buf, struct fi_rma_iov target);
 void cli_link_wait(struct cli_link *link);
 
-/* Waits for the other side to get here too, and returns the leader's value. */
+/* Waits for the other side to get here too, and returns its value. */
+uint64_t cli_link_swap(struct cli_link *link, uint64_t value);
+
+/* The same, but returns the leader's value. */
 long cli_link_agree(struct cli_link *link, long value);
 
 #endif

@@ -11,18 +11,20 @@ static const struct cli_command commands[] = {
 	{ "run", "run a program with device buffers working",
 	  "Sets up the environment and executes PROGRAM. Under MPI, start one for each rank:\n"
 	  "  mpirun -n 2 fi_hmem run -- ./app",
-	  "smSP", true, cli_run },
+	  "smScP", true, cli_run },
 	{ "info", "show the hook, the GPUs, and the path on each provider",
 	  "Shows whether libfabric picks hmem-hook, the GPUs found, and the path that device\n"
-	  "memory would take on each provider.",
-	  "psmj", false, cli_info },
+	  "memory would take on each provider. With --peer, also which providers would cooperate.",
+	  "psmcj", false, cli_info },
 	{ "check", "move device data between two processes and verify it",
-	  "Moves device data between two processes on this host and verifies every byte.",
-	  "pdsrDmSbet", false, cli_check },
+	  "Moves device data between two processes on this host and verifies every byte.\n"
+	  "With --peer, also tries a long tagged message, and a write and a read of device memory.",
+	  "pdsrDmScbet", false, cli_check },
 	{ "bench", "measure latency and bandwidth, host against device",
 	  "Measures latency and bandwidth by message size between two processes on this host,\n"
-	  "with host and with device memory, and verifies the data.",
-	  "pdsrDmSbeit", false, cli_bench },
+	  "with host and with device memory, and verifies the data. With --peer, messages are "
+	  "tagged.",
+	  "pdsrDmScbeit", false, cli_bench },
 };
 
 static void print_usage(FILE *out)

@@ -35,6 +35,9 @@ static const struct known_option {
 	{ { "stats", optional_argument, NULL, 'S' },
 	  "-S, --stats[=FILE]",
 	  "print statistics, or write a JSON file per process" },
+	{ { "peer", no_argument, NULL, 'c' },
+	  "-c, --peer",
+	  "cooperate with the hook in the other processes" },
 	{ { "no-preload", no_argument, NULL, 'P' },
 	  "-P, --no-preload",
 	  "leave LD_PRELOAD alone: requests for FI_HMEM may fail" },
@@ -160,6 +163,7 @@ static void apply(int key, const char *text, struct cli_options *options)
 	default:
 		options->json |= key == 'j';
 		options->no_preload |= key == 'P';
+		options->peer |= key == 'c';
 	}
 }
 

@@ -39,7 +39,21 @@ static void survey_domain(struct fi_info *info, struct cli_provider_facts *facts
 			 "asking for a runtime's path");
 		facts->why[id] = cli_route_text(&domain, facts->routes[id]);
 	}
+	facts->cooperation = cli_domain_cooperation(&domain);
 	cli_domain_close(&domain);
+}
+
+/* The offer that stood for all may be for another kind of endpoint than cooperation needs. */
+static void survey_cooperation(struct cli_provider_facts *facts)
+{
+	struct fi_info *offers = cli_find_peer_offers(facts->name, facts->domain);
+	struct fi_info *offer = offers;
+
+	while (offer && strcmp(offer->fabric_attr->prov_name, facts->name) != 0)
+		offer = offer->next;
+	if (offer)
+		survey_domain(offer, facts);
+	fi_freeinfo(offers);
 }
 
 /* A domain is offered once for each address and endpoint type. The first stands for all. */
@@ -73,6 +87,7 @@ void cli_survey_take(const struct cli_options *options, struct cli_survey *surve
 	survey->active_as_is = hmem_hook_is_named() && cli_plugin_is_picked();
 	cli_add_hook(options);
 	cli_prefer_loopback(options);
+	survey->peer = cli_peer_is_set();
 	unsetenv(HMEM_SETTING_PREFIX "STATS");
 	if (!cli_plugin_is_picked())
 		survey->problem = cli_explain_missing_plugin();
@@ -85,6 +100,9 @@ void cli_survey_take(const struct cli_options *options, struct cli_survey *surve
 	/* The simulated NIC answers only when it is named. */
 	if (!options->provider && options->simulate != HMEM_RUNTIME_COUNT)
 		survey_providers(SIMNIC_PROVIDER, survey);
+	for (struct cli_provider_facts *facts = survey->providers; facts; facts = facts->next)
+		if (survey->peer && facts->cooperation.obstacle)
+			survey_cooperation(facts);
 }
 
 void cli_survey_free(struct cli_survey *survey)

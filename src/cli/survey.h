@@ -21,6 +21,7 @@ struct cli_provider_facts {
 	const char *problem; /* NULL if the domain opened */
 	struct fi_hook_hmem_route routes[HMEM_RUNTIME_COUNT];
 	const char *why[HMEM_RUNTIME_COUNT];
+	struct fi_hook_hmem_cooperation cooperation;
 };
 
 struct cli_survey {
@@ -28,6 +29,7 @@ struct cli_survey {
 	char *plugin;
 	char *problem;	   /* NULL if libfabric picks the plugin under fi_hmem */
 	bool active_as_is; /* for a program that is started without fi_hmem */
+	bool peer;	   /* the PEER setting */
 	struct cli_runtime_facts runtimes[HMEM_RUNTIME_COUNT];
 	struct cli_provider_facts *providers;
 };

@@ -18,7 +18,7 @@ bad_value() {
 }
 
 for setting in MODE=fast RUNTIMES=metal CACHE_MAX_COUNT=-1 CACHE_MAX_SIZE=64X BOUNCE_MAX_SIZE=1e9 \
-	STATS=maybe; do
+	STATS=maybe PEER=2 PEER_ENGINES=knem PEER_ENGINES=provider; do
 	aside bad_value "$setting"
 done
 gather
@@ -30,7 +30,7 @@ count 1 err ''
 need fi_info
 need_plain_build
 expect 0 fi_info -e
-for name in MODE RUNTIMES CACHE_MAX_COUNT CACHE_MAX_SIZE BOUNCE_MAX_SIZE STATS; do
+for name in MODE RUNTIMES CACHE_MAX_COUNT CACHE_MAX_SIZE BOUNCE_MAX_SIZE STATS PEER PEER_ENGINES; do
 	grep -aq "^# FI_OFI_HOOK_HMEM_$name: " out || fail "fi_info -e lacks $name"
 done
 while read -r name; do
