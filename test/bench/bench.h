@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the two benchmarks share. Any failure ends the process with a message. */
+/* What the benchmarks share. Any failure ends the process with a message. */
 #ifndef HMEM_TEST_BENCH_BENCH_H
 #define HMEM_TEST_BENCH_BENCH_H
 
@@ -26,6 +26,9 @@ struct bench_port {
 _Noreturn void bench_fail(const char *what);
 
 /* Once per process, as libfabric reads FI_HOOK once. */
+void bench_choose_hook(enum bench_hook hook);
+
+/* Chooses the hook, and opens the null provider. */
 struct fid_domain *bench_domain(enum bench_hook hook);
 struct bench_port bench_port(struct fid_domain *domain);
 struct fi_hook_hmem_ops *bench_hook(struct fid_domain *domain);

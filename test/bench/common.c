@@ -21,14 +21,10 @@ static const char *prefix(void)
 	return getenv("HMEM_TEST_PREFIX");
 }
 
-struct fid_domain *bench_domain(enum bench_hook hook)
+void bench_choose_hook(enum bench_hook hook)
 {
 	static const char *const names[] = { "", "noop", "hmem", "hmem" };
-	struct fid_fabric *fabric;
-	struct fid_domain *domain;
-	struct fi_info *hints;
 	char path[2 * PATH_MAX];
-	void *ours;
 
 	snprintf(path, sizeof(path), "%s/bench:%s/lib/%s", prefix(), prefix(),
 		 hook == OUR_HOOK ? "libfabric" : "none");
@@ -37,6 +33,16 @@ struct fid_domain *bench_domain(enum bench_hook hook)
 		unsetenv("FI_HOOK");
 	else
 		setenv("FI_HOOK", names[hook], 1);
+}
+
+struct fid_domain *bench_domain(enum bench_hook hook)
+{
+	struct fid_fabric *fabric;
+	struct fid_domain *domain;
+	struct fi_info *hints;
+	void *ours;
+
+	bench_choose_hook(hook);
 	hints = fi_allocinfo();
 	MUST(hints);
 	hints->caps = FI_MSG | FI_RMA;
