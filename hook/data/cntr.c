@@ -64,7 +64,7 @@ static uint64_t extra_errors(const struct hmem_cntr *cntr)
 
 static bool may_count_too_early(const struct hmem_cntr *cntr)
 {
-	return cntr->domain->engine.copy_backs || cntr->chunked_operations;
+	return cntr->domain->engine.copy_backs || cntr->chunked_operations || cntr->domain->agent;
 }
 
 /* These need the lock, from here to visible_errors(). */
@@ -132,13 +132,20 @@ static uint64_t visible_count(struct hmem_cntr *cntr)
 static uint64_t visible_errors(struct hmem_cntr *cntr)
 {
 	uint64_t counted = fi_cntr_readerr(cntr->object.inner.cntr);
+	uint64_t extra;
 
 	/* Read again, so that we subtract no failed part that the first reading left out. */
 	drain(cntr, counted != cntr->errors_drained_at);
+	extra = extra_errors(cntr) - cntr->extra_errors_at_set;
 	if (cntr->tally.failed_parts)
 		counted = fi_cntr_readerr(cntr->object.inner.cntr);
 	cntr->errors_drained_at = counted;
-	return counted + (extra_errors(cntr) - cntr->extra_errors_at_set);
+	/* tcp does not count every operation that a lost connection cancels. */
+	if ((int64_t)extra < 0 && counted < -extra) {
+		cntr->extra_errors_at_set += counted + extra;
+		return 0;
+	}
+	return counted + extra;
 }
 
 static uint64_t cntr_read(struct fid_cntr *fid)
@@ -304,10 +311,12 @@ static HMEM_PADDED(struct fi_ops_cntr) cntr_ops = {
 
 static int cntr_close(struct hmem_object *object)
 {
-	const int ret = fi_close(object->inner.fid);
+	struct hmem_cntr *cntr = HMEM_SELF(struct hmem_cntr, object);
+	struct hmem_agent *agent = cntr->domain->agent;
+	const int ret = agent ? hmem_peer_close_counter(agent, cntr) : fi_close(object->inner.fid);
 
 	if (!ret)
-		hmem_wait_set_leave(&HMEM_SELF(struct hmem_cntr, object)->wait_set);
+		hmem_wait_set_leave(&cntr->wait_set);
 	return ret;
 }
 
@@ -341,7 +350,7 @@ int hmem_cntr_open(struct fid_domain *fid, struct fi_cntr_attr *attr, struct fid
 	}
 	cntr->domain = domain;
 	cntr->errors_read = domain->errors_read;
-	cntr->tally.mixed = inner_attr.events != FI_CNTR_EVENTS_COMP || domain->agent;
+	cntr->tally.mixed = inner_attr.events != FI_CNTR_EVENTS_COMP;
 	pthread_mutex_init(&cntr->lock, NULL);
 	hmem_object_init(&cntr->object, &cntr_class, &domain->object);
 	cntr->object.outer.cntr.ops = &cntr_ops.ops;

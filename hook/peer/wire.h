@@ -15,8 +15,12 @@
 #define HMEM_WIRE_VERSION 1
 #define HMEM_WIRE_MAGIC 0x6d656d68U
 
+/* The first word of every message and card, in every version. */
+#define HMEM_WIRE_STAMP ((uint64_t)HMEM_WIRE_VERSION << 32 | HMEM_WIRE_MAGIC)
+
 /* Providers complete messages of up to this size in order. */
 #define HMEM_WIRE_MOST_BYTES 4096
+#define HMEM_CONTROL_TAG 0 /* of messages; each chunk has its own */
 #define HMEM_WIRE_MOST_INLINE 3584
 #define HMEM_WIRE_MOST_TARGETS 8
 #define HMEM_WIRE_MOST_NAME 96
@@ -92,9 +96,10 @@ struct hmem_targets {
 
 struct hmem_hello {
 	uint64_t agent;
-	uint64_t secret; /* for the addressee to put in its messages */
-	uint64_t card;	 /* where the sender's own is, in its process's directory */
-	uint64_t sink;	 /* the address for empty writes */
+	uint64_t secret;  /* for the addressee to put in its messages */
+	uint64_t answers; /* the secret in the HELLO that this answers, or 0 */
+	uint64_t card;	  /* where the sender's own is, in its process's directory */
+	uint64_t sink;	  /* the address for empty writes */
 	struct hmem_identity identity;
 	struct hmem_name name;
 };
