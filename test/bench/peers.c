@@ -280,8 +280,9 @@ static void print_latencies(const char *word)
 
 	printf("\n%-40s %15s\n", "8 bytes", "round trip, us");
 	for (size_t i = 0; i < HMEM_COUNT(rows); i++)
-		bench_pair_run(
-			&(struct bench_pair){ rows[i].engines, 0, measure_latency, &rows[i] });
+		if (strstr(rows[i].name, word))
+			bench_pair_run(&(struct bench_pair){ rows[i].engines, 0, measure_latency,
+							     &rows[i] });
 }
 
 int main(int argc, char **argv)

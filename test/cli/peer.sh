@@ -11,9 +11,9 @@ may_read_neighbours() {
 		jq -e 'any(.providers[].peer.engines[]; . == "cma")' >/dev/null
 }
 
-# pulls_by ENGINE GPU PROVIDER
+# pulls_by ENGINE GPU PROVIDER. Level Zero shares only allocations of more than 2 MiB.
 pulls_by() {
-	expect 0 "$fi_hmem" check --peer --simulate "$2" --provider "$3" -b 64K -e 256K
+	expect 0 "$fi_hmem" check --peer --simulate "$2" --provider "$3" -b 64K -e 3M
 	has out "^peers +cooperate; engines in order: $1"
 	has out '^ +64 KiB +staged +ok +ok$'
 	has out "^ +256 KiB +rendezvous by $1 +ok +ok\$"
