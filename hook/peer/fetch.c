@@ -5,6 +5,7 @@
 #include "peer/parcel.h"
 
 #define LEAST_CHUNK (128 * HMEM_KIB)
+#define READ_AHEAD (256 * HMEM_KIB)
 
 /* How much an engine copies in one turn, while all else waits. */
 #define HOST_STRIDE (8 * HMEM_MIB)
@@ -28,6 +29,31 @@ int hmem_fetch_inline(struct hmem_pull *pull)
 	return store(pull, 0, pull->bytes, pull->len);
 }
 
+/* Reads the next part of a bounce buffer from the neighbour, while the GPU takes the last. */
+struct read_ahead {
+	struct hmem_idler idler;
+	struct hmem_neighbour *neighbour;
+	const struct hmem_far_memory *far;
+	size_t far_offset;
+	char *bytes;
+	size_t read;
+	size_t wanted;
+	int copier; /* or the error */
+};
+
+static void read_ahead(struct hmem_idler *idler)
+{
+	struct read_ahead *ahead = HMEM_CONTAINER(idler, struct read_ahead, idler);
+	const struct hmem_near_memory near = { (uintptr_t)ahead->bytes + ahead->read, NULL };
+
+	if (ahead->read == ahead->wanted)
+		return;
+	ahead->copier =
+		hmem_neighbour_copy(ahead->neighbour, ahead->far, ahead->far_offset + ahead->read,
+				    &near, ahead->wanted - ahead->read);
+	ahead->read = ahead->wanted;
+}
+
 /* Engines for host memory cannot write to a GPU. Returns what hmem_neighbour_copy() would. */
 static int copy_through_bounce(struct hmem_pull *pull, const struct hmem_far_memory *far,
 			       size_t far_offset, size_t offset, size_t len)
@@ -35,16 +61,25 @@ static int copy_through_bounce(struct hmem_pull *pull, const struct hmem_far_mem
 	struct hmem_agent *agent = pull->link->agent;
 	struct hmem_bounce *bounce;
 	int ret = hmem_agent_get_bounce(agent, hmem_view_device(pull->view), len, &bounce);
-	int copier;
+	struct read_ahead ahead = { .idler.run = read_ahead,
+				    .neighbour = pull->link->neighbour,
+				    .far = far,
+				    .far_offset = far_offset,
+				    .wanted = hmem_min(len, READ_AHEAD) };
 
 	if (ret)
 		return ret;
-	copier = hmem_neighbour_copy(pull->link->neighbour, far, far_offset,
-				     &(struct hmem_near_memory){ (uintptr_t)bounce->data, NULL },
-				     len);
-	ret = copier < 0 ? copier : store(pull, offset, bounce->data, len);
+	ahead.bytes = bounce->data;
+	for (size_t stored = 0; !ret && stored < len; stored += READ_AHEAD) {
+		read_ahead(&ahead.idler); /* if the last copy left no time for it */
+		ahead.wanted = hmem_min(len, ahead.read + READ_AHEAD);
+		ret = ahead.copier < 0 ? ahead.copier :
+					 hmem_view_copy(pull->view, HMEM_TO_DEVICE, offset + stored,
+							ahead.bytes + stored, ahead.read - stored,
+							&ahead.idler);
+	}
 	hmem_agent_put_bounce(agent, &bounce);
-	return ret ? ret : copier;
+	return ret ? ret : ahead.copier;
 }
 
 /* Gives -FI_EOPNOTSUPP if no engine can. */

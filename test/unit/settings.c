@@ -60,6 +60,11 @@ static void reads_words_in_any_case(void **state)
 			 1U << HMEM_CUDA | 1U << HMEM_ZE);
 	assert_int_equal(applied("RUNTIMES", "rocm").runtimes, 1U << HMEM_HIP);
 	assert_int_equal(applied("RUNTIMES", "None").runtimes, 0);
+	assert_true(applied("PEER", " On").peer);
+	assert_false(applied("PEER", "0").peer);
+	assert_int_equal(applied("PEER_ENGINES", "CMA, ipc").peer_copiers,
+			 1U << FI_HOOK_HMEM_CMA | 1U << FI_HOOK_HMEM_IPC);
+	assert_int_equal(applied("PEER_ENGINES", "none").peer_copiers, 0);
 	assert_int_equal(applied("STATS", "Yes").report, HMEM_REPORT_TABLE);
 	assert_int_equal(applied("STATS", "on").report, HMEM_REPORT_TABLE);
 	assert_int_equal(applied("STATS", "OFF").report, HMEM_REPORT_NONE);
@@ -86,6 +91,8 @@ static void refuses_the_rest_and_changes_nothing(void **state)
 		{ "MODE", "dir" },
 		{ "RUNTIMES", "cuda,opencl" },
 		{ "RUNTIMES", "," },
+		{ "PEER", "2" },
+		{ "PEER_ENGINES", "ipc,provider" },
 		{ "STATS", "ye" },
 		{ "STATS", "logs/" },
 		{ "NO_SUCH_SETTING", "1" },
