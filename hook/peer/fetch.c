@@ -5,7 +5,6 @@
 #include "peer/parcel.h"
 
 #define LEAST_CHUNK (128 * HMEM_KIB)
-#define READ_AHEAD (256 * HMEM_KIB)
 
 /* How much an engine copies in one turn, while all else waits. */
 #define HOST_STRIDE (8 * HMEM_MIB)
@@ -65,18 +64,19 @@ static int copy_through_bounce(struct hmem_pull *pull, const struct hmem_far_mem
 				    .neighbour = pull->link->neighbour,
 				    .far = far,
 				    .far_offset = far_offset,
-				    .wanted = hmem_min(len, READ_AHEAD) };
+				    .wanted = hmem_min(len, LEAST_CHUNK) };
 
 	if (ret)
 		return ret;
 	ahead.bytes = bounce->data;
-	for (size_t stored = 0; !ret && stored < len; stored += READ_AHEAD) {
+	/* The parts grow, as nothing hides the first read, and each copy has a cost of its own. */
+	for (size_t stored = 0, part; !ret && stored < len; stored += part) {
 		read_ahead(&ahead.idler); /* if the last copy left no time for it */
-		ahead.wanted = hmem_min(len, ahead.read + READ_AHEAD);
+		part = ahead.read - stored;
+		ahead.wanted = hmem_min(len, 4 * ahead.read);
 		ret = ahead.copier < 0 ? ahead.copier :
 					 hmem_view_copy(pull->view, HMEM_TO_DEVICE, offset + stored,
-							ahead.bytes + stored, ahead.read - stored,
-							&ahead.idler);
+							ahead.bytes + stored, part, &ahead.idler);
 	}
 	hmem_agent_put_bounce(agent, &bounce);
 	return ret ? ret : ahead.copier;
