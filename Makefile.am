@@ -56,6 +56,7 @@ out_lib_libfabric_libhook_hmem_fi_so_SOURCES = \
 	hook/data/tagged.c \
 	hook/object/av.c hook/object/av.h hook/object/cm.c hook/object/cm.h hook/object/eq.c \
 	hook/object/eq.h hook/object/mr.c hook/object/mr.h hook/object/object.c \
+	hook/object/mr_route.c hook/object/mr_route.h \
 	hook/object/object.h hook/object/sets.c hook/object/sets.h
 
 include hook/peer/Makefile.inc

@@ -82,7 +82,7 @@ static const char *find_obstacle(const struct hmem_domain *domain, const struct 
 		return "the provider needs FI_MSG_PREFIX, FI_ASYNC_IOV or FI_RX_CQ_DATA";
 	if (api_version >= FI_VERSION(2, 0) && info->caps & HMEM_FI_TAGGED_MULTI_RECV)
 		return "it cannot deliver to tagged multi-receive buffers";
-	if (!hmem_directory_map() && needs_directory(domain, info))
+	if (!hmem_cards_map() && needs_directory(domain, info))
 		return "the address where peers look for its cards is in use";
 	return NULL;
 }
@@ -124,7 +124,7 @@ static int start(struct hmem_agent *agent, const struct fi_info *info)
 	if (ret)
 		return ret;
 	hmem_card_write(&agent->card, agent->id, 0, &agent->channel.name);
-	agent->card_place = hmem_directory_enter(&agent->card);
+	agent->card_place = hmem_cards_enter(&agent->card);
 	return hmem_agent_start_thread(agent);
 }
 
@@ -218,7 +218,7 @@ static void say_farewell(struct hmem_agent *agent)
 void hmem_peer_close(struct hmem_agent *agent)
 {
 	hmem_agent_stop_thread(agent);
-	hmem_directory_strike(agent->card_place);
+	hmem_cards_strike(agent->card_place);
 
 	/* Tickets that were read after their endpoint had closed. */
 	hmem_matches_collect(agent);

@@ -72,7 +72,7 @@ static void map_directory(void)
 	}
 }
 
-bool hmem_directory_map(void)
+bool hmem_cards_map(void)
 {
 	bool mapped;
 
@@ -84,7 +84,7 @@ bool hmem_directory_map(void)
 	return mapped;
 }
 
-size_t hmem_directory_enter(const struct hmem_card *card)
+size_t hmem_cards_enter(const struct hmem_card *card)
 {
 	size_t place = 0;
 
@@ -97,7 +97,7 @@ size_t hmem_directory_enter(const struct hmem_card *card)
 	return place;
 }
 
-void hmem_directory_strike(size_t place)
+void hmem_cards_strike(size_t place)
 {
 	pthread_mutex_lock(&lock);
 	if (place < HMEM_NO_CARD)

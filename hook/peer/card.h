@@ -39,12 +39,12 @@ const char *hmem_card_find(const struct hmem_card *cards, size_t count, uint64_t
 uint64_t hmem_card_endpoint(uint32_t addr_format, const char *name, size_t len);
 
 /* False if the address is taken. */
-bool hmem_directory_map(void);
+bool hmem_cards_map(void);
 
 /* Returns the card's place, or HMEM_NO_CARD if the directory is full or missing. */
-size_t hmem_directory_enter(const struct hmem_card *card);
+size_t hmem_cards_enter(const struct hmem_card *card);
 
 /* Takes HMEM_NO_CARD. */
-void hmem_directory_strike(size_t place);
+void hmem_cards_strike(size_t place);
 
 #endif

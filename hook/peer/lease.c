@@ -43,6 +43,7 @@ static void ask(struct hmem_link *link, struct hmem_key_lease *lease, int64_t no
 		lease->length =
 			(int64_t)hmem_min((size_t)(2 * (now - lease->until + lease->length)),
 					  HMEM_WIRE_MOST_LEASE_MS);
+	lease->used = now < lease->until;
 	lease->asked_at = now;
 	link->questions++;
 	hmem_say(link, &(struct hmem_message){ .verb = HMEM_SAY_ASK,
@@ -83,7 +84,7 @@ void hmem_lease_on_tell(struct hmem_link *link, const struct hmem_message *messa
 	lease->flags = message->flags;
 	lease->until = lease->asked_at + lease->length;
 	lease->asked_at = 0;
-	lease->used = false;
+
 	link->questions--;
 }
 

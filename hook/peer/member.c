@@ -98,8 +98,8 @@ static int enter_card(struct hmem_member *member)
 			&agent->channel.name);
 	if (member->card != HMEM_NO_CARD && member->endpoint == card.endpoint)
 		return 0;
-	hmem_directory_strike(member->card);
-	place = member->card = hmem_directory_enter(&card);
+	hmem_cards_strike(member->card);
+	place = member->card = hmem_cards_enter(&card);
 	member->endpoint = card.endpoint;
 	if (place != HMEM_NO_CARD)
 		return 0;
@@ -152,7 +152,7 @@ void hmem_peer_leave(struct hmem_member *member)
 {
 	struct hmem_agent *agent = member->agent;
 
-	hmem_directory_strike(member->card);
+	hmem_cards_strike(member->card);
 	if (agent->errand_count)
 		hmem_port_drain(member->ep->port);
 	hmem_agent_enter(agent);

@@ -40,6 +40,16 @@ bool hmem_offer_exists(struct hmem_link *link, uint64_t id)
 	return find(link, id) != NULL;
 }
 
+/*
+ * An IPC handle opens a whole allocation. The application has chosen to whom it sends, but anyone
+ * can read, so a reader must be a process that we could read ourselves.
+ */
+static bool may_export(const struct hmem_link *link, uint64_t id)
+{
+	return link->neighbour && (!(id & HMEM_ID_READ) ||
+				   hmem_neighbour_vital_sign(link->neighbour) == HMEM_SIGN_ALIVE);
+}
+
 int hmem_offer_describe(struct hmem_link *link, const struct hmem_view *view, char *scratch,
 			struct hmem_message *message)
 {
@@ -52,7 +62,7 @@ int hmem_offer_describe(struct hmem_link *link, const struct hmem_view *view, ch
 		message->offer.bytes = scratch;
 		return hmem_view_copy(view, HMEM_TO_HOST, 0, scratch, view->len, NULL);
 	}
-	if (link->neighbour && view->count == 1 &&
+	if (view->count == 1 && may_export(link, message->id) &&
 	    hmem_copiers_export(link->agent->copiers, hmem_piece_memory(piece), piece->addr,
 				piece->len, &message->offer.far))
 		message->flags |= HMEM_WIRE_FAR;

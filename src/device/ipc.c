@@ -157,7 +157,8 @@ static bool is_same_file(const struct hmem_import *import, const struct hmem_exp
 	return same;
 }
 
-bool hmem_device_import_is_current(const struct hmem_import *import, const struct hmem_export *offer)
+bool hmem_device_import_is_current(const struct hmem_import *import,
+				   const struct hmem_export *offer)
 {
 	return is_mapped(import) && (import->fd < 0 || is_same_file(import, offer));
 }

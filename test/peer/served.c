@@ -205,6 +205,25 @@ static void serves_a_program_that_is_slow_to_retry(struct rig *rig)
 	rig_done(rig, rig->a.cq[TX], write);
 }
 
+/* The answer to a renewal goes unused too, and must not be taken for the sign of a slow program. */
+static void asks_for_no_long_lease_after_a_pause(struct rig *rig)
+{
+
+	struct window window;
+	struct op *write;
+
+	OPEN(rig, .caps = PEER_CAPS);
+	window = device_window(rig);
+	write = new_access(rig, CALL_WRITE, HOST, window.remote, 0, 8);
+	rig_done(rig, rig->a.cq[TX], op_post(rig, rig->a.ep, write, CALL_WRITE, 0));
+	usleep(60000);
+	rig_done(rig, rig->a.cq[TX], op_post(rig, rig->a.ep, write, CALL_WRITE, 0));
+	sleep(2);
+	rig_done(rig, rig->a.cq[TX], op_post(rig, rig->a.ep, write, CALL_WRITE, 0));
+	sleep(2);
+	assert_int_equal(op_call(rig->a.ep, write, CALL_WRITE, FORM_PLAIN), -FI_EAGAIN);
+}
+
 static void keeps_the_order_of_what_follows_a_write(struct rig *rig)
 {
 	struct window window;
@@ -401,6 +420,7 @@ int main(void)
 		RIG_TEST(checks_rights_and_bounds, AS_PEERS),
 		RIG_TEST(follows_a_key_from_host_to_device_and_back, AS_PEERS),
 		RIG_TEST(serves_a_program_that_is_slow_to_retry, ON_NIC_STAGED | ONLY_AS_PEERS),
+		RIG_TEST(asks_for_no_long_lease_after_a_pause, ON_NIC_STAGED | ONLY_AS_NEIGHBOURS),
 		RIG_TEST(keeps_the_order_of_what_follows_a_write, AS_PEERS),
 		RIG_TEST(queues_more_than_it_serves_at_once, AS_PEERS),
 		RIG_TEST(serves_while_the_target_makes_no_call, AS_PEERS),

@@ -249,6 +249,11 @@ static void reads_no_process_on_a_peers_word_alone(struct rig *rig)
 	struct hmem_message fetch;
 
 	greet(forger);
+	/* An IPC handle would open the whole allocation to it. */
+	say(forger, read_of(0, REGION, KEY));
+	assert_false(hear(forger, HMEM_SAY_OFFER).flags & HMEM_WIRE_FAR);
+	say(forger, (struct hmem_message){ .verb = HMEM_SAY_DONE, .id = HMEM_ID_READ | 1 });
+
 	rig_fill(private, REGION, 1);
 	write.offer.far =
 		(struct hmem_far_memory){ .addr = (uintptr_t) private, .runtime = HMEM_FAR_HOST };

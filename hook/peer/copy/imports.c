@@ -36,7 +36,7 @@ static const struct hmem_import *append(struct hmem_imports *imports, struct hme
 }
 
 static struct hmem_export offer_of(const struct hmem_neighbour *owner,
-				  const struct hmem_far_memory *far)
+				   const struct hmem_far_memory *far)
 {
 	return (struct hmem_export){ far->handle, owner->process.pid, owner->process.pidfd };
 }
