@@ -13,10 +13,8 @@ test_bench_overhead_SOURCES = test/bench/overhead.c $(BENCH_COMMON)
 test_bench_overhead_LDADD = src/libclient.a src/libengine.a $(FABRIC_LIBS)
 test_bench_staging_SOURCES = test/bench/staging.c $(BENCH_COMMON)
 test_bench_staging_LDADD = $(test_bench_overhead_LDADD)
-test_bench_peers_SOURCES = \
-	test/bench/pair.c test/bench/pair.h test/bench/peers.c $(BENCH_COMMON) \
-	src/cli/buffer.c src/cli/domain.c src/cli/link.c src/cli/output.c
-test_bench_peers_LDADD = $(test_bench_overhead_LDADD)
+test_bench_peers_SOURCES = test/bench/pair.c test/bench/pair.h test/bench/peers.c $(BENCH_COMMON)
+test_bench_peers_LDADD = src/liblink.a $(test_bench_overhead_LDADD)
 out_bench_libnull_fi_so_SOURCES = test/bench/null.c
 out_bench_libnull_fi_so_LDFLAGS = $(SHARED)
 out_bench_libnull_fi_so_LDADD = $(FABRIC_LIBS)

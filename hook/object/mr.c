@@ -58,7 +58,8 @@ static int mr_bind(struct hmem_object *object, struct fid *other, uint64_t flags
 	ret = fi_mr_bind(object->inner.mr, hmem_unwrap(other), flags);
 
 	hmem_cntr_note_foreign(other);
-	if (!ret && !mr->bound_ep && hmem_object_of(other) && other->fclass != FI_CLASS_CNTR) {
+	if (!ret && !mr->bound_ep && other && hmem_object_of(other) &&
+	    other->fclass != FI_CLASS_CNTR) {
 		mr->bound_ep = hmem_object_of(other);
 		hmem_object_hold(mr->bound_ep);
 	}

@@ -149,23 +149,29 @@ static int reach(struct hmem_member *member, struct hmem_contact *contact)
 	return ret;
 }
 
+static struct hmem_contact *add(struct hmem_member *member, fi_addr_t address)
+{
+	struct hmem_contact *contact = calloc(1, sizeof(*contact));
+
+	if (contact) {
+		contact->address = address;
+		RB_INSERT(hmem_contact_tree, &member->contacts, contact);
+	}
+	return contact;
+}
+
 int hmem_contact_link(struct hmem_member *member, fi_addr_t address, struct hmem_link **link)
 {
 	struct hmem_contact *contact = find(member, address);
 	int ret = 0;
 
-	if (!contact) {
-		contact = calloc(1, sizeof(*contact));
-		if (!contact)
-			return -FI_ENOMEM;
-		contact->address = address;
-		RB_INSERT(hmem_contact_tree, &member->contacts, contact);
-	}
+	if (!contact && !(contact = add(member, address)))
+		return -FI_ENOMEM;
 	if (!contact->link || contact->link->error)
 		ret = reach(member, contact);
-	if (ret)
-		return ret;
 	*link = contact->link;
+	if (ret)
+		return ret; /* NOLINT(clang-analyzer-unix.Malloc): the tree has it */
 	return *link && hmem_link_is_up(*link) ? 0 : -FI_EAGAIN;
 }
 
@@ -186,6 +192,9 @@ void hmem_contact_forget(struct hmem_member *member, fi_addr_t address)
 
 void hmem_contacts_forget(struct hmem_member *member)
 {
-	while (!RB_EMPTY(&member->contacts))
-		destroy(member, RB_ROOT(&member->contacts));
+	struct hmem_contact *contact;
+	struct hmem_contact *next;
+
+	RB_FOREACH_SAFE(contact, hmem_contact_tree, &member->contacts, next)
+		destroy(member, contact);
 }

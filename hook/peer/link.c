@@ -118,8 +118,9 @@ static void say_hello(struct hmem_link *link)
 				    .name = agent->channel.name } });
 }
 
-static int create(struct hmem_agent *agent, uint64_t far_agent, const struct hmem_name *name,
-		  struct hmem_link **created)
+/* NULL if the channel has no room for it, or its name is no address. */
+static struct hmem_link *create(struct hmem_agent *agent, uint64_t far_agent,
+				const struct hmem_name *name)
 {
 	struct hmem_link *link;
 	fi_addr_t address;
@@ -127,9 +128,11 @@ static int create(struct hmem_agent *agent, uint64_t far_agent, const struct hme
 	ret = agent->link_count < MOST_LINKS ?
 		      hmem_channel_insert(&agent->channel, name, &address) :
 		      -FI_ENOSPC;
-	if (ret)
-		return HMEM_REFUSE(-ret, "cannot add a peer to the channel: %s", fi_strerror(-ret));
-	link = *created = hmem_insist_on(sizeof(*link));
+	if (ret) {
+		HMEM_WARN("cannot add a peer to the channel: %s", fi_strerror(-ret));
+		return NULL;
+	}
+	link = hmem_insist_on(sizeof(*link));
 	link->agent = agent;
 	link->far_agent = far_agent;
 	link->address = address;
@@ -146,21 +149,20 @@ static int create(struct hmem_agent *agent, uint64_t far_agent, const struct hme
 	RB_INSERT(hmem_links_by_agent, &agent->live_links, link);
 	agent->link_count++;
 	link->name = *name;
-	return 0;
+	return link;
 }
 
 int hmem_link_reach(struct hmem_agent *agent, uint64_t far_agent, const struct hmem_name *name,
 		    struct hmem_link **link)
 {
-	int ret;
-
 	*link = find_live(agent, far_agent);
 	if (*link)
 		return 0;
-	ret = create(agent, far_agent, name, link);
-	if (!ret)
-		say_hello(*link);
-	return ret;
+	*link = create(agent, far_agent, name);
+	if (!*link)
+		return -FI_EADDRNOTAVAIL;
+	say_hello(*link);
+	return 0;
 }
 
 /* Our secret went to that name, so only the process whose directory lists it can use the link. */
@@ -201,7 +203,7 @@ static void on_greeting(struct hmem_agent *agent, const struct hmem_hello *hello
 		hmem_link_fail(link, FI_ECONNRESET, "it has given up on us, and starts again");
 		link = NULL;
 	}
-	if (!link && create(agent, hello->agent, &hello->name, &link))
+	if (!link && !(link = create(agent, hello->agent, &hello->name)))
 		return;
 	if (!link->far_secret)
 		establish(link, hello);
@@ -264,8 +266,9 @@ void hmem_link_check(struct hmem_link *link, int64_t now)
 void hmem_links_free(struct hmem_agent *agent)
 {
 	struct hmem_link *link;
+	struct hmem_link *next;
 
-	while ((link = RB_ROOT(&agent->links))) {
+	RB_FOREACH_SAFE(link, hmem_links_by_secret, &agent->links, next) {
 		RB_REMOVE(hmem_links_by_secret, &agent->links, link);
 		hmem_pulls_free(link);
 		hmem_parcels_free(link);

@@ -243,6 +243,9 @@ void hmem_pulls_end(struct hmem_link *link)
 
 void hmem_pulls_free(struct hmem_link *link)
 {
-	while (!RB_EMPTY(&link->pulls))
-		destroy(RB_ROOT(&link->pulls));
+	struct hmem_pull *pull;
+	struct hmem_pull *next;
+
+	RB_FOREACH_SAFE(pull, hmem_pull_tree, &link->pulls, next)
+		destroy(pull);
 }

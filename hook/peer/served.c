@@ -331,10 +331,13 @@ static void start_write(struct hmem_request *request)
 bool hmem_served_advance(struct hmem_link *link)
 {
 	struct hmem_request *request;
+	struct hmem_request *next;
 	bool any = false;
 
-	while ((request = TAILQ_FIRST(&link->requests)) && !request->view &&
-	       TAILQ_EMPTY(&link->outbox)) {
+	TAILQ_FOREACH_SAFE(request, &link->requests, queue_link, next) {
+		if (request != TAILQ_FIRST(&link->requests) || request->view ||
+		    !TAILQ_EMPTY(&link->outbox))
+			break;
 		(request->id & HMEM_ID_READ ? start_read : start_write)(request);
 		any = true;
 	}

@@ -10,8 +10,8 @@ enum {
 };
 
 struct cursor {
-	const char *in; /* NULL when encoding */
-	char *out;
+	bool decoding;
+	char *bytes; /* only read if so */
 	size_t at;
 	size_t len;
 	const char *fault;
@@ -33,10 +33,10 @@ static void code_bytes(struct cursor *cursor, void *field, size_t len)
 {
 	if (!has_room(cursor, len))
 		return;
-	if (cursor->in)
-		memcpy(field, cursor->in + cursor->at, len);
+	if (cursor->decoding)
+		memcpy(field, cursor->bytes + cursor->at, len);
 	else
-		memcpy(cursor->out + cursor->at, field, len);
+		memcpy(cursor->bytes + cursor->at, field, len);
 	cursor->at += len;
 }
 
@@ -126,10 +126,10 @@ static void code_inline(struct cursor *cursor, struct hmem_terms_of_offer *offer
 	if (!require(cursor, offer->len <= HMEM_WIRE_MOST_INLINE, "it has too much inline data") ||
 	    !has_room(cursor, offer->len))
 		return;
-	if (cursor->in)
-		offer->bytes = cursor->in + cursor->at;
+	if (cursor->decoding)
+		offer->bytes = cursor->bytes + cursor->at;
 	else if (offer->len)
-		memcpy(cursor->out + cursor->at, offer->bytes, offer->len);
+		memcpy(cursor->bytes + cursor->at, offer->bytes, offer->len);
 	cursor->at += offer->len;
 }
 
@@ -221,7 +221,7 @@ static void code_message(struct cursor *cursor, struct hmem_message *message)
 
 size_t hmem_wire_encode(const struct hmem_message *message, char *bytes)
 {
-	struct cursor cursor = { .out = bytes, .len = HMEM_WIRE_MOST_BYTES };
+	struct cursor cursor = { .bytes = bytes, .len = HMEM_WIRE_MOST_BYTES };
 	struct hmem_message copy = *message;
 
 	code_message(&cursor, &copy);
@@ -230,7 +230,7 @@ size_t hmem_wire_encode(const struct hmem_message *message, char *bytes)
 
 const char *hmem_wire_decode(const char *bytes, size_t len, struct hmem_message *message)
 {
-	struct cursor cursor = { .in = bytes, .len = len };
+	struct cursor cursor = { .decoding = true, .bytes = (char *)bytes, .len = len };
 
 	memset(message, 0, sizeof(*message));
 	code_message(&cursor, message);

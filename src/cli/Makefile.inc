@@ -1,16 +1,21 @@
 # What users meet: fi_hmem, the preload library, the example, the man pages and the pkg-config file.
 
+# The benchmark of peers uses these too.
+noinst_LIBRARIES += src/liblink.a
+src_liblink_a_SOURCES = \
+	src/cli/buffer.c src/cli/buffer.h src/cli/domain.c src/cli/domain.h src/cli/link.c \
+	src/cli/link.h src/cli/output.c
+
 bin_PROGRAMS = out/bin/fi_hmem
 out_bin_fi_hmem_SHORTNAME = cli
 out_bin_fi_hmem_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/hook \
 	-DHMEM_BINDIR='"$(bindir)"' -DHMEM_LIBDIR='"$(libdir)"'
-out_bin_fi_hmem_LDADD = src/libclient.a src/libengine.a $(FABRIC_LIBS)
+out_bin_fi_hmem_LDADD = src/liblink.a src/libclient.a src/libengine.a $(FABRIC_LIBS)
 out_bin_fi_hmem_SOURCES = \
-	src/cli/bench.c src/cli/buffer.c src/cli/buffer.h src/cli/check.c src/cli/cli.h \
-	src/cli/describe.c src/cli/describe.h src/cli/domain.c src/cli/domain.h \
+	src/cli/bench.c src/cli/check.c src/cli/cli.h src/cli/describe.c src/cli/describe.h \
 	src/cli/environment.c src/cli/environment.h src/cli/info.c src/cli/layout.c \
-	src/cli/layout.h src/cli/link.c src/cli/link.h src/cli/main.c src/cli/options.c \
-	src/cli/output.c src/cli/pair.c src/cli/pair.h src/cli/probe.c src/cli/probe.h \
+	src/cli/layout.h src/cli/main.c src/cli/options.c \
+	src/cli/pair.c src/cli/pair.h src/cli/probe.c src/cli/probe.h \
 	src/cli/run.c src/cli/survey.c src/cli/survey.h
 
 # It holds the configured folders.
