@@ -169,9 +169,9 @@ int hmem_contact_link(struct hmem_member *member, fi_addr_t address, struct hmem
 		return -FI_ENOMEM;
 	if (!contact->link || contact->link->error)
 		ret = reach(member, contact);
-	*link = contact->link;
+	*link = contact->link; /* NOLINT(clang-analyzer-unix.Malloc): the tree has it */
 	if (ret)
-		return ret; /* NOLINT(clang-analyzer-unix.Malloc): the tree has it */
+		return ret;
 	return *link && hmem_link_is_up(*link) ? 0 : -FI_EAGAIN;
 }
 

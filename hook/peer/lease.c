@@ -68,7 +68,8 @@ int hmem_lease_check(struct hmem_link *link, uint64_t key, unsigned *flags)
 	/* Early, so that steady traffic never waits. */
 	if (!lease->asked_at && now >= lease->until - USUAL_LEASE_MS / 2)
 		ask(link, lease, now);
-	*flags = lease->flags; /* NOLINT(clang-analyzer-unix.Malloc): the tree has it */
+	*flags = lease->flags;
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the tree has it */
 	return now < lease->until ? 0 : -FI_EAGAIN;
 }
 

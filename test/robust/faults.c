@@ -393,7 +393,7 @@ static void cooperates_through_each_failure(struct rig *rig)
 
 #define PEER_SWEEP(title, source) \
 	{ \
-		.name = title, .run = cooperates_through_each_failure, \
+		.name = (title), .run = cooperates_through_each_failure, \
 		.targets = ON_RXM | ON_TCP | ON_SHM | ONLY_AS_PEERS, \
 		.argument = &(const struct sweep) \
 		{ \
