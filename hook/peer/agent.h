@@ -46,7 +46,7 @@ struct hmem_member {
 	struct hmem_ep *ep; /* not an alias */
 	struct fid_av *av;
 	size_t card;	   /* its place in the directory */
-	uint64_t endpoint; /* as on that card */
+	uint64_t endpoint; /* the hash of its name, as on a card */
 	bool enabled;
 	struct hmem_cq *off_limits[2]; /* referenced; CQs whose `off_limits` we have raised */
 

@@ -6,24 +6,32 @@
 #include "data/cq.h"
 #include "hmem/log.h"
 #include "peer/errand.h"
+#include "peer/lease.h"
 
 enum {
-	/* A cooperating process answers even while it computes. Some providers ignore a bad key. */
-	PROBE_PATIENCE_MS = 30000
+	/* A cooperating process answers even while it computes, unless it has been stopped. */
+	PROBE_PATIENCE_MS = 30000,
+	/* tcp reads no further behind unexpected messages, whose receives may wait for our send. */
+	MESSAGE_PATIENCE_MS = 2000,
+	/* After this, another process may have the address, and could not redeem our ticket. */
+	LONGEST_TRUSTED_SILENCE_MS = 1000
 };
 
 struct hmem_probe {
 	struct hmem_errand errand;
-	uint64_t endpoint;
 	int64_t started;
+	bool warned;
 	size_t count;
 	struct hmem_card cards[];
 };
 
 struct hmem_contact {
 	fi_addr_t address;
+	uint64_t endpoint; /* 0 if unknown */
 	struct hmem_link *link;
+	unsigned moves; /* the link's, when the card was read */
 	struct hmem_probe *probe;
+	int64_t waiting_since; /* 0 unless a message is waiting for it */
 	RB_ENTRY(hmem_contact) node;
 };
 
@@ -47,19 +55,15 @@ static void drop_probe(struct hmem_agent *agent, struct hmem_contact *contact)
 	contact->probe = NULL;
 }
 
-static int identify(const struct hmem_member *member, fi_addr_t address, uint64_t *endpoint)
+static uint64_t identify(const struct hmem_member *member, fi_addr_t address)
 {
 	char name[4 * FI_NAME_MAX] = "";
 	size_t len = sizeof(name);
 
 	if (!member->av || address == FI_ADDR_UNSPEC ||
 	    fi_av_lookup(member->av, address, name, &len))
-		return HMEM_REFUSE(FI_EINVAL,
-				   "address %#llx is not in the endpoint's address vector",
-				   (unsigned long long)address);
-	*endpoint =
-		hmem_card_endpoint(member->agent->addr_format, name, hmem_min(len, sizeof(name)));
-	return 0;
+		return 0;
+	return hmem_card_endpoint(member->agent->addr_format, name, hmem_min(len, sizeof(name)));
 }
 
 static ssize_t read_cards(const struct hmem_member *member, fi_addr_t address,
@@ -89,15 +93,17 @@ static int start_probe(struct hmem_member *member, struct hmem_contact *contact)
 {
 	struct hmem_agent *agent = member->agent;
 	const size_t count = agent->uses_directory ? HMEM_WIRE_CARDS : 1;
-	struct hmem_probe *probe = calloc(1, sizeof(*probe) + count * sizeof(probe->cards[0]));
-	int ret = probe ? 0 : -FI_ENOMEM;
+	struct hmem_probe *probe;
+	int ret;
 
-	if (!ret && agent->uses_directory)
-		ret = identify(member, contact->address, &probe->endpoint);
-	if (ret) {
-		free(probe);
-		return ret;
-	}
+	contact->endpoint = identify(member, contact->address);
+	if (!contact->endpoint && agent->uses_directory)
+		return HMEM_REFUSE(FI_EINVAL,
+				   "address %#llx is not in the endpoint's address vector",
+				   (unsigned long long)contact->address);
+	probe = calloc(1, sizeof(*probe) + count * sizeof(probe->cards[0]));
+	if (!probe)
+		return -FI_ENOMEM;
 	probe->count = count;
 	probe->started = hmem_now_ms();
 	hmem_errand_begin(member, HMEM_READ, &probe->errand);
@@ -111,25 +117,45 @@ static int start_probe(struct hmem_member *member, struct hmem_contact *contact)
 	return refuse(contact, "reading its card gave: ", fi_strerror(-ret));
 }
 
+/* Where the provider would report a refusal, silence only means that the peer is held up. */
+static int await_probe(const struct hmem_agent *agent, const struct hmem_contact *contact)
+{
+	struct hmem_probe *probe = contact->probe;
+
+	if (hmem_now_ms() - probe->started < PROBE_PATIENCE_MS)
+		return -FI_EAGAIN;
+	if (agent->domain->engine.abilities.hides_rma_errors)
+		return refuse(contact, "reading its card gave: ", fi_strerror(FI_ETIMEDOUT));
+	if (!probe->warned)
+		HMEM_WARN("still waiting to meet peer %#llx: it is stopped, or unexpected messages "
+			  "block the connection; post their receives before the first RMA",
+			  (unsigned long long)contact->address);
+	probe->warned = true;
+	return -FI_EAGAIN;
+}
+
 static int follow_probe(struct hmem_agent *agent, struct hmem_contact *contact)
 {
 	const struct hmem_probe *probe = contact->probe;
 	struct hmem_name name;
 	uint64_t far_agent;
 	const char *fault;
-	const bool done = hmem_errand_is_done(agent, &probe->errand);
+	int ret;
 
-	if (!done && hmem_now_ms() - probe->started < PROBE_PATIENCE_MS)
-		return -FI_EAGAIN;
-	if (!done || probe->errand.error)
-		return refuse(contact, "reading its card gave: ",
-			      fi_strerror(done ? probe->errand.error : FI_ETIMEDOUT));
-	fault = hmem_card_find(probe->cards, probe->count, probe->endpoint, &far_agent, &name);
-	return fault ? refuse(contact, fault, "") :
-		       hmem_link_reach(agent, far_agent, &name, &contact->link);
+	if (!hmem_errand_is_done(agent, &probe->errand))
+		return await_probe(agent, contact);
+	if (probe->errand.error)
+		return refuse(contact, "reading its card gave: ", fi_strerror(probe->errand.error));
+	fault = hmem_card_find(probe->cards, probe->count,
+			       agent->uses_directory ? contact->endpoint : 0, &far_agent, &name);
+	ret = fault ? refuse(contact, fault, "") :
+		      hmem_link_reach(agent, far_agent, &name, &contact->link);
+	if (contact->link)
+		contact->moves = contact->link->moves;
+	return ret;
 }
 
-/* A link that has failed is replaced: another process may have the address by now. */
+/* Also when its link has failed or moved: another process may have the address by now. */
 static int reach(struct hmem_member *member, struct hmem_contact *contact)
 {
 	struct hmem_cq *cq = member->ep->port->sides[HMEM_TX].cq;
@@ -167,12 +193,36 @@ int hmem_contact_link(struct hmem_member *member, fi_addr_t address, struct hmem
 
 	if (!contact && !(contact = add(member, address)))
 		return -FI_ENOMEM;
-	if (!contact->link || contact->link->error)
+	if (!contact->link || contact->link->error || contact->link->moves != contact->moves)
 		ret = reach(member, contact);
 	*link = contact->link; /* NOLINT(clang-analyzer-unix.Malloc): the tree has it */
 	if (ret)
 		return ret;
 	return *link && hmem_link_is_up(*link) ? 0 : -FI_EAGAIN;
+}
+
+int hmem_contact_link_soon(struct hmem_member *member, fi_addr_t address, struct hmem_link **link,
+			   uint64_t *endpoint)
+{
+	int ret = hmem_contact_link(member, address, link);
+	struct hmem_contact *contact = find(member, address);
+	const int64_t now = hmem_now_ms();
+	unsigned flags;
+
+	if (!contact)
+		return ret;
+	*endpoint = contact->endpoint;
+
+	/* Any question will do. */
+	if (!ret && now - (*link)->heard_at > LONGEST_TRUSTED_SILENCE_MS)
+		ret = hmem_lease_check(*link, HMEM_CARD_KEY, &flags);
+	if (ret != -FI_EAGAIN) {
+		contact->waiting_since = 0;
+		return ret;
+	}
+	if (!contact->waiting_since || (*link && (*link)->heard_at > contact->waiting_since))
+		contact->waiting_since = now;
+	return now - contact->waiting_since > MESSAGE_PATIENCE_MS ? HMEM_OVERDUE : ret;
 }
 
 static void destroy(struct hmem_member *member, struct hmem_contact *contact)

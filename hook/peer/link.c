@@ -102,6 +102,11 @@ void hmem_link_on_bye(struct hmem_link *link)
 		hmem_link_say_bye(link);
 }
 
+void hmem_link_on_moved(struct hmem_link *link, const struct hmem_message *message)
+{
+	link->moves++;
+}
+
 static void say_hello(struct hmem_link *link)
 {
 	const struct hmem_agent *agent = link->agent;

@@ -47,7 +47,8 @@ struct hmem_link {
 	fi_addr_t address;
 	struct hmem_neighbour *neighbour;
 
-	int error; /* once it has failed; the next turn then ends its work */
+	int error;	/* once it has failed; the next turn then ends its work */
+	unsigned moves; /* how often it has said MOVED */
 	bool ended;
 	bool said_bye;
 	bool seemed_dead;
@@ -90,6 +91,7 @@ int hmem_link_reach(struct hmem_agent *agent, uint64_t far_agent, const struct h
 		    struct hmem_link **link);
 void hmem_link_on_hello(struct hmem_agent *agent, const struct hmem_message *message);
 void hmem_link_on_bye(struct hmem_link *link);
+void hmem_link_on_moved(struct hmem_link *link, const struct hmem_message *message);
 
 /* Only the bits of the secret that a ticket has are compared. NULL if there is none. */
 struct hmem_link *hmem_link_find(struct hmem_agent *agent, uint64_t secret);

@@ -8,6 +8,7 @@
 #include "peer/call.h"
 #include "peer/contact.h"
 #include "peer/match.h"
+#include "peer/parcel.h"
 #include "peer/peer.h"
 #include "peer/pull.h"
 #include "peer/tables.h"
@@ -89,19 +90,18 @@ static int enter_card(struct hmem_member *member)
 	const struct hmem_agent *agent = member->agent;
 	char name[4 * FI_NAME_MAX] = "";
 	size_t len = sizeof(name);
+	const uint64_t before = member->endpoint;
 	struct hmem_card card;
-	size_t place;
 
-	if (!agent->uses_directory || fi_getname(member->ep->object.inner.fid, name, &len))
+	if (fi_getname(member->ep->object.inner.fid, name, &len))
 		return 0;
-	hmem_card_write(&card, agent->id, hmem_card_endpoint(agent->addr_format, name, len),
-			&agent->channel.name);
-	if (member->card != HMEM_NO_CARD && member->endpoint == card.endpoint)
+	member->endpoint = hmem_card_endpoint(agent->addr_format, name, len);
+	if (!agent->uses_directory || (member->card != HMEM_NO_CARD && member->endpoint == before))
 		return 0;
+	hmem_card_write(&card, agent->id, member->endpoint, &agent->channel.name);
 	hmem_cards_strike(member->card);
-	place = member->card = hmem_cards_enter(&card);
-	member->endpoint = card.endpoint;
-	if (place != HMEM_NO_CARD)
+	member->card = hmem_cards_enter(&card);
+	if (member->card != HMEM_NO_CARD)
 		return 0;
 	return HMEM_REFUSE(FI_ENOSPC,
 			   "under " HMEM_SETTING_PREFIX
@@ -113,7 +113,7 @@ static int enter_card(struct hmem_member *member)
 int hmem_peer_enable(struct hmem_member *member)
 {
 	struct hmem_agent *agent = member->agent;
-	int ret = is_plain(member) ? enter_card(member) : 0;
+	int ret = is_plain(member) && agent->uses_directory ? enter_card(member) : 0;
 
 	if (!ret)
 		ret = fi_enable(member->ep->object.inner.ep);
@@ -138,13 +138,17 @@ void hmem_peer_pause(struct hmem_member *member, bool paused)
 		set_ready(member, !paused);
 }
 
-static void spoil_unmatched(struct hmem_agent *agent)
+static void tell_peers_of_closing(const struct hmem_member *member)
 {
 	struct hmem_link *next;
 
-	for (struct hmem_link *link = hmem_link_first(agent); link; link = next) {
+	for (struct hmem_link *link = hmem_link_first(member->agent); link; link = next) {
 		next = hmem_link_next(link);
-		hmem_pulls_spoil(link, FI_ECONNRESET);
+		if (!hmem_link_is_up(link) ||
+		    hmem_neighbour_vital_sign(link->neighbour) == HMEM_SIGN_DEAD)
+			continue;
+		hmem_say(link, &(struct hmem_message){ .verb = HMEM_SAY_MOVED });
+		hmem_pulls_spoil(link, member->endpoint);
 	}
 }
 
@@ -161,9 +165,7 @@ void hmem_peer_leave(struct hmem_member *member)
 	hmem_contacts_forget(member);
 	LIST_REMOVE(member, link);
 
-	/* We cannot tell which endpoint had a message's ticket, until there is none left. */
-	if (LIST_EMPTY(&agent->members))
-		spoil_unmatched(agent);
+	tell_peers_of_closing(member);
 	hmem_agent_leave(agent);
 
 	pthread_mutex_lock(&agent->tending);

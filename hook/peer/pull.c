@@ -140,6 +140,7 @@ void hmem_pull_accept(struct hmem_pull *pull, const struct hmem_message *offer)
 	pull->offered_len = offer->offer.len;
 	pull->cq_data = offer->offer.cq_data;
 	pull->tag = offer->offer.tag;
+	pull->endpoint = offer->offer.endpoint;
 	pull->far = offer->offer.far;
 	if (pull->flags & HMEM_WIRE_INLINE && pull->offered_len)
 		pull->bytes = memcpy(hmem_insist_on(pull->offered_len), offer->offer.bytes,
@@ -223,13 +224,14 @@ bool hmem_pulls_advance(struct hmem_link *link)
 	return any;
 }
 
-void hmem_pulls_spoil(struct hmem_link *link, int error)
+void hmem_pulls_spoil(struct hmem_link *link, uint64_t endpoint)
 {
+	const bool all = LIST_EMPTY(&link->agent->members);
 	struct hmem_pull *pull;
 
 	RB_FOREACH(pull, hmem_pull_tree, &link->pulls)
-		if (!pull->job)
-			spoil(pull, error);
+		if (!pull->job && (all || (endpoint && pull->endpoint == endpoint)))
+			spoil(pull, FI_ECONNRESET);
 }
 
 void hmem_pulls_end(struct hmem_link *link)

@@ -20,6 +20,7 @@ struct hmem_pull {
 	size_t offered_len;
 	uint64_t cq_data;
 	uint64_t tag;
+	uint64_t endpoint;
 	struct hmem_far_memory far;
 	char *bytes;		/* owned */
 	int error;		/* why it was withdrawn, if that was before it had a job */
@@ -61,8 +62,11 @@ void hmem_pull_on_withdraw(struct hmem_link *link, const struct hmem_message *me
 /* Makes at most one long copy for each active pull. Returns whether it did anything. */
 bool hmem_pulls_advance(struct hmem_link *link);
 
-/* Fails the messages that no receive has matched. They stay, for their tickets to find. */
-void hmem_pulls_spoil(struct hmem_link *link, int error);
+/*
+ * Fails the unmatched messages that went to an endpoint that has closed, or all of them if the
+ * agent has none left. They stay, for their tickets to find.
+ */
+void hmem_pulls_spoil(struct hmem_link *link, uint64_t endpoint);
 
 /* For a failed link. */
 void hmem_pulls_end(struct hmem_link *link);

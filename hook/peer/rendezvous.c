@@ -6,7 +6,7 @@
 
 #include "data/post.h"
 #include "peer/call.h"
-#include "peer/contact.h"
+
 #include "peer/errand.h"
 #include "peer/offer.h"
 #include "peer/pull.h"
@@ -58,8 +58,9 @@ static int offer(struct hmem_ep *ep, struct hmem_call *call, const struct fi_msg
 	struct hmem_message message = { .flags =
 						flags & FI_REMOTE_CQ_DATA ? HMEM_WIRE_CQ_DATA : 0 };
 	char scratch[HMEM_WIRE_MOST_INLINE];
-	struct hmem_link *link;
-	int ret = hmem_contact_link(ep->port->member, msg->addr, &link);
+	struct hmem_link *link = NULL;
+	int ret =
+		hmem_contact_link_soon(ep->port->member, msg->addr, &link, &message.offer.endpoint);
 
 	if (ret)
 		return ret;
@@ -121,5 +122,5 @@ void hmem_rendezvous_on_offer(struct hmem_link *link, const struct hmem_message 
 	else
 		hmem_pull_accept(hmem_pull_create(link, message->id, NULL), message);
 	if (LIST_EMPTY(&link->agent->members))
-		hmem_pulls_spoil(link, FI_ECONNRESET);
+		hmem_pulls_spoil(link, 0);
 }

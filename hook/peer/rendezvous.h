@@ -6,12 +6,15 @@
 #ifndef HMEM_HOOK_PEER_RENDEZVOUS_H
 #define HMEM_HOOK_PEER_RENDEZVOUS_H
 
-#include "peer/link.h"
+#include "peer/contact.h"
 
 /* Shorter messages are over before the two round trips would be. */
 #define HMEM_RENDEZVOUS_BYTES (256 * HMEM_KIB)
 
-/* Under no lock. Returns what fi_tsendmsg() would. Takes HMEM_INJECT_CALL for an empty message. */
+/*
+ * Under no lock. Returns what fi_tsendmsg() would, or HMEM_OVERDUE if the peer's hook is slow to
+ * answer and nothing was sent. Takes HMEM_INJECT_CALL for an empty message.
+ */
 ssize_t hmem_rendezvous_send(struct hmem_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags);
 
 /* Fails the sends whose tickets the provider could not deliver. */

@@ -275,6 +275,9 @@ static int open_view(struct hmem_request *request, uint64_t access)
 	size_t pieces = 0;
 	int ret = 0;
 
+	if (LIST_EMPTY(&agent->members))
+		return HMEM_REFUSE(FI_ECONNRESET, "a peer used an endpoint that has closed");
+
 	for (size_t i = 0; i < count; i++) {
 		regions[i] = find(agent, targets->iov[i].key);
 		ret = check_target(regions[i], &targets->iov[i], access);

@@ -90,6 +90,7 @@ static bool is_worth_offering(const struct hmem_port *port, const struct fi_msg_
 static ssize_t send_lookalike(struct hmem_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
 {
 	struct fi_msg_tagged plain = *msg;
+	ssize_t ret;
 
 	plain.data = 0;
 	if (!(flags & FI_REMOTE_CQ_DATA))
@@ -99,7 +100,8 @@ static ssize_t send_lookalike(struct hmem_ep *ep, const struct fi_msg_tagged *ms
 				   "an empty message with CQ data %#llx needs a CQ, and cannot be "
 				   "triggered or fenced; give it a byte, or other data",
 				   (unsigned long long)msg->data);
-	return hmem_rendezvous_send(ep, msg, flags);
+	ret = hmem_rendezvous_send(ep, msg, flags);
+	return ret == HMEM_OVERDUE ? -FI_EAGAIN : ret;
 }
 
 static ssize_t tagged_sendmsg(struct fid_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
@@ -109,8 +111,12 @@ static ssize_t tagged_sendmsg(struct fid_ep *ep, const struct fi_msg_tagged *msg
 	flags &= ~HMEM_INJECT_CALL;
 	if (hmem_is_ticket(len, msg->data))
 		return send_lookalike(hmem_ep(ep), msg, flags);
-	if (is_worth_offering(hmem_ep(ep)->port, msg, len, flags))
-		return hmem_rendezvous_send(hmem_ep(ep), msg, flags);
+	if (is_worth_offering(hmem_ep(ep)->port, msg, len, flags)) {
+		const ssize_t ret = hmem_rendezvous_send(hmem_ep(ep), msg, flags);
+
+		if (ret != HMEM_OVERDUE)
+			return ret;
+	}
 	return hmem_tagged_ops.sendmsg(ep, msg, flags);
 }
 

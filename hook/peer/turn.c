@@ -32,10 +32,15 @@ static void on_offer(struct hmem_link *link, const struct hmem_message *message)
 
 static void (*const handlers[HMEM_VERBS])(struct hmem_link *link,
 					  const struct hmem_message *message) = {
-	[HMEM_SAY_ASK] = hmem_served_on_ask,	     [HMEM_SAY_TELL] = hmem_lease_on_tell,
-	[HMEM_SAY_READ] = hmem_served_on_access,     [HMEM_SAY_OFFER] = on_offer,
-	[HMEM_SAY_FETCH] = hmem_offer_on_fetch,	     [HMEM_SAY_READY] = hmem_pull_on_ready,
-	[HMEM_SAY_DONE] = hmem_offer_on_done,	     [HMEM_SAY_CONFIRM] = hmem_pull_on_confirm,
+	[HMEM_SAY_MOVED] = hmem_link_on_moved,
+	[HMEM_SAY_ASK] = hmem_served_on_ask,
+	[HMEM_SAY_TELL] = hmem_lease_on_tell,
+	[HMEM_SAY_READ] = hmem_served_on_access,
+	[HMEM_SAY_OFFER] = on_offer,
+	[HMEM_SAY_FETCH] = hmem_offer_on_fetch,
+	[HMEM_SAY_READY] = hmem_pull_on_ready,
+	[HMEM_SAY_DONE] = hmem_offer_on_done,
+	[HMEM_SAY_CONFIRM] = hmem_pull_on_confirm,
 	[HMEM_SAY_WITHDRAW] = hmem_pull_on_withdraw,
 };
 

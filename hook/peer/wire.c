@@ -145,6 +145,7 @@ static void code_offer(struct cursor *cursor, struct hmem_message *message)
 		require(cursor, !(message->flags & HMEM_WIRE_INLINE) || !offer->len,
 			"it has a message inline");
 		code(cursor, &offer->tag);
+		code(cursor, &offer->endpoint);
 	} else if (!(message->id & HMEM_ID_READ)) {
 		code_targets(cursor, &offer->targets);
 		if (!cursor->fault)

@@ -61,6 +61,7 @@ enum hmem_verb {
 	HMEM_SAY_HELLO,
 	HMEM_SAY_BYE,
 	HMEM_SAY_PING,
+	HMEM_SAY_MOVED,	   /* one of its endpoints has closed, so an address may now be another's */
 	HMEM_SAY_ASK,	   /* whether a key is served */
 	HMEM_SAY_TELL,	   /* the answer */
 	HMEM_SAY_READ,	   /* please offer these targets */
@@ -108,6 +109,7 @@ struct hmem_terms_of_offer {
 	uint64_t len;
 	uint64_t cq_data;
 	uint64_t tag;		     /* for a message */
+	uint64_t endpoint;	     /* and where it went, as on a card; 0 if unknown */
 	struct hmem_targets targets; /* for a write */
 	struct hmem_far_memory far;
 	const char *bytes; /* not owned */

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Long tagged messages between cooperating hooks. */
+#include <unistd.h>
+
 #include "peers.h"
 
 #include "peer/wire.h"
@@ -419,14 +421,57 @@ static void fails_the_receive_of_a_message_whose_sender_closed(struct rig *rig)
 
 static void fails_the_send_of_a_message_whose_receiver_closed(struct rig *rig)
 {
-	const struct op *send;
+	struct fid_ep *second;
+	struct op *sends[2];
 
 	skip_if(mishandles_unexpected(rig));
 	OPEN(rig, .caps = PEER_CAPS);
-	send = tsend(rig, DEVICE, LONG, 1);
+	OK(fi_endpoint(rig->b.domain, rig->b.info, &second, NULL));
+	rig_bind(rig, &rig->b, second);
+	sends[0] = new_send(rig, DEVICE, LONG);
+	sends[0]->args.peer = rig_address(&rig->a, second);
+	post_tagged(rig, sends[0], CALL_TSEND, 1, 0);
+	sends[1] = tsend(rig, DEVICE, LONG, 1);
+
+	/* Offers come in order, so this shows that both have. */
+	expect_delivery(rig, trecv(rig, DEVICE, LONG, 2), tsend(rig, DEVICE, LONG, 2));
+	close_ep(&second);
+	expect_error(rig, rig->a.cq[TX], sends[0], FI_ECONNRESET);
 	rig_expect_quiet(rig, rig->a.cq[TX]);
 	close_ep(&rig->b.ep);
-	expect_error(rig, rig->a.cq[TX], send, FI_ECONNRESET);
+	expect_error(rig, rig->a.cq[TX], sends[1], FI_ECONNRESET);
+}
+
+/* tcp reads nothing, not even the request for a card, behind an unexpected untagged message. */
+static void does_not_wait_for_a_peer_that_waits_for_it(struct rig *rig)
+{
+	struct op *sends[2];
+	struct op *recvs[2];
+
+	OPEN(rig, .caps = PEER_CAPS);
+	sends[0] = post_send(rig, HOST, LEN, 0);
+	sends[1] = tsend(rig, DEVICE, LONG, 0);
+	recvs[0] = post_recv(rig, HOST, LEN, 0);
+	recvs[1] = trecv(rig, DEVICE, LONG, 0);
+	await_all(rig, rig->b.cq[RX], recvs, 2);
+	await_all(rig, rig->a.cq[TX], sends, 2);
+	expect_data(recvs[1], sends[1]);
+}
+
+/* Another process may have its address by now, and a ticket would cost that one a receive. */
+static void sends_no_ticket_to_a_silent_peer_unasked(struct rig *rig)
+{
+	struct op *recv;
+	struct op *send;
+
+	OPEN(rig, .caps = PEER_CAPS);
+	expect_delivery(rig, trecv(rig, DEVICE, LONG, 0), tsend(rig, DEVICE, LONG, 0));
+	recv = trecv(rig, DEVICE, LONG, 0);
+	send = new_send(rig, DEVICE, LONG);
+	usleep(1500000);
+	assert_int_equal(op_call(rig->a.ep, send, CALL_TSEND, FORM_PLAIN), -FI_EAGAIN);
+	expect_delivery(rig, recv, post_tagged(rig, send, CALL_TSEND, 0, 0));
+	assert_int_equal(rig_stats(&rig->a).rendezvous.operations, 2);
 }
 
 static void a_failed_copy_is_an_error_at_both_ends(struct rig *rig)
@@ -473,6 +518,8 @@ int main(void)
 		RIG_TEST(sends_to_itself, TICKETED),
 		RIG_TEST(fails_the_receive_of_a_message_whose_sender_closed, TICKETED),
 		RIG_TEST(fails_the_send_of_a_message_whose_receiver_closed, TICKETED),
+		RIG_TEST(does_not_wait_for_a_peer_that_waits_for_it, ON_TCP | ONLY_AS_NEIGHBOURS),
+		RIG_TEST(sends_no_ticket_to_a_silent_peer_unasked, ON_RXM | ONLY_OVER_THE_WIRE),
 		RIG_TEST(a_failed_copy_is_an_error_at_both_ends, TICKETED),
 	};
 

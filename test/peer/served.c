@@ -392,6 +392,37 @@ static void follows_an_address_to_a_new_peer(struct rig *rig)
 	write_and_read_back(rig, &window, HOST, 0, LEN);
 }
 
+/* Node b keeps its domain, its region and another endpoint, while node a takes its address. */
+static void follows_an_address_to_its_next_owner(struct rig *rig)
+{
+	struct fi_info *info;
+	struct window windows[2];
+	struct fid_ep *eps[2];
+	size_t len;
+
+	OPEN(rig, .caps = PEER_CAPS);
+	windows[0] = device_window(rig);
+	write_and_read_back(rig, &windows[0], HOST, 0, 1);
+	OK(fi_endpoint(rig->b.domain, rig->b.info, &eps[0], NULL));
+	rig_bind(rig, &rig->b, eps[0]);
+	info = fi_dupinfo(rig->a.info);
+	len = info->src_addrlen;
+	OK(fi_getname(&rig->b.ep->fid, info->src_addr, &len));
+	close_ep(&rig->b.ep);
+	rig_expect_quiet(rig, rig->a.cq[TX]);
+	OK(fi_endpoint(rig->a.domain, info, &eps[1], NULL));
+	rig_bind(rig, &rig->a, eps[1]);
+	fi_freeinfo(info);
+
+	windows[1].buf = rig_device(rig, LEN);
+	rig->next_key = windows[0].remote.key - 1;
+	windows[1].remote = rig_expose(rig, &rig->a, windows[1].buf, LEN);
+	write_and_read_back(rig, &windows[1], HOST, 8, 8);
+	rig_expect_blank(windows[0].buf + 8, 8);
+	close_ep(&eps[0]);
+	close_ep(&eps[1]);
+}
+
 static void lets_an_endpoint_be_set_up_beside_its_thread(struct rig *rig)
 {
 	struct fid_ep *second;
@@ -429,6 +460,7 @@ int main(void)
 		RIG_TEST(does_not_serve_what_took_a_freed_regions_place, ON_RXM | ONLY_AS_PEERS),
 		RIG_TEST(follows_an_address_to_a_new_peer,
 			 ON_RXM | ON_NIC_STAGED | ONLY_AS_NEIGHBOURS),
+		RIG_TEST(follows_an_address_to_its_next_owner, ON_RXM | ONLY_AS_NEIGHBOURS),
 		RIG_TEST(lets_an_endpoint_be_set_up_beside_its_thread,
 			 ON_STAGED | ONLY_AS_NEIGHBOURS),
 		/* tcp counts only the writes that have CQ data. */

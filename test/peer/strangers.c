@@ -134,7 +134,7 @@ static struct hmem_message hear_any(struct forger *forger)
 		assert_null(hmem_wire_decode(forger->bytes,
 					     rig_done(rig, rig->a.cq[RX], &forger->context).len,
 					     &message));
-	} while (message.verb == HMEM_SAY_PING ||
+	} while (message.verb == HMEM_SAY_PING || message.verb == HMEM_SAY_MOVED ||
 		 (message.verb != HMEM_SAY_HELLO &&
 		  message.secret != FORGERS_SECRET + forger->hellos));
 	return message;
