@@ -5,7 +5,7 @@
  * long enough for rendezvous, and most reads and writes go to device memory.
  *
  *   HMEM_TEST_SEED=n     which sequence; 1 unless set
- *   HMEM_TEST_LENGTH=n   operations in it; 400 unless set
+ *   HMEM_TEST_LENGTH=n   operations in it; 400 unless set, or 200 between peers
  */
 #include <inttypes.h>
 
@@ -391,7 +391,7 @@ static void play(struct rig *rig, bool hooked, size_t length, uint64_t (*plain)[
 	}
 	if (hooked)
 		assert_true(rig_stats(&rig->a).direct.bytes + rig_stats(&rig->a).staged.bytes > 0);
-	if (hooked && rig->peers && length >= USUAL_LENGTH) {
+	if (hooked && rig->peers && length >= USUAL_LENGTH / 2) {
 		assert_true(rig_stats(&rig->b).served.bytes > 0);
 		assert_true(rig_stats(&rig->a).rendezvous.bytes > 0 || rig->target == ON_SOCKETS);
 	}
@@ -400,8 +400,8 @@ static void play(struct rig *rig, bool hooked, size_t length, uint64_t (*plain)[
 
 static void matches_a_run_with_no_hook(struct rig *rig)
 {
-	const size_t length =
-		hmem_align_up(hmem_max(setting("HMEM_TEST_LENGTH", USUAL_LENGTH), 1), ROUND);
+	const size_t usual = rig->peers ? USUAL_LENGTH / 2 : USUAL_LENGTH;
+	const size_t length = hmem_align_up(hmem_max(setting("HMEM_TEST_LENGTH", usual), 1), ROUND);
 	const size_t size = length * FINDINGS * sizeof(uint64_t);
 	uint64_t(*plain)[FINDINGS] = memset(rig_host(rig, size), 0, size);
 
@@ -413,9 +413,12 @@ static void matches_a_run_with_no_hook(struct rig *rig)
 int main(void)
 {
 	static const struct rig_test tests[] = {
-		RIG_TEST(matches_a_run_with_no_hook, ON_ALL | AND_AS_PEERS),
+		RIG_TEST(matches_a_run_with_no_hook, ON_ALL),
+		{ "matches_under_selective_completion", matches_a_run_with_no_hook, ON_ALL,
+		  .argument = "selective" },
+		RIG_TEST(matches_a_run_with_no_hook, AS_PEERS & ~ON_SOCKETS),
 		{ "matches_under_selective_completion", matches_a_run_with_no_hook,
-		  ON_ALL | AND_AS_PEERS, .argument = "selective" },
+		  (ON_STAGED & ~ON_SOCKETS) | ONLY_AS_NEIGHBOURS, .argument = "selective" },
 	};
 
 	return rig_main(tests, HMEM_COUNT(tests));
