@@ -109,8 +109,7 @@ static void finish_in_place(struct hmem_cq *cq, struct fi_cq_err_entry *error)
 	memcpy(error, &held.entry, sizeof(held.entry));
 }
 
-/* Whether an error may be one of the hook's own, which the application must not be sent to fetch.
- */
+/* Whether an error may be the hook's own, which the application must not be sent to fetch. */
 static bool may_hide_errors(const struct hmem_cq *cq)
 {
 	return !LIST_EMPTY(&cq->chunked) || cq->domain->agent;
@@ -236,7 +235,7 @@ static ssize_t read_locked(struct hmem_cq *cq, const struct hmem_cq_read *read)
 		ret = pull(cq, want, read->sources != NULL, NULL);
 	} while (ret > 0 && cq->held.count < read->count &&
 		 ((size_t)ret == want || !cq->held.count));
-	return cq->held.count && ret != -FI_ENOSYS ? hand_over(cq, read) : ret;
+	return (cq->held.count || ret > 0) && ret != -FI_ENOSYS ? hand_over(cq, read) : ret;
 }
 
 ssize_t hmem_cq_read_gated(struct hmem_cq *cq, const struct hmem_cq_read *read)

@@ -93,7 +93,6 @@ static void finish(struct hmem_job *job, int error)
  */
 static ssize_t knock(const struct hmem_access *access)
 {
-
 	struct fid_ep *ep = access->member->ep->object.inner.ep;
 	const struct fi_rma_iov sink = { access->link->far_sink, 0, HMEM_SINK_KEY };
 	const struct iovec iov = hmem_nothing;

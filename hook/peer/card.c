@@ -40,7 +40,7 @@ const char *hmem_card_find(const struct hmem_card *cards, size_t count, uint64_t
 
 uint64_t hmem_card_endpoint(uint32_t addr_format, const char *name, size_t len)
 {
-	uint64_t hash = 0xcbf29ce484222325ULL; /* FNV-1a */
+	uint64_t hash;
 
 	if (addr_format == FI_ADDR_STR) {
 		const char *scheme_end;
@@ -52,8 +52,7 @@ uint64_t hmem_card_endpoint(uint32_t addr_format, const char *name, size_t len)
 			name = scheme_end + 3;
 		}
 	}
-	for (size_t i = 0; i < len; i++)
-		hash = (hash ^ (unsigned char)name[i]) * 0x100000001b3ULL;
+	hash = hmem_hash(name, len);
 	return hash ? hash : 1;
 }
 

@@ -180,7 +180,6 @@ static bool is_on_its_way(const struct hmem_link *link, uint64_t ticket)
  */
 static bool is_for(const struct hmem_match *match, const struct hmem_pull *pull)
 {
-
 	const struct fi_cq_tagged_entry *entry = &match->call.result.entry;
 
 	if (!pull || pull->job)

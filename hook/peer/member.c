@@ -164,12 +164,10 @@ void hmem_peer_leave(struct hmem_member *member)
 	hmem_calls_abandon(agent, member->ep->port->tracker);
 	hmem_contacts_forget(member);
 	LIST_REMOVE(member, link);
-
 	tell_peers_of_closing(member);
 	hmem_agent_leave(agent);
 
 	pthread_mutex_lock(&agent->tending);
-
 	if (member->enabled)
 		LIST_REMOVE(member, tended_link);
 	pthread_mutex_unlock(&agent->tending);

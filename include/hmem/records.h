@@ -62,6 +62,13 @@ enum hmem_op_flags {
 	HMEM_OP_WATCHED = 1 << 7,   /* a receive that a cooperating peer may answer with a ticket */
 };
 
+/* How far a receive with HMEM_OP_MULTI_RECV has got. */
+struct hmem_multi {
+	uint32_t messages;
+	size_t received; /* in those; SIZE_MAX once an error has left that unknown */
+	size_t needed;	 /* how much of the buffer was used; SIZE_MAX until it is released */
+};
+
 /* What the hook notes of a receive with HMEM_OP_WATCHED. */
 struct hmem_watch {
 	uint64_t flags;
@@ -91,13 +98,7 @@ struct hmem_op {
 	uint16_t pins;	/* threads that use it outside the lock */
 	uint32_t hold_count;
 	union {
-		struct {
-			uint32_t messages;
-			size_t received; /* in those; SIZE_MAX once an error has left that unknown
-					  */
-			size_t needed;	 /* how much of the buffer was used; SIZE_MAX until it is
-					    released */
-		} multi;		 /* for HMEM_OP_MULTI_RECV */
+		struct hmem_multi multi;
 		struct hmem_watch watch; /* set before the post */
 	};
 

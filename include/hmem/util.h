@@ -87,6 +87,16 @@ static inline bool hmem_within(uintptr_t addr, size_t len, uintptr_t base, size_
 	return addr - base <= size && len <= size - (addr - base);
 }
 
+/* FNV-1a. Peers compare these, so it must not change. */
+static inline uint64_t hmem_hash(const char *bytes, size_t len)
+{
+	uint64_t hash = 0xcbf29ce484222325ULL;
+
+	for (size_t i = 0; i < len; i++)
+		hash = (hash ^ (unsigned char)bytes[i]) * 0x100000001b3ULL;
+	return hash;
+}
+
 static inline int64_t hmem_clock_ns(clockid_t clock)
 {
 	struct timespec now;

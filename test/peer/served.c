@@ -208,7 +208,6 @@ static void serves_a_program_that_is_slow_to_retry(struct rig *rig)
 /* The answer to a renewal goes unused too, and must not be taken for the sign of a slow program. */
 static void asks_for_no_long_lease_after_a_pause(struct rig *rig)
 {
-
 	struct window window;
 	struct op *write;
 

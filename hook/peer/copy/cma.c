@@ -25,10 +25,10 @@ static int cma_meet(struct hmem_neighbour *neighbour)
 	return neighbour->process.standing == HMEM_PROCESS_STRANGER ? -ESRCH : 0;
 }
 
-static int cma_copy(struct hmem_neighbour *neighbour, const struct hmem_pull *pull)
+static int cma_copy(struct hmem_neighbour *neighbour, const struct hmem_reading *reading)
 {
-	const int ret = hmem_process_read(neighbour->process.pid, &neighbour->proof, pull->from,
-					  (void *)pull->near->addr, pull->len);
+	const int ret = hmem_process_read(neighbour->process.pid, &neighbour->proof, reading->from,
+					  (void *)reading->near->addr, reading->len);
 
 	return ret == -EPERM || ret == -EACCES || ret == -ESRCH ? -FI_ENOSYS : ret;
 }

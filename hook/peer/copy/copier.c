@@ -9,8 +9,6 @@
 #include "hmem/log.h"
 
 #define HOST_COPIERS (1U << FI_HOOK_HMEM_XPMEM | 1U << FI_HOOK_HMEM_CMA)
-#define FNV_BASIS UINT64_C(0xcbf29ce484222325)
-#define FNV_PRIME UINT64_C(0x100000001b3)
 
 enum {
 	ENGINE_COUNT = FI_HOOK_HMEM_PROVIDER
@@ -25,17 +23,14 @@ static const struct hmem_copier *const engines[ENGINE_COUNT] = {
 static uint64_t hash_boot_id(void)
 {
 	FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
-	uint64_t hash = FNV_BASIS;
-	unsigned char id[64];
+	char id[64];
 	size_t len;
 
 	if (!file)
 		return 0;
 	len = fread(id, 1, sizeof(id), file);
 	fclose(file);
-	for (size_t i = 0; i < len; i++)
-		hash = (hash ^ id[i]) * FNV_PRIME;
-	return len ? hash : 0;
+	return len ? hmem_hash(id, len) : 0;
 }
 
 static void probe(struct hmem_copiers *copiers, int id)
@@ -171,13 +166,13 @@ enum hmem_vital_sign hmem_neighbour_vital_sign(const struct hmem_neighbour *neig
 	return neighbour ? hmem_process_vital_sign(&neighbour->process) : HMEM_SIGN_UNKNOWN;
 }
 
-static bool try_engine(struct hmem_neighbour *neighbour, int id, const struct hmem_pull *pull)
+static bool try_engine(struct hmem_neighbour *neighbour, int id, const struct hmem_reading *reading)
 {
 	int ret;
 
-	if (!(neighbour->usable & 1U << id) || engines[id]->for_devices != !!pull->near->memory)
+	if (!(neighbour->usable & 1U << id) || engines[id]->for_devices != !!reading->near->memory)
 		return false;
-	ret = engines[id]->copy(neighbour, pull);
+	ret = engines[id]->copy(neighbour, reading);
 	if (ret)
 		report_once(neighbour, id, ret);
 	if (ret == -FI_ENOSYS)
@@ -188,13 +183,13 @@ static bool try_engine(struct hmem_neighbour *neighbour, int id, const struct hm
 int hmem_neighbour_copy(struct hmem_neighbour *neighbour, const struct hmem_far_memory *far,
 			size_t offset, const struct hmem_near_memory *near, size_t len)
 {
-	const struct hmem_pull pull = { far, far->addr + offset, near, len };
+	const struct hmem_reading reading = { far, far->addr + offset, near, len };
 
 	if (far->runtime != (near->memory ? near->memory->runtime : HMEM_FAR_HOST) ||
 	    !hmem_within(offset, len, 0, UINTPTR_MAX - far->addr))
 		return -FI_EOPNOTSUPP;
 	for (int id = 0; id < ENGINE_COUNT; id++)
-		if (try_engine(neighbour, id, &pull))
+		if (try_engine(neighbour, id, &reading))
 			return id;
 	return -FI_EOPNOTSUPP;
 }

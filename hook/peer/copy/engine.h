@@ -39,7 +39,7 @@ struct hmem_neighbour {
 };
 
 /* One copy. Its source does not wrap around, and is of the same kind as its destination. */
-struct hmem_pull {
+struct hmem_reading {
 	const struct hmem_far_memory *far;
 	uintptr_t from;
 	const struct hmem_near_memory *near;
@@ -59,7 +59,7 @@ struct hmem_copier {
 	void (*forget)(struct hmem_neighbour *neighbour);
 
 	/* -FI_ENOSYS means that no later copy from this neighbour could succeed. */
-	int (*copy)(struct hmem_neighbour *neighbour, const struct hmem_pull *pull);
+	int (*copy)(struct hmem_neighbour *neighbour, const struct hmem_reading *reading);
 };
 
 extern const struct hmem_copier hmem_ipc_copier;

@@ -52,20 +52,20 @@ static void ipc_forget(struct hmem_neighbour *neighbour)
 	hmem_imports_close(&neighbour->copiers->imports, neighbour);
 }
 
-static int find_or_open(struct hmem_neighbour *neighbour, const struct hmem_pull *pull,
+static int find_or_open(struct hmem_neighbour *neighbour, const struct hmem_reading *reading,
 			const struct hmem_import **import)
 {
 	struct hmem_imports *imports = &neighbour->copiers->imports;
-	const struct hmem_memory *near = pull->near->memory;
+	const struct hmem_memory *near = reading->near->memory;
 	struct hmem_refusals *refusals = &neighbour->refusals[near->runtime];
 	int ret;
 
-	*import = hmem_imports_find(imports, neighbour, pull->far, near);
+	*import = hmem_imports_find(imports, neighbour, reading->far, near);
 	if (*import)
 		return 0;
 	if (hmem_coarse_ms() < refusals->resume_ms)
 		return -FI_EAGAIN;
-	ret = hmem_imports_open(imports, neighbour, pull->far, near, import);
+	ret = hmem_imports_open(imports, neighbour, reading->far, near, import);
 	if (!ret)
 		refusals->in_a_row = 0;
 	else if (++refusals->in_a_row >= REFUSALS_BEFORE_REST)
@@ -73,19 +73,19 @@ static int find_or_open(struct hmem_neighbour *neighbour, const struct hmem_pull
 	return ret;
 }
 
-static int copy_from_import(struct hmem_neighbour *neighbour, const struct hmem_pull *pull)
+static int copy_from_import(struct hmem_neighbour *neighbour, const struct hmem_reading *reading)
 {
-	const size_t offset = pull->from - pull->far->base;
-	struct hmem_copy copy = { HMEM_FROM_IMPORT, pull->near->addr, NULL, pull->len };
+	const size_t offset = reading->from - reading->far->base;
+	struct hmem_copy copy = { HMEM_FROM_IMPORT, reading->near->addr, NULL, reading->len };
 	const struct hmem_import *import;
-	const int ret = find_or_open(neighbour, pull, &import);
+	const int ret = find_or_open(neighbour, reading, &import);
 
 	if (ret)
 		return ret;
-	if (!hmem_within(offset, pull->len, 0, import->size))
+	if (!hmem_within(offset, reading->len, 0, import->size))
 		return -EFAULT;
 	copy.host = (char *)(import->addr + offset);
-	return hmem_device_copy(pull->near->memory, &copy, NULL);
+	return hmem_device_copy(reading->near->memory, &copy, NULL);
 }
 
 static bool is_dead(const struct hmem_neighbour *neighbour)
@@ -94,15 +94,15 @@ static bool is_dead(const struct hmem_neighbour *neighbour)
 }
 
 /* What a mapping holds once its owner has died is undefined, even in the middle of a copy. */
-static int ipc_copy(struct hmem_neighbour *neighbour, const struct hmem_pull *pull)
+static int ipc_copy(struct hmem_neighbour *neighbour, const struct hmem_reading *reading)
 {
-	const struct hmem_far_memory *far = pull->far;
+	const struct hmem_far_memory *far = reading->far;
 	int ret;
 
-	if (!far->size || !hmem_within(pull->from, pull->len, far->base, far->size))
+	if (!far->size || !hmem_within(reading->from, reading->len, far->base, far->size))
 		return -EFAULT;
 	if (!is_dead(neighbour)) {
-		ret = copy_from_import(neighbour, pull);
+		ret = copy_from_import(neighbour, reading);
 		if (!is_dead(neighbour))
 			return ret;
 	}

@@ -134,9 +134,10 @@ static int xpmem_meet(struct hmem_neighbour *neighbour)
 }
 
 /* A neighbour that has taken its proof away may have reused the buffer too. */
-static int xpmem_copy(struct hmem_neighbour *neighbour, const struct hmem_pull *pull)
+static int xpmem_copy(struct hmem_neighbour *neighbour, const struct hmem_reading *reading)
 {
-	const int ret = read_range(neighbour, pull->from, (char *)pull->near->addr, pull->len);
+	const int ret =
+		read_range(neighbour, reading->from, (char *)reading->near->addr, reading->len);
 
 	return ret || shows_proof(neighbour) ? ret : -FI_ENOSYS;
 }
