@@ -105,11 +105,10 @@ void rig_set(const char *name, const char *value)
 	OK(value ? setenv(variable, value, 1) : unsetenv(variable));
 }
 
-static void reset_simulators(void)
+/* Writes only atomics, as the hook's threads may still be running. */
+static void stop_interfering(void)
 {
 	struct simgpu_state *state = find_sim();
-
-	nic->switches = (struct simnic_switches){ 0 };
 	nic->fail_countdown = 0;
 	nic->fail_kinds = 0;
 	nic->fail_error = 0;
@@ -123,7 +122,6 @@ static void reset_simulators(void)
 	state->default_stream_blocked = false;
 	state->capturing = false;
 	state->observer = NULL;
-	state->copy_latency_ns = state->copy_bytes_per_second = 0;
 }
 
 static int set_up(void **state)
@@ -136,7 +134,8 @@ static int set_up(void **state)
 		rig_set(settings[i], NULL);
 	rig_set("PEER", rig->peers ? "1" : NULL);
 	rig_set("PEER_ENGINES", rig->peers == OVER_THE_WIRE ? "none" : NULL);
-	reset_simulators();
+	stop_interfering();
+	nic->switches = (struct simnic_switches){ 0 };
 	nic->violations = 0;
 	nic->open_mrs = 0;
 	nic->switches.no_hmem = rig->target & (ON_NIC_STAGED | ON_STRICT_STAGED);
@@ -162,13 +161,13 @@ static void run_instance(void **state)
 
 static int tear_down(void **state)
 {
-	const struct simnic_switches switches = nic->switches;
 	struct simgpu_state *simulator = find_sim();
 	struct rig *rig = *state;
 
-	reset_simulators();
-	nic->switches = switches;
+	stop_interfering();
 	rig_close(rig);
+	if (simulator)
+		simulator->copy_latency_ns = simulator->copy_bytes_per_second = 0;
 	rig_free_buffers(rig);
 	assert_int_equal(nic->violations, 0);
 	assert_int_equal(nic->open_mrs, 0);
