@@ -4,14 +4,6 @@
 #include "data/post.h"
 #include "data/tables.h"
 
-/* Where a call other than the msg forms reads or writes. */
-struct target {
-	fi_addr_t peer;
-	uint64_t addr;
-	uint64_t key;
-	uint64_t data;
-};
-
 HMEM_INLINE ssize_t call_provider(struct fid_ep *ep, enum hmem_kind kind,
 				  const struct fi_msg_rma *msg, uint64_t flags)
 {
@@ -71,7 +63,7 @@ static HMEM_OUT_OF_LINE ssize_t post_copy(struct hmem_ep *ep, enum hmem_kind kin
 
 static HMEM_OUT_OF_LINE ssize_t post_vector(struct hmem_ep *ep, enum hmem_kind kind,
 					    const struct iovec *iov, void **desc, size_t count,
-					    const struct target *target, void *context,
+					    const struct hmem_rma_target *target, void *context,
 					    uint64_t flags, const struct hmem_scan *scan)
 {
 	const struct fi_rma_iov remote = { target->addr, hmem_vector_bytes(iov, count),
@@ -84,7 +76,7 @@ static HMEM_OUT_OF_LINE ssize_t post_vector(struct hmem_ep *ep, enum hmem_kind k
 }
 
 static ssize_t post_buffer(struct hmem_ep *ep, enum hmem_kind kind, void *desc,
-			   const struct target *target, void *context, uint64_t flags,
+			   const struct hmem_rma_target *target, void *context, uint64_t flags,
 			   const struct hmem_scan *scan)
 {
 	const struct iovec iov = { (void *)scan->addr, scan->len };
@@ -102,8 +94,8 @@ static ssize_t rma_read(struct fid_ep *fid, void *buf, size_t len, void *desc, f
 		return hmem_host_result(
 			ep, HMEM_READ, len,
 			fi_read(ep->object.inner.ep, buf, len, desc, src, addr, key, context));
-	return post_buffer(ep, HMEM_READ, desc, &(struct target){ src, addr, key, 0 }, context,
-			   ep->op_flags[HMEM_TX], &scan);
+	return post_buffer(ep, HMEM_READ, desc, &(struct hmem_rma_target){ src, addr, key, 0 },
+			   context, ep->op_flags[HMEM_TX], &scan);
 }
 
 static ssize_t rma_readv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
@@ -116,8 +108,9 @@ static ssize_t rma_readv(struct fid_ep *fid, const struct iovec *iov, void **des
 		return hmem_host_vector_result(
 			ep, HMEM_READ, iov, count,
 			fi_readv(ep->object.inner.ep, iov, desc, count, src, addr, key, context));
-	return post_vector(ep, HMEM_READ, iov, desc, count, &(struct target){ src, addr, key, 0 },
-			   context, ep->op_flags[HMEM_TX], &scan);
+	return post_vector(ep, HMEM_READ, iov, desc, count,
+			   &(struct hmem_rma_target){ src, addr, key, 0 }, context,
+			   ep->op_flags[HMEM_TX], &scan);
 }
 
 static ssize_t rma_readmsg(struct fid_ep *fid, const struct fi_msg_rma *msg, uint64_t flags)
@@ -142,8 +135,8 @@ static ssize_t rma_write(struct fid_ep *fid, const void *buf, size_t len, void *
 		return hmem_host_result(
 			ep, HMEM_WRITE, len,
 			fi_write(ep->object.inner.ep, buf, len, desc, dest, addr, key, context));
-	return post_buffer(ep, HMEM_WRITE, desc, &(struct target){ dest, addr, key, 0 }, context,
-			   ep->op_flags[HMEM_TX], &scan);
+	return post_buffer(ep, HMEM_WRITE, desc, &(struct hmem_rma_target){ dest, addr, key, 0 },
+			   context, ep->op_flags[HMEM_TX], &scan);
 }
 
 static ssize_t rma_writev(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
@@ -156,8 +149,9 @@ static ssize_t rma_writev(struct fid_ep *fid, const struct iovec *iov, void **de
 		return hmem_host_vector_result(
 			ep, HMEM_WRITE, iov, count,
 			fi_writev(ep->object.inner.ep, iov, desc, count, dest, addr, key, context));
-	return post_vector(ep, HMEM_WRITE, iov, desc, count, &(struct target){ dest, addr, key, 0 },
-			   context, ep->op_flags[HMEM_TX], &scan);
+	return post_vector(ep, HMEM_WRITE, iov, desc, count,
+			   &(struct hmem_rma_target){ dest, addr, key, 0 }, context,
+			   ep->op_flags[HMEM_TX], &scan);
 }
 
 static ssize_t rma_writemsg(struct fid_ep *fid, const struct fi_msg_rma *msg, uint64_t flags)
@@ -182,8 +176,8 @@ static ssize_t rma_inject(struct fid_ep *fid, const void *buf, size_t len, fi_ad
 		return hmem_host_result(
 			ep, HMEM_WRITE, len,
 			fi_inject_write(ep->object.inner.ep, buf, len, dest, addr, key));
-	return post_buffer(ep, HMEM_WRITE, NULL, &(struct target){ dest, addr, key, 0 }, NULL,
-			   HMEM_INJECT_CALL, &scan);
+	return post_buffer(ep, HMEM_WRITE, NULL, &(struct hmem_rma_target){ dest, addr, key, 0 },
+			   NULL, HMEM_INJECT_CALL, &scan);
 }
 
 static ssize_t rma_writedata(struct fid_ep *fid, const void *buf, size_t len, void *desc,
@@ -197,8 +191,8 @@ static ssize_t rma_writedata(struct fid_ep *fid, const void *buf, size_t len, vo
 		return hmem_host_result(ep, HMEM_WRITE, len,
 					fi_writedata(ep->object.inner.ep, buf, len, desc, data,
 						     dest, addr, key, context));
-	return post_buffer(ep, HMEM_WRITE, desc, &(struct target){ dest, addr, key, data }, context,
-			   ep->op_flags[HMEM_TX] | FI_REMOTE_CQ_DATA, &scan);
+	return post_buffer(ep, HMEM_WRITE, desc, &(struct hmem_rma_target){ dest, addr, key, data },
+			   context, ep->op_flags[HMEM_TX] | FI_REMOTE_CQ_DATA, &scan);
 }
 
 static ssize_t rma_injectdata(struct fid_ep *fid, const void *buf, size_t len, uint64_t data,
@@ -211,8 +205,8 @@ static ssize_t rma_injectdata(struct fid_ep *fid, const void *buf, size_t len, u
 		return hmem_host_result(
 			ep, HMEM_WRITE, len,
 			fi_inject_writedata(ep->object.inner.ep, buf, len, data, dest, addr, key));
-	return post_buffer(ep, HMEM_WRITE, NULL, &(struct target){ dest, addr, key, data }, NULL,
-			   HMEM_INJECT_CALL | FI_REMOTE_CQ_DATA, &scan);
+	return post_buffer(ep, HMEM_WRITE, NULL, &(struct hmem_rma_target){ dest, addr, key, data },
+			   NULL, HMEM_INJECT_CALL | FI_REMOTE_CQ_DATA, &scan);
 }
 
 struct fi_ops_rma hmem_rma_ops = {

@@ -9,6 +9,14 @@
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 
+/* Where a call other than the msg forms reads or writes. */
+struct hmem_rma_target {
+	fi_addr_t peer;
+	uint64_t addr;
+	uint64_t key;
+	uint64_t data;
+};
+
 extern struct fi_ops_msg hmem_msg_ops;
 extern struct fi_ops_tagged hmem_tagged_ops;
 extern struct fi_ops_rma hmem_rma_ops;

@@ -129,10 +129,10 @@ static struct hmem_link *create(struct hmem_agent *agent, uint64_t far_agent,
 {
 	struct hmem_link *link;
 	fi_addr_t address;
-	int ret;
-	ret = agent->link_count < MOST_LINKS ?
-		      hmem_channel_insert(&agent->channel, name, &address) :
-		      -FI_ENOSPC;
+	const int ret = agent->link_count < MOST_LINKS ?
+				hmem_channel_insert(&agent->channel, name, &address) :
+				-FI_ENOSPC;
+
 	if (ret) {
 		HMEM_WARN("cannot add a peer to the channel: %s", fi_strerror(-ret));
 		return NULL;

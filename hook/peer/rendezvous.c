@@ -6,7 +6,6 @@
 
 #include "data/post.h"
 #include "peer/call.h"
-
 #include "peer/errand.h"
 #include "peer/offer.h"
 #include "peer/pull.h"

@@ -5,17 +5,9 @@
 #include "peer/access.h"
 #include "peer/tables.h"
 
-/* Where a call other than the msg forms reads or writes. */
-struct target {
-	fi_addr_t peer;
-	uint64_t addr;
-	uint64_t key;
-	uint64_t data;
-};
-
 /* For a call whose route is not the provider's. */
 static ssize_t divert(struct fid_ep *ep, int route, enum hmem_kind kind, const struct iovec *iov,
-		      size_t count, struct target target, void *context, uint64_t flags)
+		      size_t count, struct hmem_rma_target target, void *context, uint64_t flags)
 {
 	const struct fi_rma_iov remote = { target.addr, hmem_vector_bytes(iov, count), target.key };
 	const struct fi_msg_rma msg = { iov,	 NULL, count,	target.peer,
@@ -67,7 +59,7 @@ static ssize_t rma_read(struct fid_ep *ep, void *buf, size_t len, void *desc, fi
 	if (!route)
 		return hmem_rma_ops.read(ep, buf, len, desc, src, addr, key, context);
 	return divert(ep, route, HMEM_READ, &(struct iovec){ buf, len }, 1,
-		      (struct target){ src, addr, key, 0 }, context, 0);
+		      (struct hmem_rma_target){ src, addr, key, 0 }, context, 0);
 }
 
 static ssize_t rma_readv(struct fid_ep *ep, const struct iovec *iov, void **desc, size_t count,
@@ -77,8 +69,8 @@ static ssize_t rma_readv(struct fid_ep *ep, const struct iovec *iov, void **desc
 
 	if (!route)
 		return hmem_rma_ops.readv(ep, iov, desc, count, src, addr, key, context);
-	return divert(ep, route, HMEM_READ, iov, count, (struct target){ src, addr, key, 0 },
-		      context, 0);
+	return divert(ep, route, HMEM_READ, iov, count,
+		      (struct hmem_rma_target){ src, addr, key, 0 }, context, 0);
 }
 
 static ssize_t rma_write(struct fid_ep *ep, const void *buf, size_t len, void *desc, fi_addr_t dest,
@@ -89,7 +81,7 @@ static ssize_t rma_write(struct fid_ep *ep, const void *buf, size_t len, void *d
 	if (!route)
 		return hmem_rma_ops.write(ep, buf, len, desc, dest, addr, key, context);
 	return divert(ep, route, HMEM_WRITE, &(struct iovec){ (void *)buf, len }, 1,
-		      (struct target){ dest, addr, key, 0 }, context, 0);
+		      (struct hmem_rma_target){ dest, addr, key, 0 }, context, 0);
 }
 
 static ssize_t rma_writev(struct fid_ep *ep, const struct iovec *iov, void **desc, size_t count,
@@ -99,8 +91,8 @@ static ssize_t rma_writev(struct fid_ep *ep, const struct iovec *iov, void **des
 
 	if (!route)
 		return hmem_rma_ops.writev(ep, iov, desc, count, dest, addr, key, context);
-	return divert(ep, route, HMEM_WRITE, iov, count, (struct target){ dest, addr, key, 0 },
-		      context, 0);
+	return divert(ep, route, HMEM_WRITE, iov, count,
+		      (struct hmem_rma_target){ dest, addr, key, 0 }, context, 0);
 }
 
 static ssize_t rma_inject(struct fid_ep *ep, const void *buf, size_t len, fi_addr_t dest,
@@ -111,7 +103,7 @@ static ssize_t rma_inject(struct fid_ep *ep, const void *buf, size_t len, fi_add
 	if (!route)
 		return hmem_rma_ops.inject(ep, buf, len, dest, addr, key);
 	return divert(ep, route, HMEM_WRITE, &(struct iovec){ (void *)buf, len }, 1,
-		      (struct target){ dest, addr, key, 0 }, NULL, HMEM_INJECT_CALL);
+		      (struct hmem_rma_target){ dest, addr, key, 0 }, NULL, HMEM_INJECT_CALL);
 }
 
 static ssize_t rma_writedata(struct fid_ep *ep, const void *buf, size_t len, void *desc,
@@ -123,7 +115,8 @@ static ssize_t rma_writedata(struct fid_ep *ep, const void *buf, size_t len, voi
 	if (!route)
 		return hmem_rma_ops.writedata(ep, buf, len, desc, data, dest, addr, key, context);
 	return divert(ep, route, HMEM_WRITE, &(struct iovec){ (void *)buf, len }, 1,
-		      (struct target){ dest, addr, key, data }, context, FI_REMOTE_CQ_DATA);
+		      (struct hmem_rma_target){ dest, addr, key, data }, context,
+		      FI_REMOTE_CQ_DATA);
 }
 
 static ssize_t rma_injectdata(struct fid_ep *ep, const void *buf, size_t len, uint64_t data,
@@ -134,7 +127,7 @@ static ssize_t rma_injectdata(struct fid_ep *ep, const void *buf, size_t len, ui
 	if (!route)
 		return hmem_rma_ops.injectdata(ep, buf, len, data, dest, addr, key);
 	return divert(ep, route, HMEM_WRITE, &(struct iovec){ (void *)buf, len }, 1,
-		      (struct target){ dest, addr, key, data }, NULL,
+		      (struct hmem_rma_target){ dest, addr, key, data }, NULL,
 		      HMEM_INJECT_CALL | FI_REMOTE_CQ_DATA);
 }
 
