@@ -35,7 +35,8 @@ LDADD = test/librig.a src/libclient.a src/libengine.a $(FABRIC_LIBS) $(CMOCKA_LI
 check_LIBRARIES += test/librig.a
 test_librig_a_SOURCES = \
 	test/support/calls.c test/support/calls.h test/support/rig.h test/support/rig_buffers.c \
-	test/support/rig_internal.h test/support/rig_main.c test/support/rig_nodes.c
+	test/support/rig_internal.h test/support/rig_main.c test/support/rig_nodes.c \
+	test/support/rig_targets.c
 
 BASIC_TESTS = \
 	test/integration/calls test/integration/transfers test/integration/registration \

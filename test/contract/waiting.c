@@ -179,9 +179,13 @@ static void a_poll_set_names_the_cq_with_an_entry(struct rig *rig)
 	struct message message;
 	struct fid_poll *set;
 	int64_t deadline = 0;
+	int ret;
 
 	OPEN(rig, .counters = true);
-	skip_if(fi_poll_open(rig->b.domain, &attr, &set) == -FI_ENOSYS);
+	ret = fi_poll_open(rig->b.domain, &attr, &set);
+	if (ret)
+		rig_skip_as_unsupported(
+			ret, fi_poll_open(rig_inner(&rig->b, rig->b.domain), &attr, &set));
 	OK(fi_poll_add(set, &rig->b.cq[TX]->fid, 0));
 	OK(fi_poll_add(set, &rig->b.cq[RX]->fid, 0));
 	message = hold_an_entry(rig);

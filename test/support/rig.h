@@ -7,7 +7,16 @@
  *   HMEM_TEST_FILTER=pattern     run only tests whose "name/target" matches this glob
  *   HMEM_TEST_PEERS=1            run every test as peers too, whether or not it asks for that
  *   HMEM_TEST_REAL_GPU=1         use the real driver; tests that need the simulator are skipped
- *   HMEM_TEST_HMEM_PROVIDER=shm  a real provider that takes the direct path in this libfabric
+ *   HMEM_TEST_HMEM_PROVIDER=shm  real providers that take the direct path in this libfabric,
+ *                                separated by commas; "verbs" stands for "verbs;ofi_rxm" too
+ *   HMEM_TEST_TARGETS=efa,psm3   run only on these targets, which rig_targets.c names
+ *   HMEM_TEST_PROVIDER_PATH=dir  further folders for FI_PROVIDER_PATH, which the rig sets
+ *   HMEM_TEST_VERBS_ADDRESS=ip   the address of the RDMA device that the verbs targets use
+ *
+ * The targets verbs-rxm, verbs-rxm-local, verbs-msg, efa and psm3 need a test bed, so they run only
+ * when HMEM_TEST_TARGETS names them, and then fail if their provider is missing. They belong to
+ * ON_REAL: a test that cannot run on one of them opts out with rig_skip_if(), which gives the
+ * reason.
  */
 #ifndef HMEM_TEST_SUPPORT_RIG_H
 #define HMEM_TEST_SUPPORT_RIG_H
@@ -44,21 +53,42 @@ enum rig_target {
 	ON_SOCKETS = 1 << 7,
 	ON_RXD = 1 << 8,
 	ON_UDP = 1 << 9,
+	ON_VERBS_RXM = 1 << 10,	      /* verbs;ofi_rxm, as the MPIs open it */
+	ON_VERBS_RXM_LOCAL = 1 << 11, /* the same with FI_MR_LOCAL */
+	ON_VERBS_MSG = 1 << 12,	      /* verbs' own connected endpoints */
+	ON_EFA = 1 << 13,
+	ON_PSM3 = 1 << 14,
 
 	ON_DIRECT = ON_NIC_DIRECT | ON_STRICT_DIRECT,
 	ON_BOTH_PATHS = ON_NIC_DIRECT | ON_NIC_STAGED,
 	ON_NIC = ON_BOTH_PATHS | ON_STRICT_DIRECT | ON_STRICT_STAGED,
-	ON_REAL = ON_RXM | ON_TCP | ON_SHM | ON_SOCKETS,
+	ON_VERBS_RDM = ON_VERBS_RXM | ON_VERBS_RXM_LOCAL,
+	ON_VERBS = ON_VERBS_RDM | ON_VERBS_MSG,
+	ON_BEDS = ON_VERBS | ON_EFA | ON_PSM3,
+	ON_REAL = ON_RXM | ON_TCP | ON_SHM | ON_SOCKETS | ON_BEDS,
 	ON_ALL = ON_NIC | ON_REAL,
 
-	/* On staged targets, a test can run in each of the ways of enum rig_cooperation. */
-	NOT_ALONE = 1 << 16,
-	ONLY_AS_NEIGHBOURS = NOT_ALONE | 1 << 17,
-	ONLY_OVER_THE_WIRE = NOT_ALONE | 1 << 18,
+	/* On staged targets with no bed, a test can run in each way of enum rig_cooperation. */
+	NOT_ALONE = 1 << 26,
+	ONLY_AS_NEIGHBOURS = NOT_ALONE | 1 << 27,
+	ONLY_OVER_THE_WIRE = NOT_ALONE | 1 << 28,
 	ONLY_AS_PEERS = ONLY_AS_NEIGHBOURS | ONLY_OVER_THE_WIRE,
 	AND_AS_PEERS = ONLY_AS_PEERS & ~NOT_ALONE,
 	ON_STAGED = ON_NIC_STAGED | ON_REAL,
 	AS_PEERS = ON_STAGED | ONLY_AS_PEERS
+};
+
+/* How the rig asks for a target. Zero is the default for each member after the provider. */
+struct rig_description {
+	enum rig_target target;
+	const char *name;
+	const char *provider;
+	enum fi_ep_type type;	     /* FI_EP_RDM, for tests that name none */
+	enum fi_cq_format format;    /* FI_CQ_FORMAT_TAGGED, likewise */
+	int mr_mode;		     /* offered in the hints */
+	uint64_t mode;		     /* likewise */
+	const char *source;	     /* the address to bind; by default the provider picks one */
+	const char *source_variable; /* the environment variable that has it instead */
 };
 
 enum rig_cooperation {
@@ -86,8 +116,8 @@ enum side {
 /* Zero is the default for each. */
 struct rig_options {
 	uint64_t caps;	      /* besides FI_MSG; the test is skipped if the provider lacks them */
-	enum fi_ep_type type; /* FI_EP_RDM; FI_EP_MSG endpoints come connected */
-	enum fi_cq_format format;    /* FI_CQ_FORMAT_TAGGED */
+	enum fi_ep_type type; /* the target's; FI_EP_MSG endpoints come connected */
+	enum fi_cq_format format;    /* the target's */
 	enum fi_wait_obj wait_obj;   /* of CQs; FI_WAIT_SET gives each node one set */
 	enum fi_threading threading; /* FI_THREAD_SAFE */
 	uint32_t api_version;	     /* 1.15 */
@@ -123,6 +153,7 @@ struct rig {
 	struct node a;
 	struct node b;
 	enum rig_target target;
+	const struct rig_description *description;
 	const char *provider;
 	bool direct; /* plain device memory should take the direct path */
 	enum rig_cooperation peers;
@@ -158,6 +189,19 @@ extern struct simnic_state *nic;
 /* Skips the test on a real GPU. */
 struct simgpu_state *sim(void);
 
+/* Skips the test if the condition holds, and prints why. */
+void rig_skip_if(bool condition, const char *reason);
+
+/*
+ * For an open call that a provider need not have, and that failed with `ret`. Repeat the call on
+ * rig_inner() of its handles, and pass that result as `inner_ret`. The test is skipped if the
+ * provider lacks the call too, and fails otherwise, so that a fault of the hook cannot hide.
+ */
+void rig_skip_as_unsupported(int ret, int inner_ret);
+
+/* The provider's own handle for one of the node's, or NULL for NULL. */
+void *rig_inner(const struct node *node, void *handle);
+
 /* Loads and initialises a simulated runtime. */
 struct hmem_gpu *rig_load_gpu(enum rig_runtime runtime);
 
@@ -173,6 +217,9 @@ void rig_close(struct rig *rig);
  * to enable an endpoint whose name is still in /dev/shm when that id comes round again.
  */
 void rig_remove_shm_regions(pid_t owner);
+
+/* The address that the target's endpoints bind, or NULL. */
+const char *rig_source(const struct rig *rig);
 
 /* The info that rig_open() would use. The caller frees it. */
 struct fi_info *rig_info(const struct rig *rig, const struct rig_options *options);

@@ -17,22 +17,6 @@ enum {
 
 static const struct {
 	const char *name;
-	const char *provider;
-} targets[] = {
-	{ "direct", SIMNIC_PROVIDER },
-	{ "staged", SIMNIC_PROVIDER },
-	{ "strict-direct", SIMNIC_PROVIDER },
-	{ "strict-staged", SIMNIC_PROVIDER },
-	{ "rxm", "tcp;ofi_rxm" },
-	{ "tcp", "tcp" },
-	{ "shm", "shm" },
-	{ "sockets", "sockets" },
-	{ "rxd", "udp;ofi_rxd" },
-	{ "udp", "udp" },
-};
-
-static const struct {
-	const char *name;
 	enum hmem_runtime_id id;
 	const char *library;
 } runtimes[] = {
@@ -127,7 +111,6 @@ static void stop_interfering(void)
 static int set_up(void **state)
 {
 	struct rig *rig = *state;
-	const char *hmem_provider = getenv("HMEM_TEST_HMEM_PROVIDER");
 
 	alarm(SECONDS_PER_TEST);
 	for (size_t i = 0; i < HMEM_COUNT(settings); i++)
@@ -146,9 +129,8 @@ static int set_up(void **state)
 	}
 	if (rig->target == ON_TCP && fi_version() < FI_VERSION(1, 18))
 		rig->provider = "net";
-	rig->direct = rig->target & ON_DIRECT ||
-		      (hmem_provider && !strcmp(hmem_provider, rig->provider) && gpu &&
-		       hmem_gpu_runtime(gpu) == HMEM_CUDA);
+	rig->direct = rig->target & ON_DIRECT || (rig_provider_goes_direct(rig->provider) && gpu &&
+						  hmem_gpu_runtime(gpu) == HMEM_CUDA);
 	return 0;
 }
 
@@ -186,7 +168,7 @@ static bool runs_on(const struct rig_test *test, enum rig_target target, enum ri
 		return false;
 	if (peers == ALONE)
 		return !(test->targets & NOT_ALONE);
-	return target & ON_STAGED &&
+	return target & ON_STAGED & ~ON_BEDS &&
 	       (test->targets & NOT_ALONE << peers || getenv("HMEM_TEST_PEERS"));
 }
 
@@ -198,21 +180,22 @@ static size_t list_instances(const struct rig_test *tests, size_t count, struct 
 	size_t listed = 0;
 
 	for (const struct rig_test *test = tests; test < tests + count; test++) {
-		for (size_t i = 0; i < COOPERATIONS * HMEM_COUNT(targets); i++) {
-			const enum rig_cooperation peers = i / HMEM_COUNT(targets);
-			const size_t t = i % HMEM_COUNT(targets);
+		for (size_t i = 0; i < COOPERATIONS * rig_target_count; i++) {
+			const enum rig_cooperation peers = i / rig_target_count;
+			const struct rig_description *target = &rig_targets[i % rig_target_count];
 			struct instance *instance = &instances[listed];
 
-			if (!runs_on(test, 1U << t, peers))
+			if (!rig_target_is_chosen(target) || !runs_on(test, target->target, peers))
 				continue;
 			snprintf(instance->name, sizeof(instance->name), "%s/%s%s/%s", test->name,
-				 prefixes[peers], targets[t].name,
+				 prefixes[peers], target->name,
 				 runtimes[__builtin_ctz(rig_runtime)].name);
 			if (filter && fnmatch(filter, instance->name, 0))
 				continue;
 			instance->test = test;
-			instance->rig = (struct rig){ .target = 1U << t,
-						      .provider = targets[t].provider,
+			instance->rig = (struct rig){ .target = target->target,
+						      .description = target,
+						      .provider = target->provider,
 						      .peers = peers,
 						      .argument = test->argument };
 			units[listed++] = (struct CMUnitTest){ instance->name, run_instance, set_up,
@@ -243,7 +226,7 @@ static bool load_simulators(void)
 
 static int run_group(const struct rig_test *tests, size_t count)
 {
-	const size_t most = count * COOPERATIONS * HMEM_COUNT(targets);
+	const size_t most = count * COOPERATIONS * rig_target_count;
 	struct instance *instances = calloc(most, sizeof(*instances));
 	struct CMUnitTest *units = calloc(most, sizeof(*units));
 	const size_t listed =
@@ -260,10 +243,13 @@ static int run_group(const struct rig_test *tests, size_t count)
 
 static void set_environment(void)
 {
-	char path[2 * PATH_MAX];
+	const char *further = getenv("HMEM_TEST_PROVIDER_PATH");
+	char path[3 * PATH_MAX];
 
 	snprintf(path, sizeof(path), "%s:", built("libfabric", ""));
 	snprintf(path + strlen(path), PATH_MAX, "%s", built("hmem-hook/sim/nic", ""));
+	if (further)
+		snprintf(path + strlen(path), PATH_MAX, ":%s", further);
 	setenv("FI_PROVIDER_PATH", path, 1);
 	setenv("FI_HOOK", "hmem", 0);
 	for (const char *const *name =
@@ -275,7 +261,7 @@ static void set_environment(void)
 	/* Each of sockets' progress threads would otherwise spin for 10 ms after every message. */
 	setenv("FI_SOCKETS_PE_WAITTIME", "0", 1);
 	/* rxm's default pools take longer to set up than most tests take to run. */
-	setenv("FI_OFI_RXM_MSG_RX_SIZE", "128", 1);
+	setenv("FI_OFI_RXM_MSG_RX_SIZE", "128", 0);
 }
 
 int rig_main(const struct rig_test *tests, size_t count)
@@ -286,6 +272,8 @@ int rig_main(const struct rig_test *tests, size_t count)
 		fputs("set HMEM_TEST_PREFIX to the build's out/ folder\n", stderr);
 		return 2;
 	}
+	if (!rig_chosen_targets_exist())
+		return 2;
 	set_environment();
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	for (rig_runtime = WITH_CUDA; rig_runtime <= WITH_NO_GPU; rig_runtime <<= 1) {

@@ -14,42 +14,97 @@ enum {
 	QUIET_MS = 20
 };
 
-struct fi_info *rig_info(const struct rig *rig, const struct rig_options *options)
+static struct rig_options with_defaults(const struct rig *rig, const struct rig_options *given)
 {
-	const uint32_t version = options->api_version ? options->api_version : FI_VERSION(1, 15);
+	struct rig_options options = given ? *given : (struct rig_options){ 0 };
+	const struct rig_description *target = rig->description;
+
+	if (!options.type)
+		options.type = target->type ? target->type : FI_EP_RDM;
+	if (!options.format)
+		options.format = target->format ? target->format : FI_CQ_FORMAT_TAGGED;
+	if (!options.threading)
+		options.threading = FI_THREAD_SAFE;
+	if (!options.api_version)
+		options.api_version = FI_VERSION(1, 15);
+	return options;
+}
+
+static struct fi_info *make_hints(const struct rig *rig, const struct rig_options *options)
+{
 	struct fi_info *hints = fi_allocinfo();
-	struct fi_info *info = NULL;
-	int ret;
 
 	assert_non_null(hints);
 	hints->caps = FI_MSG | options->caps;
-	hints->mode = rig->target & ON_NIC ? nic->switches.mode : 0;
-	hints->ep_attr->type = options->type ? options->type : FI_EP_RDM;
-	hints->domain_attr->threading = options->threading ? options->threading : FI_THREAD_SAFE;
-	hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED |
+	hints->mode = rig->description->mode | (rig->target & ON_NIC ? nic->switches.mode : 0);
+	hints->ep_attr->type = options->type;
+	hints->domain_attr->threading = options->threading;
+	hints->domain_attr->mr_mode = rig->description->mr_mode |
 				      (options->caps & FI_HMEM ? FI_MR_HMEM : 0) |
 				      (rig->target & ON_NIC ? nic->switches.mr_mode : 0);
 	hints->tx_attr->op_flags = options->op_flags[TX];
 	hints->rx_attr->op_flags = options->op_flags[RX];
-	if (hints->ep_attr->type != FI_EP_DGRAM)
+	if (options->type != FI_EP_DGRAM)
 		hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
 	hints->fabric_attr->prov_name =
 		strdup(rig->target == ON_TCP && options->type == FI_EP_MSG ? "tcp" : rig->provider);
-	if (rig->target & (ON_NIC | ON_SHM))
-		ret = fi_getinfo(version, NULL, NULL, 0, hints, &info);
-	else
-		ret = fi_getinfo(version, "127.0.0.1", NULL, FI_SOURCE, hints, &info);
+	return hints;
+}
+
+static int query(const struct rig *rig, const struct rig_options *given, struct fi_info **info)
+{
+	const struct rig_options options = with_defaults(rig, given);
+	struct fi_info *hints = make_hints(rig, &options);
+	const char *source = rig_source(rig);
+	int ret =
+		fi_getinfo(options.api_version, source, NULL, source ? FI_SOURCE : 0, hints, info);
 
 	/* Asked for "tcp", libfabric would rather layer rxm over it than give nothing. */
-	if (!ret && strcmp(info->fabric_attr->prov_name, hints->fabric_attr->prov_name) != 0) {
-		fi_freeinfo(info);
+	if (!ret && strcmp((*info)->fabric_attr->prov_name, hints->fabric_attr->prov_name) != 0) {
+		fi_freeinfo(*info);
 		ret = -FI_ENODATA;
 	}
 	fi_freeinfo(hints);
-	if ((ret == -FI_ENODATA && !(rig->target & ON_NIC)) || version > fi_version())
-		skip();
+	return ret;
+}
+
+/* A bed that has lost its provider would otherwise pass, by skipping everything. */
+static void require_provider(const struct rig *rig)
+{
+	struct fi_info *info = NULL;
+	const int ret = query(rig, NULL, &info);
+
+	if (ret)
+		fail_msg("no provider %s: %s", rig->provider, fi_strerror(-ret));
+	fi_freeinfo(info);
+}
+
+struct fi_info *rig_info(const struct rig *rig, const struct rig_options *options)
+{
+	struct fi_info *info = NULL;
+	int ret;
+
+	rig_skip_if(options->api_version > fi_version(), "libfabric is older than the test's API");
+	ret = query(rig, options, &info);
+	if (ret == -FI_ENODATA && rig->target & ON_BEDS)
+		require_provider(rig);
+	rig_skip_if(ret == -FI_ENODATA && !(rig->target & ON_NIC),
+		    "the provider does not offer what the test asks for");
 	OK(ret);
 	return info;
+}
+
+void *rig_inner(const struct node *node, void *handle)
+{
+	return handle && node->hook ? node->hook->unwrap(handle) : handle;
+}
+
+void rig_skip_as_unsupported(int ret, int inner_ret)
+{
+	if (ret != inner_ret)
+		fail_msg("an open call gave %d under the hook, and %d without it", ret, inner_ret);
+	rig_skip_if(ret == -FI_ENOSYS, "the provider lacks an object that the test opens");
+	fail_msg("an open call failed, also without the hook: %s", fi_strerror(-ret));
 }
 
 /* The hook's own way to the provider's fabric gives a peer with no hook in the same process. */
@@ -64,29 +119,55 @@ static void unhook(struct node *node)
 	OK(fi_domain(node->fabric, node->info, &node->domain, NULL));
 }
 
+static void open_wait_set(struct node *node)
+{
+	struct fi_wait_attr attr = { .wait_obj = FI_WAIT_UNSPEC };
+	const int ret = fi_wait_open(node->fabric, &attr, &node->wait_set);
+	struct fid_wait *inner;
+
+	if (ret)
+		rig_skip_as_unsupported(ret,
+					fi_wait_open(rig_inner(node, node->fabric), &attr, &inner));
+}
+
+static void open_cq(const struct rig_options *options, struct node *node, enum side side)
+{
+	const struct fi_cq_attr wanted = { .format = options->format,
+					   .size = options->cq_size,
+					   .wait_obj = options->wait_obj,
+					   .wait_set = node->wait_set };
+	struct fi_cq_attr attr = wanted;
+	const int ret = fi_cq_open(node->domain, &attr, &node->cq[side], &node->cq[side]);
+	struct fid_cq *inner;
+
+	if (!ret)
+		return;
+	attr = wanted;
+	attr.wait_set = rig_inner(node, node->wait_set);
+	rig_skip_as_unsupported(ret,
+				fi_cq_open(rig_inner(node, node->domain), &attr, &inner, NULL));
+}
+
+static void open_counter(struct node *node, enum side side)
+{
+	struct fi_cntr_attr attr = { .wait_obj = FI_WAIT_UNSPEC };
+	const int ret = fi_cntr_open(node->domain, &attr, &node->cntr[side], &node->cntr[side]);
+	struct fid_cntr *inner;
+
+	if (ret)
+		rig_skip_as_unsupported(
+			ret, fi_cntr_open(rig_inner(node, node->domain), &attr, &inner, NULL));
+}
+
 static void open_queues(const struct rig_options *options, struct node *node)
 {
-	struct fi_wait_attr wait = { .wait_obj = FI_WAIT_UNSPEC };
-
-	if (options->wait_obj == FI_WAIT_SET && fi_wait_open(node->fabric, &wait, &node->wait_set))
-		skip();
+	if (options->wait_obj == FI_WAIT_SET)
+		open_wait_set(node);
 	for (enum side side = TX; side <= RX; side++) {
-		struct fi_cq_attr cq = { .format = options->format ? options->format :
-								     FI_CQ_FORMAT_TAGGED,
-					 .size = options->cq_size,
-					 .wait_obj = options->wait_obj,
-					 .wait_set = node->wait_set };
-		struct fi_cntr_attr cntr = { .wait_obj = FI_WAIT_UNSPEC };
-		int ret = options->no_cq ?
-				  0 :
-				  fi_cq_open(node->domain, &cq, &node->cq[side], &node->cq[side]);
-
-		if (!ret && options->counters)
-			ret = fi_cntr_open(node->domain, &cntr, &node->cntr[side],
-					   &node->cntr[side]);
-		if (ret == -FI_ENOSYS)
-			skip();
-		OK(ret);
+		if (!options->no_cq)
+			open_cq(options, node, side);
+		if (options->counters)
+			open_counter(node, side);
 	}
 }
 
@@ -207,7 +288,7 @@ static void remove_inherited_regions(void)
 void rig_open(struct rig *rig, const struct rig_options *options)
 {
 	remove_inherited_regions();
-	rig->options = options ? *options : (struct rig_options){ 0 };
+	rig->options = with_defaults(rig, options);
 	/* With no hook, 2.6's shm crashes on long messages both ways within one process. */
 	if (rig->target == ON_SHM && rig->peers == OVER_THE_WIRE && !rig->options.remote_peer &&
 	    fi_version() >= FI_VERSION(2, 6))
