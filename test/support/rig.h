@@ -87,6 +87,7 @@ struct rig_description {
 	enum fi_cq_format format;    /* FI_CQ_FORMAT_TAGGED, likewise */
 	int mr_mode;		     /* offered in the hints */
 	uint64_t mode;		     /* likewise */
+	uint32_t api_version;	     /* 1.15; a later one only as far as libfabric has it */
 	const char *source;	     /* the address to bind; by default the provider picks one */
 	const char *source_variable; /* the environment variable that has it instead */
 };
@@ -120,7 +121,7 @@ struct rig_options {
 	enum fi_cq_format format;    /* the target's */
 	enum fi_wait_obj wait_obj;   /* of CQs; FI_WAIT_SET gives each node one set */
 	enum fi_threading threading; /* FI_THREAD_SAFE */
-	uint32_t api_version;	     /* 1.15 */
+	uint32_t api_version;	     /* the target's */
 	uint64_t op_flags[2];	     /* by enum side */
 	size_t cq_size;
 	bool selective;

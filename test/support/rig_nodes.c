@@ -26,6 +26,8 @@ static struct rig_options with_defaults(const struct rig *rig, const struct rig_
 	if (!options.threading)
 		options.threading = FI_THREAD_SAFE;
 	if (!options.api_version)
+		options.api_version = hmem_min(target->api_version, fi_version());
+	if (!options.api_version)
 		options.api_version = FI_VERSION(1, 15);
 	return options;
 }

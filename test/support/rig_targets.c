@@ -34,7 +34,8 @@ const struct rig_description rig_targets[] = {
 	{ ON_VERBS_MSG, "verbs-msg", "verbs", .type = FI_EP_MSG, .format = FI_CQ_FORMAT_DATA,
 	  .mr_mode = MR_BASIC | FI_MR_LOCAL, .mode = FI_RX_CQ_DATA,
 	  .source_variable = VERBS_ADDRESS },
-	{ ON_EFA, "efa", "efa", .mr_mode = MR_BASIC },
+	/* Below this API, efa leaves the device's RDMA unused and gives up its shm for FI_HMEM. */
+	{ ON_EFA, "efa", "efa", .mr_mode = MR_BASIC, .api_version = FI_VERSION(1, 18) },
 	{ ON_PSM3, "psm3", "psm3", .mr_mode = MR_PLAIN, .mode = FI_CONTEXT },
 };
 
