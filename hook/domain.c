@@ -263,6 +263,7 @@ int hmem_domain_open(struct hmem_fabric *fabric, struct fi_info *info, struct fi
 	hmem_object_init(&domain->object, &domain_class, &fabric->object);
 	domain->object.outer.domain.ops = &domain_ops.ops;
 	domain->object.outer.domain.mr = &hmem_mr_ops;
+	hmem_directory_add(&domain->object);
 	hmem_report_opened(domain);
 
 	/* Attaching now keeps that work out of the first message. */

@@ -52,6 +52,19 @@ struct fid *hmem_directory_find(struct fid *fid)
 	return object ? &object->outer.fid : fid;
 }
 
+struct fid *hmem_directory_unwrap(struct fid *fid)
+{
+	struct hmem_object *object;
+	struct fid *inner = fid;
+
+	pthread_mutex_lock(&directory_lock);
+	RB_FOREACH(object, hmem_directory, &directory)
+		if (&object->outer.fid == fid)
+			inner = object->inner.fid;
+	pthread_mutex_unlock(&directory_lock);
+	return inner;
+}
+
 static int object_close(struct fid *fid)
 {
 	struct hmem_object *object = HMEM_SELF(struct hmem_object, fid);

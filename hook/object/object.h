@@ -90,11 +90,14 @@ struct hmem_object *hmem_object_of(const struct fid *fid);
 /* The provider's handle, for any handle or NULL. */
 struct fid *hmem_unwrap(struct fid *fid);
 
-/* Events name inner handles. An object that can appear in one is entered in a directory. */
+/* Events and infos name inner handles. An object that can appear in one is in a directory. */
 void hmem_directory_add(struct hmem_object *object);
 
 /* Our handle for an inner one, or `fid` itself. Never dereferences it: it may be closed. */
 struct fid *hmem_directory_find(struct fid *fid);
+
+/* The other way, for a handle that may be closed too. It walks the whole directory. */
+struct fid *hmem_directory_unwrap(struct fid *fid);
 
 /* Stores what the provider made of an attribute structure. The caller's may be read-only. */
 #define HMEM_WRITE_BACK(to, from, member) \
