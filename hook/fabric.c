@@ -4,7 +4,6 @@
 #include "domain.h"
 #include "hmem/device.h"
 #include "hmem/log.h"
-#include "library.h"
 #include "nesting.h"
 #include "object/cm.h"
 #include "object/eq.h"
@@ -82,8 +81,6 @@ int hmem_fabric_wrap(struct fi_fabric_attr *attr, struct fid_fabric **wrapped, v
 	if (hmem_object_of(&attr->fabric->fid) || hmem_inside_provider() ||
 	    hmem_inside_two_fabrics())
 		return -FI_EALREADY;
-	if (!hmem_library())
-		return decline(FI_ENOSYS, "libfabric.so.1 is not loaded; link to it dynamically");
 	fabric = hmem_object_alloc(sizeof(*fabric));
 	if (!fabric)
 		return decline(FI_ENOMEM, "out of memory");
@@ -92,6 +89,7 @@ int hmem_fabric_wrap(struct fi_fabric_attr *attr, struct fid_fabric **wrapped, v
 	hmem_object_init(&fabric->object, &fabric_class, NULL);
 	fabric->object.outer.fabric.ops = &fabric_ops;
 	fabric->object.outer.fabric.api_version = attr->fabric->api_version;
+	hmem_directory_add(&fabric->object);
 	*wrapped = &fabric->object.outer.fabric;
 	HMEM_INFO("hmem-hook " PACKAGE_VERSION " is active");
 	return 0;

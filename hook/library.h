@@ -1,10 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The running libfabric's own functions. Linking to them would bind the versions of the build
- * machine, which drop the attributes that were added since, and would go through our preload.
+ * The functions of the libfabric that loaded the plugin. The plugin does not link to libfabric.
+ * That would load the system's copy beside one with another soname, bind the versions of the build
+ * machine, which drop the attributes that were added since, and go through our preload.
+ *
+ * library.c also defines fi_version, fi_strerror, fi_log, fi_log_enabled, fi_param_define and
+ * fi_param_get for the rest of the plugin, which must call no other function of libfabric by name.
  */
 #ifndef HMEM_HOOK_LIBRARY_H
 #define HMEM_HOOK_LIBRARY_H
+
+#include <stdbool.h>
 
 #include <rdma/fabric.h>
 
@@ -16,7 +22,16 @@ struct hmem_library {
 	int (*fabric)(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context);
 };
 
-/* NULL if libfabric is linked statically and exports none of them. */
+/*
+ * Settles on the libfabric whose code is at `caller`, for good. Returns 0, -FI_EALREADY if it was
+ * settled on that one before, -FI_EBUSY if on another, or -FI_ENOSYS if there is no shared one.
+ */
+int hmem_library_bind(const void *caller);
+
+/* Once it is settled, which it is before any fabric is wrapped. */
 const struct hmem_library *hmem_library(void);
+
+/* Whether an address lies in that libfabric. */
+bool hmem_library_holds(const void *address);
 
 #endif

@@ -39,8 +39,7 @@ bool hmem_inside_two_fabrics(void)
 	int found = 0;
 	Dl_info where;
 
-	if (!library ||
-	    !dladdr1((const void *)library->fabric, &where, (void **)&symbol, RTLD_DL_SYMENT) ||
+	if (!dladdr1((const void *)library->fabric, &where, (void **)&symbol, RTLD_DL_SYMENT) ||
 	    !symbol)
 		return false;
 	for (int i = 0; i < count; i++)

@@ -5,14 +5,67 @@
 #include "fabric.h"
 #include "hmem/log.h"
 #include "hmem/settings.h"
+#include "library.h"
+#include "nesting.h"
+#include "preload/hook_list.h"
+#include "preload/plugin.h"
+
+#pragma weak hmem_preload_attach
+
+/* Of two providers with one name, libfabric keeps the higher version. */
+#define OUTRANKING_VERSION FI_VERSION(32767, 0)
+
 static struct fi_provider provider = {
-	/* Of two providers with one name, libfabric keeps the higher version. */
-	.version = FI_VERSION(32767, 0),
+	.version = OUTRANKING_VERSION,
 	.fi_version = FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION),
-	.name = "ofi_hook_hmem",
+	.name = HMEM_HOOK_PROVIDER,
 	.getinfo = NULL, /* which makes it a hook */
 	.fabric = hmem_fabric_wrap,
 	.cleanup = NULL, /* it would also run when libfabric drops a second copy of us */
+};
+
+static int decline_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context)
+{
+	static atomic_bool warned;
+
+	if (!atomic_exchange(&warned, true))
+		hmem_complain(
+			"not hooking this fabric, so device buffers will not work on it: the "
+			"hook serves one shared libfabric in each process, and this is another "
+			"copy; link everything to the same libfabric.so");
+	return -FI_ENOSYS;
+}
+
+/* For a libfabric that we cannot serve, which would otherwise run its built-in hook. */
+static struct fi_provider bystander = {
+	.version = OUTRANKING_VERSION,
+	.fi_version = FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION),
+	.name = HMEM_HOOK_PROVIDER,
+	.fabric = decline_fabric,
+};
+
+/* A bad value counts as off here, and is reported when a domain is opened. */
+static bool cooperates(void)
+{
+	struct hmem_settings settings = hmem_settings_default;
+	char *text = NULL;
+
+	if (!fi_param_get_str(&provider, "PEER", &text) && text)
+		hmem_settings_apply(&settings, "PEER", text);
+	return settings.peer;
+}
+
+/* A provider that makes a query in the middle of one of our calls needs its own handles. */
+static struct fid *wrap_for_program(struct fid *inner)
+{
+	return hmem_inside_provider() ? inner : hmem_directory_find(inner);
+}
+
+static struct hmem_plugin services = {
+	.serves = hmem_library_holds,
+	.cooperates = cooperates,
+	.unwrap = hmem_directory_unwrap,
+	.wrap = wrap_for_program,
 };
 
 FI_EXT_INI;
@@ -20,9 +73,13 @@ FI_EXT_INI;
 /* libfabric calls this once for each place where it finds the plugin, under its own lock. */
 FI_EXT_INI
 {
-	if (!hmem_log_provider) {
-		hmem_log_provider = &provider;
-		hmem_settings_define();
-	}
+	const int ret = hmem_library_bind(__builtin_return_address(0));
+
+	if (ret)
+		return ret == -FI_EALREADY ? &provider : &bystander;
+	hmem_log_provider = &provider;
+	hmem_settings_define();
+	if (hmem_preload_attach)
+		hmem_preload_attach(&services);
 	return &provider;
 }

@@ -3,76 +3,45 @@
  * Interposes fi_getinfo, in which libfabric gives hooks no say. This library does not link to
  * libfabric: it is loaded into shells and launchers too, and must not choose the program's copy.
  */
-#include <dlfcn.h>
-#include <link.h>
+#include <errno.h>
 #include <stdio.h>
 
 #include <rdma/fi_errno.h>
 
+#include "handles.h"
 #include "hmem/util.h"
 #include "hook_list.h"
-#include "offers.h"
 
 /* libfabric marks the queries that it makes for itself with bits above all public flags. */
 #define PRIVATE_FLAGS (~0ULL << 58)
 
-struct search {
-	const char *prefix;
-	const char *path;
-};
-
 static _Thread_local bool inside_query;
 
-static int match_library(struct dl_phdr_info *library, size_t size, void *data)
-{
-	struct search *search = data;
-	const char *slash = strrchr(library->dlpi_name, '/');
-	const char *name = slash ? slash + 1 : library->dlpi_name;
+/* It only grows, and plugins are never unloaded. */
+static struct hmem_plugin *_Atomic plugins;
 
-	if (!strncmp(name, search->prefix, strlen(search->prefix)))
-		search->path = library->dlpi_name;
-	return search->path != NULL;
+void hmem_preload_attach(struct hmem_plugin *plugin)
+{
+	plugin->next = plugins;
+	while (!atomic_compare_exchange_weak(&plugins, &plugin->next, plugin))
+		;
 }
 
-static const char *find_loaded(const char *prefix)
-{
-	struct search search = { .prefix = prefix };
-
-	dl_iterate_phdr(match_library, &search);
-	return search.path;
-}
-
-/* RTLD_NEXT misses a libfabric that came in through a local module, as it does in Open MPI. */
-static void *hold_libfabric(void)
-{
-	void *library = dlopen("libfabric.so.1", RTLD_LAZY | RTLD_NOLOAD);
-	const char *renamed = library ? NULL : find_loaded("libfabric-"); /* in a Python wheel */
-
-	return renamed ? dlopen(renamed, RTLD_LAZY | RTLD_NOLOAD) : library;
-}
-
-static bool resolve(void *library, const char *abi, struct hmem_query *query)
-{
-	query->getinfo = dlvsym(library, "fi_getinfo", abi);
-	query->dupinfo = dlvsym(library, "fi_dupinfo", abi);
-	query->freeinfo = dlvsym(library, "fi_freeinfo", abi);
-	return query->getinfo && query->dupinfo && query->freeinfo;
-}
-
-/* Meaningful once libfabric has loaded its plugins, which its first query makes it do. */
-static bool hook_will_run(void)
+/* The plugin that will hook this libfabric, which loads its plugins in its first query. */
+static const struct hmem_plugin *find_hook(const struct hmem_query *query)
 {
 	static atomic_bool warned;
 
 	if (!hmem_hook_is_named())
-		return false;
-	if (find_loaded(HMEM_PLUGIN_FILE))
-		return true;
-	if (!atomic_exchange(&warned, true))
+		return NULL;
+	for (const struct hmem_plugin *plugin = plugins; plugin; plugin = plugin->next)
+		if (plugin->serves((const void *)query->libfabric.getinfo))
+			return plugin;
+	if (!plugins && !atomic_exchange(&warned, true))
 		fputs("hmem-hook: FI_HOOK names hmem, but libfabric did not load " HMEM_PLUGIN_FILE
 		      ", so device buffers will not work; check FI_PROVIDER_PATH\n",
 		      stderr);
-	return false;
+	return NULL;
 }
 
 static bool asks_for_hmem(const struct fi_info *hints)
@@ -82,35 +51,79 @@ static bool asks_for_hmem(const struct fi_info *hints)
 				FI_HMEM;
 }
 
-static int answer(const struct hmem_query *query, struct fi_info **info)
+/*
+ * Given FI_HMEM, the OFI plugins of NCCL and RCCL flush a receive by reading their own device
+ * buffer through RMA, which only cooperating peers can stage. Refused, they stage by themselves.
+ * They are built as libnccl-net.so, libnccl-net-ofi.so, librccl-net.so and librccl-net-ofi.so.
+ */
+static bool is_better_refused(const char *caller, const struct hmem_plugin *hook)
 {
-	const bool nested = inside_query;
-	int ret;
+	return (hmem_file_is(caller, "libnccl-") || hmem_file_is(caller, "librccl-")) &&
+	       !hook->cooperates();
+}
 
-	inside_query = true;
-	ret = query->getinfo(query->version, query->node, query->service, query->flags,
-			     query->hints, info);
-	if (!nested && !(query->flags & (PRIVATE_FLAGS | FI_PROV_ATTR_ONLY)) &&
-	    (!ret || ret == -FI_ENODATA) && hook_will_run() && asks_for_hmem(query->hints)) {
+static int ask_as_given(const struct hmem_query *query, struct fi_info **info)
+{
+	return query->libfabric.getinfo(query->version, query->node, query->service, query->flags,
+					query->hints, info);
+}
+
+static int ask_and_widen(const struct hmem_query *query, const char *caller, struct fi_info **info)
+{
+	const bool wants_hmem = asks_for_hmem(query->hints);
+	struct hmem_variable *variables = wants_hmem ? hmem_variables_save() : NULL;
+	int ret = ask_as_given(query, info);
+	const int saved_errno = errno;
+	const struct hmem_plugin *hook = !ret || ret == -FI_ENODATA ? find_hook(query) : NULL;
+
+	if (hook && wants_hmem && !is_better_refused(caller, hook)) {
 		if (ret)
 			*info = NULL;
-		hmem_offers_widen(query, info);
+		hmem_offers_widen(query, variables, info);
 		ret = *info ? 0 : -FI_ENODATA;
 	}
-	inside_query = nested;
+	hmem_variables_free(variables);
+	errno = saved_errno;
 	return ret;
 }
 
-/* Nothing is remembered between calls, as the program may unload libfabric. */
-static int interpose(const char *abi, struct hmem_query *query, struct fi_info **info)
+/* libfabric and its providers must keep seeing their own handles. */
+static bool is_program(const char *caller, const struct hmem_query *query)
 {
-	void *library = hold_libfabric();
-	int ret = -FI_ENOSYS;
+	return !strstr(caller, "-fi.so") &&
+	       strcmp(caller, hmem_file_of((const void *)query->libfabric.getinfo)) != 0;
+}
 
-	if (resolve(library ? library : RTLD_NEXT, abi, query))
-		ret = answer(query, info);
-	if (library)
-		dlclose(library);
+static int answer(struct hmem_query *query, const char *caller, struct fi_info **info)
+{
+	struct fi_info *inner_hints;
+	int ret = hmem_handles_unwrap(plugins, query, &inner_hints);
+
+	if (ret)
+		return ret;
+	if (inner_hints)
+		query->hints = inner_hints;
+	ret = ask_and_widen(query, caller, info);
+	if (!ret && is_program(caller, query))
+		hmem_handles_wrap(plugins, *info);
+	if (inner_hints)
+		query->libfabric.freeinfo(inner_hints);
+	return ret;
+}
+
+static int interpose(const char *abi, const void *return_address, struct hmem_query *query,
+		     struct fi_info **info)
+{
+	const char *caller = hmem_file_of(return_address);
+	int ret;
+
+	if (!hmem_lookup(caller, abi, &query->libfabric))
+		return -FI_ENOSYS;
+	if (inside_query || query->flags & (PRIVATE_FLAGS | FI_PROV_ATTR_ONLY))
+		return ask_as_given(query, info);
+	inside_query = true;
+	ret = answer(query, caller, info);
+	inside_query = false;
 	return ret;
 }
 
@@ -137,7 +150,7 @@ static int interpose(const char *abi, struct hmem_query *query, struct fi_info *
 					    .flags = flags, \
 					    .hints = hints }; \
 \
-		return interpose(abi, &query, info); \
+		return interpose(abi, __builtin_return_address(0), &query, info); \
 	}
 
 ENTRY_POINT(getinfo_1_0, "FABRIC_1.0")

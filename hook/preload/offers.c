@@ -6,24 +6,31 @@
 
 #include "hmem/compat.h"
 
-static struct fi_info *ask(const struct hmem_query *query, void (*change)(struct fi_info *hints))
+static struct fi_info *ask(const struct hmem_query *query, const struct hmem_variable *variables,
+			   void (*change)(struct fi_info *hints))
 {
-	struct fi_info *hints = query->dupinfo(query->hints);
+	struct fi_info *hints = query->libfabric.dupinfo(query->hints);
 	struct fi_info *offers = NULL;
 
 	if (!hints)
 		return NULL;
 	change(hints);
-	if (query->getinfo(query->version, query->node, query->service, query->flags, hints,
-			   &offers))
+	hmem_variables_restore(variables);
+	if (query->libfabric.getinfo(query->version, query->node, query->service, query->flags,
+				     hints, &offers))
 		offers = NULL;
-	query->freeinfo(hints);
+	query->libfabric.freeinfo(hints);
 	return offers;
 }
 
 static void accept_mr_hmem(struct fi_info *hints)
 {
 	hints->domain_attr->mr_mode |= FI_MR_HMEM;
+}
+
+static void accept_mr_allocated(struct fi_info *hints)
+{
+	hints->domain_attr->mr_mode |= FI_MR_HMEM | FI_MR_ALLOCATED;
 }
 
 static void drop_hmem(struct fi_info *hints)
@@ -38,10 +45,10 @@ static void drop_hmem(struct fi_info *hints)
 }
 
 /* The old MR modes are values and not bits, so nothing can be added to them. */
-static bool could_accept_mr_hmem(const struct fi_info *hints)
+static bool could_add_mode(const struct fi_info *hints, int mode)
 {
-	return hints->domain_attr && !(hints->domain_attr->mr_mode &
-				       (FI_MR_HMEM | HMEM_FI_MR_BASIC | HMEM_FI_MR_SCALABLE));
+	return hints->domain_attr &&
+	       !(hints->domain_attr->mr_mode & (mode | HMEM_FI_MR_BASIC | HMEM_FI_MR_SCALABLE));
 }
 
 /* The hook takes FI_MR_HMEM as the mark of a provider's own offer, so ours never show it. */
@@ -102,27 +109,50 @@ static struct fi_info *take_shared(struct fi_info **list, const struct fi_info *
 }
 
 /*
+ * With FI_MR_HMEM, a provider that registers only allocated memory demands FI_MR_ALLOCATED even
+ * for local buffers. The hook meets that for the program. A provider that demands it without
+ * FI_HMEM too is not in `plain`, and stays left out.
+ */
+static void add_allocating(const struct hmem_query *query, const struct hmem_variable *variables,
+			   const struct fi_info *plain, struct fi_info **able)
+{
+	struct fi_info *found = ask(query, variables, accept_mr_allocated);
+	struct fi_info *usable;
+
+	query->libfabric.freeinfo(take_shared(&found, *able));
+	usable = take_shared(&found, plain);
+	query->libfabric.freeinfo(found);
+	for (struct fi_info *offer = usable; offer; offer = offer->next)
+		offer->domain_attr->mr_mode &= ~FI_MR_ALLOCATED;
+	append(able, usable);
+}
+
+/*
  * Programs take the first offer that suits them. So libfabric's own answer stays in front, and the
  * rest follow in its order of preference, in which shm does not come before the network. Where a
  * provider has FI_HMEM, that variant stands in for the plain one: its limits are the true ones.
  */
-void hmem_offers_widen(const struct hmem_query *query, struct fi_info **offers)
+void hmem_offers_widen(const struct hmem_query *query, const struct hmem_variable *variables,
+		       struct fi_info **offers)
 {
-	struct fi_info *able =
-		could_accept_mr_hmem(query->hints) ? ask(query, accept_mr_hmem) : NULL;
-	struct fi_info *plain = ask(query, drop_hmem);
+	struct fi_info *able = could_add_mode(query->hints, FI_MR_HMEM) ?
+				       ask(query, variables, accept_mr_hmem) :
+				       NULL;
+	struct fi_info *plain = ask(query, variables, drop_hmem);
 	struct fi_info *added = NULL;
 
-	query->freeinfo(take_shared(&able, *offers));
-	query->freeinfo(take_shared(&plain, *offers));
+	query->libfabric.freeinfo(take_shared(&plain, *offers));
+	if (plain && could_add_mode(query->hints, FI_MR_ALLOCATED))
+		add_allocating(query, variables, plain, &able);
+	query->libfabric.freeinfo(take_shared(&able, *offers));
 	while (plain) {
 		struct fi_info *offer = pop(&plain);
 		struct fi_info *better = take_shared(&able, offer);
 
 		append(&added, better ? better : offer);
 		if (better) {
-			query->freeinfo(take_shared(&plain, offer));
-			query->freeinfo(offer);
+			query->libfabric.freeinfo(take_shared(&plain, offer));
+			query->libfabric.freeinfo(offer);
 		}
 	}
 	append(&added, able);

@@ -3,7 +3,8 @@
 #ifndef HMEM_PRELOAD_OFFERS_H
 #define HMEM_PRELOAD_OFFERS_H
 
-#include <rdma/fabric.h>
+#include "lookup.h"
+#include "variables.h"
 
 /* One call of fi_getinfo, with libfabric's functions for the caller's structure layout. */
 struct hmem_query {
@@ -12,17 +13,14 @@ struct hmem_query {
 	const char *service;
 	uint64_t flags;
 	const struct fi_info *hints;
-
-	int (*getinfo)(uint32_t version, const char *node, const char *service, uint64_t flags,
-		       const struct fi_info *hints, struct fi_info **info);
-	struct fi_info *(*dupinfo)(const struct fi_info *info);
-	void (*freeinfo)(struct fi_info *info);
+	struct hmem_libfabric libfabric;
 };
 
 /*
  * Appends to `offers`, which is libfabric's own answer or NULL, the providers that were left out
- * for lack of FI_HMEM or because they need FI_MR_HMEM.
+ * for lack of FI_HMEM or because they need FI_MR_HMEM. Each retry sees `variables` restored.
  */
-void hmem_offers_widen(const struct hmem_query *query, struct fi_info **offers);
+void hmem_offers_widen(const struct hmem_query *query, const struct hmem_variable *variables,
+		       struct fi_info **offers);
 
 #endif

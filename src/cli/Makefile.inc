@@ -16,7 +16,8 @@ out_bin_fi_hmem_SOURCES = \
 	src/cli/environment.c src/cli/environment.h src/cli/info.c src/cli/layout.c \
 	src/cli/layout.h src/cli/main.c src/cli/options.c \
 	src/cli/pair.c src/cli/pair.h src/cli/probe.c src/cli/probe.h \
-	src/cli/run.c src/cli/survey.c src/cli/survey.h
+	src/cli/run.c src/cli/survey.c src/cli/survey.h \
+	hook/preload/search_path.c hook/preload/search_path.h
 
 # It holds the configured folders.
 src/cli/cli-layout.$(OBJEXT): Makefile
@@ -28,7 +29,10 @@ out_lib_hmem_hook_libhmem_preload_so_LDFLAGS = $(SHARED) \
 out_lib_hmem_hook_libhmem_preload_so_LDADD =
 out_lib_hmem_hook_libhmem_preload_so_DEPENDENCIES = hook/preload/exports.map
 out_lib_hmem_hook_libhmem_preload_so_SOURCES = \
-	hook/preload/getinfo.c hook/preload/hook_list.h hook/preload/offers.c hook/preload/offers.h
+	hook/preload/getinfo.c hook/preload/handles.c hook/preload/handles.h \
+	hook/preload/hook_list.h hook/preload/lookup.c hook/preload/lookup.h hook/preload/offers.c \
+	hook/preload/offers.h hook/preload/plugin.h hook/preload/search_path.c \
+	hook/preload/search_path.h hook/preload/variables.c hook/preload/variables.h
 EXTRA_DIST += hook/preload/exports.map
 
 noinst_PROGRAMS += src/example/exchange

@@ -1,9 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "environment.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -11,6 +9,7 @@
 #include "hmem/util.h"
 #include "layout.h"
 #include "preload/hook_list.h"
+#include "preload/search_path.h"
 
 #define PRELOAD_FILE "libhmem-preload.so"
 
@@ -82,20 +81,6 @@ bool cli_add_simulated_gpu(enum hmem_runtime_id runtime)
 	return changed;
 }
 
-static bool holds_providers(const char *folder)
-{
-	DIR *dir = opendir(folder);
-	const struct dirent *entry;
-	bool found = false;
-
-	if (!dir)
-		return false;
-	while (!found && (entry = readdir(dir)))
-		found = !fnmatch("lib*-fi.so", entry->d_name, 0);
-	closedir(dir);
-	return found;
-}
-
 /* Setting FI_PROVIDER_PATH ends libfabric's own two searches, so it must name their folders. */
 static void keep_default_providers(void)
 {
@@ -106,7 +91,7 @@ static void keep_default_providers(void)
 	const char *folder;
 
 	while ((folder = strsep(&rest, ":;")))
-		if (holds_providers(folder))
+		if (hmem_holds_providers(folder))
 			append("FI_PROVIDER_PATH", ":", folder);
 	append("FI_PROVIDER_PATH", ":", standard);
 	free(library_path);
@@ -114,15 +99,27 @@ static void keep_default_providers(void)
 	free(libdir);
 }
 
-static void add_providers(bool simulated_nic)
+/* The first folder on the path that holds libfabric's own providers, or NULL. Free it. */
+static char *find_core_providers(bool first_only)
 {
-	/* A leading "@" asks libfabric to prefer what it finds first, and must stay in front. */
-	const bool in_order = value_of("FI_PROVIDER_PATH")[0] == '@';
+	char *path = cli_format("%s", value_of("FI_PROVIDER_PATH"));
+	char *rest = path;
+	const char *folder;
+	char *found = NULL;
+
+	do {
+		folder = strsep(&rest, ":");
+		if (hmem_holds_core_providers(folder))
+			found = cli_format("%s", folder);
+	} while (rest && !found && !first_only);
+	free(path);
+	return found;
+}
+
+static void add_our_providers(bool simulated_nic)
+{
 	char *ours = cli_installed("libfabric");
 
-	set_joined("FI_PROVIDER_PATH", "", "", value_of("FI_PROVIDER_PATH") + in_order);
-	if (!*value_of("FI_PROVIDER_PATH"))
-		keep_default_providers();
 	put_in_front("FI_PROVIDER_PATH", ours);
 	free(ours);
 	if (simulated_nic) {
@@ -131,8 +128,28 @@ static void add_providers(bool simulated_nic)
 		append("FI_PROVIDER_PATH", ":", nic);
 		free(nic);
 	}
+}
+
+static void add_providers(bool simulated_nic)
+{
+	/* A leading "@" asks libfabric to prefer what it finds first, and must stay in front. */
+	const bool in_order = value_of("FI_PROVIDER_PATH")[0] == '@';
+	const bool is_unset = !value_of("FI_PROVIDER_PATH")[in_order];
+	const bool is_default = is_unset || hmem_path_is_default();
+	char *core;
+
+	set_joined("FI_PROVIDER_PATH", "", "", value_of("FI_PROVIDER_PATH") + in_order);
+	if (is_unset)
+		keep_default_providers();
+	core = find_core_providers(!is_unset);
+	add_our_providers(simulated_nic);
+	if (core && !hmem_path_lead_with(core))
+		cli_die(CLI_FAILED, "cannot set FI_PROVIDER_PATH: %s", strerror(errno));
+	free(core);
 	if (in_order)
 		set_joined("FI_PROVIDER_PATH", "@", "", value_of("FI_PROVIDER_PATH"));
+	if (is_default)
+		set(HMEM_DEFAULT_PATH_VARIABLE, value_of("FI_PROVIDER_PATH"));
 }
 
 /* The plugin would refuse a bad value too, but once for each rank and long after the start. */
@@ -161,6 +178,25 @@ static void vet_settings(void)
 	}
 }
 
+/* The default settings, with one of them as the environment has it. */
+static struct hmem_settings read_setting(const char *name)
+{
+	struct hmem_settings settings = hmem_settings_default;
+	char *variable = cli_format(HMEM_SETTING_PREFIX "%s", name);
+
+	hmem_settings_apply(&settings, name, value_of(variable));
+	free(variable);
+	return settings;
+}
+
+/* Without this, rxm takes the buffers of a program with no FI_MR_LOCAL for host memory. */
+static void let_rxm_go_direct(void)
+{
+	if (read_setting("MODE").mode != HMEM_MODE_STAGE && read_setting("RUNTIMES").runtimes &&
+	    !getenv("FI_OFI_RXM_DETECT_HMEM_IFACE"))
+		set("FI_OFI_RXM_DETECT_HMEM_IFACE", "1");
+}
+
 void cli_add_hook(const struct cli_options *options)
 {
 	add_providers(options->simulate != HMEM_RUNTIME_COUNT);
@@ -175,14 +211,12 @@ void cli_add_hook(const struct cli_options *options)
 	if (options->peer)
 		set(HMEM_SETTING_PREFIX "PEER", "1");
 	vet_settings();
+	let_rxm_go_direct();
 }
 
 bool cli_peer_is_set(void)
 {
-	struct hmem_settings settings = hmem_settings_default;
-
-	hmem_settings_apply(&settings, "PEER", value_of(HMEM_SETTING_PREFIX "PEER"));
-	return settings.peer;
+	return read_setting("PEER").peer;
 }
 
 void cli_add_preload(void)

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the plugin does for the preload library. Both come from one release. */
+#ifndef HMEM_PRELOAD_PLUGIN_H
+#define HMEM_PRELOAD_PLUGIN_H
+
+#include <stdbool.h>
+
+#include <rdma/fabric.h>
+
+struct hmem_plugin {
+	/* Whether this function belongs to the copy of libfabric that the plugin hooks. */
+	bool (*serves)(const void *function);
+	/* Whether the PEER setting is on. */
+	bool (*cooperates)(void);
+	/* These return any other handle as it is, and never follow one: it may be closed. */
+	struct fid *(*unwrap)(struct fid *ours);
+	struct fid *(*wrap)(struct fid *inner);
+
+	struct hmem_plugin *next; /* for the preload library, as two installations may be loaded */
+};
+
+/* The plugin calls this once as libfabric loads it, if the preload library is there. */
+__attribute__((visibility("default"))) void hmem_preload_attach(struct hmem_plugin *plugin);
+
+#endif
