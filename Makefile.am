@@ -42,7 +42,7 @@ plugin_PROGRAMS = out/lib/libfabric/libhook_hmem-fi.so
 out_lib_libfabric_libhook_hmem_fi_so_SHORTNAME = plugin
 out_lib_libfabric_libhook_hmem_fi_so_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/hook
 out_lib_libfabric_libhook_hmem_fi_so_LDFLAGS = $(SHARED)
-out_lib_libfabric_libhook_hmem_fi_so_LDADD = hook/libcopy.a src/libengine.a $(FABRIC_LIBS)
+out_lib_libfabric_libhook_hmem_fi_so_LDADD = hook/libcopy.a src/libengine.a
 out_lib_libfabric_libhook_hmem_fi_so_SOURCES = \
 	hook/binding.c hook/binding.h hook/domain.c hook/domain.h hook/endpoint.c hook/endpoint.h \
 	hook/extension.c hook/extension.h hook/fabric.c hook/fabric.h hook/library.c \
