@@ -33,6 +33,22 @@ has out '^LD_LIBRARY_PATH=[^:]*/sim/hip7:'
 expect 0 "$fi_hmem" run --no-preload env
 lacks out libhmem-preload
 
+# rxm is told to recognise device memory, unless the user chose or nothing can go direct.
+unset FI_OFI_RXM_DETECT_HMEM_IFACE
+expect 0 "$fi_hmem" run env
+is_set FI_OFI_RXM_DETECT_HMEM_IFACE=1
+FI_OFI_RXM_DETECT_HMEM_IFACE=0 expect 0 "$fi_hmem" run env
+is_set FI_OFI_RXM_DETECT_HMEM_IFACE=0
+expect 0 "$fi_hmem" run --mode stage env
+lacks out DETECT_HMEM_IFACE
+FI_OFI_HOOK_HMEM_RUNTIMES=None expect 0 "$fi_hmem" run env
+lacks out DETECT_HMEM_IFACE
+
+# A folder with libfabric's own providers stays in front, as Intel's reads no other in full.
+mkdir core && touch core/libtcp-fi.so
+FI_PROVIDER_PATH=$PWD/core:/theirs expect 0 "$fi_hmem" run -- "$fi_hmem" run -- env
+is_set "FI_PROVIDER_PATH=$PWD/core:$lib/libfabric:/theirs:+$lib/libfabric/libhook_hmem-fi.so"
+
 # A copy uses its own files, even through a link and with a space in its path.
 mkdir 'moved here' && cp -a "$prefix/bin" "$prefix/lib" 'moved here'
 fi_hmem=$PWD/link
