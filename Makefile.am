@@ -47,7 +47,9 @@ out_lib_libfabric_libhook_hmem_fi_so_SOURCES = \
 	hook/binding.c hook/binding.h hook/domain.c hook/domain.h hook/endpoint.c hook/endpoint.h \
 	hook/extension.c hook/extension.h hook/fabric.c hook/fabric.h hook/library.c \
 	hook/library.h hook/nesting.c hook/nesting.h hook/provider.c hook/registrar.c \
-	hook/registrar.h hook/report.c hook/report.h hook/terms.c hook/terms.h \
+	hook/registrar.h hook/report.c hook/report.h \
+	hook/ifaces.c hook/ifaces.h hook/inner_info.c hook/inner_info.h hook/local_peers.c \
+	hook/local_peers.h hook/negotiate.c hook/negotiate.h hook/quirks.c hook/quirks.h \
 	hook/data/atomic.c hook/data/chunks.c hook/data/chunks.h \
 	hook/data/cntr.c hook/data/cntr.h hook/data/collective.c \
 	hook/data/cq.c hook/data/cq.h hook/data/cq_gate.c hook/data/cq_gate.h \
@@ -56,7 +58,8 @@ out_lib_libfabric_libhook_hmem_fi_so_SOURCES = \
 	hook/data/tagged.c \
 	hook/object/av.c hook/object/av.h hook/object/cm.c hook/object/cm.h hook/object/eq.c \
 	hook/object/eq.h hook/object/mr.c hook/object/mr.h hook/object/object.c \
-	hook/object/mr_route.c hook/object/mr_route.h \
+	hook/object/mr_route.c hook/object/mr_route.h hook/object/vendor_ops.c \
+	hook/object/vendor_ops.h \
 	hook/object/object.h hook/object/sets.c hook/object/sets.h
 
 include hook/peer/Makefile.inc

@@ -60,6 +60,7 @@ static void set_counter(struct hmem_port *port, enum hmem_kind kind, struct hmem
 
 void hmem_port_inherit_bindings(struct hmem_port *port, const struct hmem_port *scalable)
 {
+	port->av = scalable->av;
 	for (enum hmem_side_id side = HMEM_TX; side <= HMEM_RX; side++)
 		set_cq(&port->sides[side], scalable->sides[side].cq,
 		       scalable->sides[side].selective);
@@ -119,6 +120,8 @@ int hmem_ep_bind(struct hmem_object *object, struct fid *other, uint64_t flags)
 		return ret;
 	if (other->fclass == FI_CLASS_CQ) {
 		bind_cq(port, ours, flags);
+	} else if (other->fclass == FI_CLASS_AV) {
+		port->av = HMEM_CONTAINER(other, struct fid_av, fid);
 	} else if (ours && other->fclass == FI_CLASS_CNTR) {
 		bind_counter(port, HMEM_SELF(struct hmem_cntr, ours), flags);
 	} else if (ours && other->fclass == FI_CLASS_SRX_CTX && !port->shared_rx) {

@@ -18,8 +18,15 @@
 #include "object/av.h"
 #include "object/mr.h"
 #include "object/sets.h"
+#include "object/vendor_ops.h"
 #include "peer/peer.h"
 #include "report.h"
+
+/* A shared transmit context has no wrapper, so the domain keeps its changed attributes. */
+struct hmem_stx_attr {
+	union hmem_context_attr attr;
+	struct hmem_stx_attr *next;
+};
 
 void hmem_profile_read_tx(struct hmem_profile *profile, const struct fi_tx_attr *attr)
 {
@@ -52,6 +59,15 @@ void hmem_profile_read(struct hmem_profile *profile, const struct fi_info *info)
 	profile->prefix_size = info->mode & FI_MSG_PREFIX ? info->ep_attr->msg_prefix_size : 0;
 	if (info->ep_attr->max_msg_size)
 		profile->max_msg_size = info->ep_attr->max_msg_size;
+}
+
+void hmem_domain_add_caps(struct hmem_domain *domain, uint64_t caps)
+{
+	const uint64_t directions = hmem_rma_directions(caps);
+	const uint64_t before = atomic_fetch_or(&domain->caps, caps | directions);
+
+	if (directions & ~before && domain->own_mr_count)
+		hmem_engine_flush(&domain->engine);
 }
 
 void hmem_domain_drive(struct hmem_domain *domain)
@@ -99,6 +115,11 @@ static void domain_destroy(struct hmem_object *object)
 
 	hmem_space_close(&domain->engine, &domain->scope.space);
 	hmem_engine_destroy(&domain->engine);
+	hmem_local_peers_free(&domain->local_peers);
+	for (struct hmem_stx_attr *next, *kept = domain->stx_attrs; kept; kept = next) {
+		next = kept->next;
+		free(kept);
+	}
 }
 
 static int domain_bind(struct hmem_object *object, struct fid *eq, uint64_t flags)
@@ -117,8 +138,10 @@ static int domain_control(struct hmem_object *object, int command, void *arg)
 
 static void *domain_extension(struct hmem_object *object, const char *name)
 {
-	return strcmp(name, FI_HOOK_HMEM_OPS) ? NULL :
-						&HMEM_SELF(struct hmem_domain, object)->extension;
+	if (strcmp(name, FI_HOOK_HMEM_OPS) != 0)
+		return NULL;
+	hmem_vendor_ops_allow_unknown();
+	return &HMEM_SELF(struct hmem_domain, object)->extension;
 }
 
 static const struct hmem_class domain_class = {
@@ -132,14 +155,18 @@ static const struct hmem_class domain_class = {
 static int domain_stx_ctx(struct fid_domain *fid, struct fi_tx_attr *attr, struct fid_stx **stx,
 			  void *context)
 {
-	const struct hmem_domain *domain = HMEM_SELF(struct hmem_domain, fid);
-	struct fi_tx_attr inner_attr;
+	struct hmem_domain *domain = HMEM_SELF(struct hmem_domain, fid);
+	struct hmem_stx_attr *kept = calloc(1, sizeof(*kept));
+	struct fi_tx_attr *inner_attr;
 
-	if (attr) {
-		inner_attr = *attr;
-		hmem_terms_apply_tx(&domain->terms, &inner_attr);
-	}
-	return fi_stx_context(domain->object.inner.domain, attr ? &inner_attr : NULL, stx, context);
+	if (!kept)
+		return -FI_ENOMEM;
+	inner_attr = hmem_inner_tx_attr(&domain->support.endpoints, attr, &kept->attr);
+	if (inner_attr == attr)
+		free(kept);
+	else
+		kept->next = atomic_exchange(&domain->stx_attrs, kept);
+	return fi_stx_context(domain->object.inner.domain, inner_attr, stx, context);
 }
 
 static int domain_query_atomic(struct fid_domain *domain, enum fi_datatype datatype, enum fi_op op,
@@ -175,9 +202,10 @@ static HMEM_PADDED(struct fi_ops_domain) domain_ops = {
 static void read_info(struct hmem_domain *domain, const struct fi_info *info)
 {
 	const char *provider = info->fabric_attr ? info->fabric_attr->prov_name : NULL;
-	const bool needs_descriptors = domain->engine.abilities.registers_host ||
-				       domain->terms.needs_mr_hmem ||
-				       info->domain_attr->mr_mode & FI_MR_HMEM;
+	const bool needs_descriptors =
+		domain->engine.abilities.registers_host ||
+		(domain->support.domain.hmem && domain->support.domain.mr_mode) ||
+		info->domain_attr->mr_mode & FI_MR_HMEM;
 
 	domain->profile = (struct hmem_profile){ .iov_limit = { SIZE_MAX, SIZE_MAX },
 						 .max_msg_size = SIZE_MAX };
@@ -188,6 +216,8 @@ static void read_info(struct hmem_domain *domain, const struct fi_info *info)
 	domain->may_chunk = info->domain_attr->data_progress == FI_PROGRESS_MANUAL &&
 			    (info->domain_attr->threading == FI_THREAD_SAFE ||
 			     info->domain_attr->threading == FI_THREAD_DOMAIN);
+	domain->cq_data_takes_receive =
+		(info->mode | (info->rx_attr ? info->rx_attr->mode : 0)) & FI_RX_CQ_DATA;
 	domain->has_collectives = info->caps & FI_COLLECTIVE;
 	domain->binds_mrs = domain->mr_mode & FI_MR_ENDPOINT && needs_descriptors;
 	domain->hides_descriptors = domain->mr_mode & FI_MR_ENDPOINT && !needs_descriptors;
@@ -195,37 +225,65 @@ static void read_info(struct hmem_domain *domain, const struct fi_info *info)
 		 info->domain_attr->name ? info->domain_attr->name : "?");
 }
 
-static int settle_terms(struct hmem_domain *domain, struct hmem_fabric *fabric,
-			struct fi_info *info)
+static void describe_provider(struct hmem_domain *domain, const struct fi_info *info)
 {
-	struct hmem_engine *engine = &domain->engine;
-	int ret = hmem_settings_load(&engine->settings);
+	struct hmem_abilities *abilities = &domain->engine.abilities;
 
-	if (!ret)
-		ret = hmem_terms_negotiate(fabric, info, &engine->settings, &domain->terms,
-					   &engine->abilities);
-	domain->peer_obstacle = HMEM_SETTING_PREFIX "PEER is not set";
-	if (!ret && engine->settings.peer)
-		ret = hmem_peer_open(domain, info);
+	for (enum hmem_runtime_id id = 0; id < HMEM_RUNTIME_COUNT; id++)
+		abilities->obstacle[id] = domain->support.fallback[id];
+	abilities->registers_host =
+		info->domain_attr->mr_mode & FI_MR_LOCAL || info->mode & HMEM_FI_LOCAL_MR;
+	abilities->single_threaded = info->domain_attr->threading == FI_THREAD_DOMAIN;
+	abilities->uniform_vectors =
+		!hmem_has_quirk(domain->quirks, HMEM_QUIRK_TAKES_MIXED_VECTORS);
+	abilities->signals_cq_data = hmem_has_quirk(domain->quirks, HMEM_QUIRK_SIGNALS_CQ_DATA);
+}
+
+static int start_cooperating(struct hmem_domain *domain, const struct fi_info *info)
+{
+	const int ret = hmem_peer_open(domain, info);
+
 	if (domain->agent) {
-		domain->terms.cooperates = true;
-		engine->abilities.single_threaded = false;
-		engine->gated = true;
+		domain->support.domain.rma = domain->support.endpoints.rma = true;
+		domain->engine.abilities.single_threaded = false;
+		domain->engine.gated = true;
 	}
 	return ret;
+}
+
+/* Settles all that must be known before the provider's domain is opened. */
+static int configure(struct hmem_domain *domain, const struct hmem_fabric *fabric,
+		     const struct fi_info *info)
+{
+	struct hmem_settings *settings = &domain->engine.settings;
+	int ret = hmem_settings_load(settings);
+
+	domain->quirks = hmem_quirks_find(info);
+	if (!ret)
+		ret = hmem_negotiate(fabric, info, settings, domain->quirks, &domain->support);
+	if (!ret && domain->support.domain.hmem &&
+	    hmem_has_quirk(domain->quirks, HMEM_QUIRK_IPC_WITHIN_NODE))
+		ret = hmem_local_peers_find(&domain->local_peers, info, domain->api_version);
+	if (ret)
+		return ret;
+	describe_provider(domain, info);
+
+	/* This also attaches to the runtimes, which keeps that work out of the first message. */
+	domain->drops_more = hmem_device_in_use(settings->runtimes) && !domain->support.native;
+	domain->peer_obstacle = HMEM_SETTING_PREFIX "PEER is not set";
+	return settings->peer ? start_cooperating(domain, info) : 0;
 }
 
 static int open_inner(struct hmem_domain *domain, struct hmem_fabric *fabric, struct fi_info *info,
 		      uint64_t flags, void *context)
 {
 	struct fi_info *inner_info;
-	int ret = hmem_terms_apply(&domain->terms, info, &inner_info);
+	int ret = hmem_inner_info(&domain->support.domain, info, &fabric->object, &domain->object,
+				  &inner_info);
 
-	if (ret)
-		return ret;
-	ret = hmem_open_inner_domain(fabric, inner_info, &domain->object.inner.domain, flags,
-				     context);
-	hmem_terms_free(info, inner_info);
+	if (!ret)
+		ret = hmem_open_inner_domain(fabric, inner_info, &domain->object.inner.domain,
+					     flags, context);
 	if (ret || !domain->agent)
 		return ret;
 	ret = hmem_peer_publish(domain->agent);
@@ -245,18 +303,21 @@ int hmem_domain_open(struct hmem_fabric *fabric, struct fi_info *info, struct fi
 	if (!domain)
 		return -FI_ENOMEM;
 	domain->api_version = fabric->object.outer.fabric.api_version;
-	ret = settle_terms(domain, fabric, info);
+	ret = configure(domain, fabric, info);
 	if (!ret)
 		ret = open_inner(domain, fabric, info, flags, context);
 	if (ret) {
 		if (domain->agent)
 			hmem_peer_close(domain->agent);
-		free(domain);
+		hmem_local_peers_free(&domain->local_peers);
+		hmem_object_free(&domain->object);
 		return ret;
 	}
 	domain->extension = hmem_extension;
 	read_info(domain, info);
 	pthread_mutex_init(&domain->own_mr_lock, NULL);
+	pthread_mutex_init(&domain->sleeper_lock, NULL);
+	hmem_domain_add_caps(domain, info->caps);
 	TAILQ_INIT(&domain->backlog);
 	hmem_engine_init(&domain->engine);
 	hmem_scope_open(&domain->scope, domain, NULL);
@@ -265,9 +326,6 @@ int hmem_domain_open(struct hmem_fabric *fabric, struct fi_info *info, struct fi
 	domain->object.outer.domain.mr = &hmem_mr_ops;
 	hmem_directory_add(&domain->object);
 	hmem_report_opened(domain);
-
-	/* Attaching now keeps that work out of the first message. */
-	hmem_device_loaded(domain->engine.settings.runtimes);
 	*opened = &domain->object.outer.domain;
 	return 0;
 }

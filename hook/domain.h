@@ -3,8 +3,10 @@
 #ifndef HMEM_HOOK_DOMAIN_H
 #define HMEM_HOOK_DOMAIN_H
 
+#include "hmem/compat.h"
+#include "local_peers.h"
+#include "negotiate.h"
 #include "registrar.h"
-#include "terms.h"
 
 enum hmem_side_id {
 	HMEM_TX,
@@ -28,12 +30,15 @@ struct hmem_domain {
 	struct fi_hook_hmem_ops extension;
 
 	/* Constant. */
-	struct hmem_terms terms;
+	struct hmem_quirks quirks;
+	struct hmem_support support;
+	struct hmem_local_peers local_peers; /* empty unless transmits to them must be staged */
 	struct hmem_profile profile;
 	uint32_t api_version;
 	int mr_mode;
 	size_t mr_key_size;
 	bool has_collectives;
+	bool cq_data_takes_receive; /* FI_RX_CQ_DATA */
 	bool may_chunk;
 	bool hides_descriptors; /* they are optional, and would have to be bound to each endpoint */
 	bool binds_mrs;		/* so each endpoint has a scope of its own */
@@ -45,6 +50,14 @@ struct hmem_domain {
 	 */
 	atomic_bool forbids_cuda_calls;
 	atomic_bool has_cuda_stand_ins;
+
+	_Atomic uint64_t caps;	/* those of its own info and of all its endpoints' together */
+	atomic_bool drops_more; /* FI_MORE is taken out of every call: see hmem_host_flags() */
+	struct hmem_stx_attr *_Atomic stx_attrs; /* a list of what the provider may still read */
+
+	pthread_mutex_t sleeper_lock;	    /* guards the list; the provider is called under it */
+	LIST_HEAD(, hmem_sleeper) sleepers; /* see hmem_cq_wake_sleepers() */
+	atomic_size_t sleeper_count;
 
 	bool has_eq;
 	atomic_size_t most_peers;
@@ -59,6 +72,7 @@ struct hmem_domain {
 	LIST_HEAD(, hmem_own_mr) own_mrs;
 	atomic_size_t own_mr_count;
 	bool has_stuck_mrs;
+	atomic_bool has_closed_mrs; /* that the provider's own cache may still hold */
 
 	LIST_ENTRY(hmem_domain) report_link; /* report.c's */
 };
@@ -70,6 +84,17 @@ static inline struct hmem_fabric *hmem_domain_fabric(const struct hmem_domain *d
 
 int hmem_domain_open(struct hmem_fabric *fabric, struct fi_info *info, struct fid_domain **domain,
 		     uint64_t flags, void *context);
+
+/* For moments when the application is only waiting: gives freed GPU memory back. */
+static inline void hmem_domain_idle(struct hmem_domain *domain)
+{
+	if (atomic_load_explicit(&domain->engine.caching, memory_order_relaxed) &&
+	    hmem_engine_sweep_if_due(&domain->engine))
+		hmem_domain_purge_closed_mrs(domain);
+}
+
+/* Notes the capabilities of a new endpoint, which the hook's MRs must have the access flags for. */
+void hmem_domain_add_caps(struct hmem_domain *domain, uint64_t caps);
 
 /* Under no lock. Programs may wait on any CQ or counter, and expect progress of all from it. */
 void hmem_domain_drive(struct hmem_domain *domain);

@@ -10,6 +10,7 @@
 #include "data/tables.h"
 #include "hmem/compat.h"
 #include "hmem/log.h"
+#include "ifaces.h"
 #include "nesting.h"
 #include "object/cm.h"
 #include "peer/peer.h"
@@ -205,9 +206,10 @@ static int forbid_cuda_calls(struct hmem_ep *ep, int level, int name, const void
 	struct hmem_port *port = ep->port;
 	struct hmem_domain *domain = port->domain;
 	const unsigned cuda = 1U << HMEM_CUDA;
-	const bool registers_itself = domain->terms.asked && domain->mr_mode & FI_MR_HMEM &&
-				      !domain->engine.abilities.obstacle[HMEM_CUDA] &&
-				      !domain->has_cuda_stand_ins;
+	const enum fi_hook_hmem_reason obstacle = domain->engine.abilities.obstacle[HMEM_CUDA];
+	const bool registers_itself = domain->support.native && !domain->has_cuda_stand_ins &&
+				      (!obstacle || obstacle == FI_HOOK_HMEM_DESC_IGNORED ||
+				       obstacle == FI_HOOK_HMEM_SHARED_MRS);
 	int ret;
 
 	if (!registers_itself && hmem_device_loaded(port->runtimes & cuda))
@@ -278,7 +280,7 @@ static int finish_ep(struct hmem_ep *ep, int ret, struct hmem_object *parent,
 		hmem_tracker_close(port->tracker);
 		hmem_port_unbind(port);
 		ep_destroy(&ep->object);
-		free(ep);
+		hmem_object_free(&ep->object);
 		return ret;
 	}
 	if (port->owns_scope)
@@ -306,15 +308,13 @@ static int ep_tx_ctx(struct fid_ep *fid, int index, struct fi_tx_attr *attr, str
 {
 	struct hmem_ep *sep = HMEM_SELF(struct hmem_ep, fid);
 	struct hmem_ep *ep = create_context(sep);
-	struct fi_tx_attr inner_attr = attr ? *attr : (struct fi_tx_attr){ 0 };
 	int ret;
 
 	if (!ep)
 		return -FI_ENOMEM;
 	hmem_profile_read_tx(&ep->port->profile, attr);
-	hmem_terms_apply_tx(&sep->port->domain->terms, &inner_attr);
-	ret = fi_tx_context(sep->object.inner.ep, index, attr ? &inner_attr : NULL,
-			    &ep->object.inner.ep, context);
+	attr = hmem_inner_tx_attr(&sep->port->domain->support.endpoints, attr, &ep->inner_attr);
+	ret = fi_tx_context(sep->object.inner.ep, index, attr, &ep->object.inner.ep, context);
 	return finish_ep(ep, ret, &sep->object, tx);
 }
 
@@ -323,15 +323,13 @@ static int ep_rx_ctx(struct fid_ep *fid, int index, struct fi_rx_attr *attr, str
 {
 	struct hmem_ep *sep = HMEM_SELF(struct hmem_ep, fid);
 	struct hmem_ep *ep = create_context(sep);
-	struct fi_rx_attr inner_attr = attr ? *attr : (struct fi_rx_attr){ 0 };
 	int ret;
 
 	if (!ep)
 		return -FI_ENOMEM;
 	hmem_profile_read_rx(&ep->port->profile, attr);
-	hmem_terms_apply_rx(&sep->port->domain->terms, &inner_attr);
-	ret = fi_rx_context(sep->object.inner.ep, index, attr ? &inner_attr : NULL,
-			    &ep->object.inner.ep, context);
+	attr = hmem_inner_rx_attr(&sep->port->domain->support.endpoints, attr, &ep->inner_attr);
+	ret = fi_rx_context(sep->object.inner.ep, index, attr, &ep->object.inner.ep, context);
 	return finish_ep(ep, ret, &sep->object, rx);
 }
 
@@ -377,6 +375,18 @@ static void wrap(struct hmem_ep *ep, struct hmem_object *parent, struct fid_ep *
 	*opened = outer;
 }
 
+/* The application never asked for FI_HMEM, so it must not lose the provider's shm for it. */
+static void keep_shm_open(const struct hmem_domain *domain, struct fid *inner)
+{
+	const bool permitted = true;
+
+	if (hmem_has_quirk(domain->quirks, HMEM_QUIRK_HMEM_CLOSES_SHM) &&
+	    domain->api_version < FI_VERSION(1, 18) && domain->support.endpoints.hmem &&
+	    !domain->support.native && hmem_libfabric_runtimes() & 1U << HMEM_CUDA)
+		fi_setopt(inner, FI_OPT_ENDPOINT, HMEM_FI_OPT_CUDA_API_PERMITTED, &permitted,
+			  sizeof(permitted));
+}
+
 static int open_endpoint(struct fid_domain *fid, struct fi_info *info, bool scalable,
 			 uint64_t flags, struct fid_ep **opened, void *context)
 {
@@ -392,15 +402,18 @@ static int open_endpoint(struct fid_domain *fid, struct fi_info *info, bool scal
 	if (!ep)
 		return -FI_ENOMEM;
 	hmem_profile_read(&ep->port->profile, info);
-	ret = hmem_terms_apply(&domain->terms, info, &inner_info);
+	hmem_domain_add_caps(domain, info->caps);
+	ret = hmem_inner_info(&domain->support.endpoints, info, &domain->object, &ep->object,
+			      &inner_info);
 	if (!ret) {
 		hmem_nesting_enter();
 		ret = scalable ?
 			      fi_scalable_ep(inner, inner_info, &ep->object.inner.ep, context) :
 			      fi_endpoint2(inner, inner_info, &ep->object.inner.ep, flags, context);
 		hmem_nesting_leave();
-		hmem_terms_free(info, inner_info);
 	}
+	if (!ret)
+		keep_shm_open(domain, ep->object.inner.fid);
 	return finish_ep(ep, ret, &domain->object, opened);
 }
 
@@ -426,20 +439,18 @@ int hmem_srx_ctx(struct fid_domain *fid, struct fi_rx_attr *attr, struct fid_ep 
 		 void *context)
 {
 	struct hmem_domain *domain = HMEM_SELF(struct hmem_domain, fid);
-	struct fi_rx_attr inner_attr = attr ? *attr : (struct fi_rx_attr){ 0 };
 	struct hmem_ep *ep;
 	int ret;
 
 	/* The owner of a peer context posts the receives, and not through us. */
-	if (inner_attr.op_flags & FI_PEER)
+	if (attr && attr->op_flags & FI_PEER)
 		return fi_srx_context(domain->object.inner.domain, attr, srx, context);
 	ep = create_ep(domain, NULL);
 	if (!ep)
 		return -FI_ENOMEM;
 	ep->port->is_shared_rx = true;
 	hmem_profile_read_rx(&ep->port->profile, attr);
-	hmem_terms_apply_rx(&domain->terms, &inner_attr);
-	ret = fi_srx_context(domain->object.inner.domain, attr ? &inner_attr : NULL,
-			     &ep->object.inner.ep, context);
+	attr = hmem_inner_rx_attr(&domain->support.endpoints, attr, &ep->inner_attr);
+	ret = fi_srx_context(domain->object.inner.domain, attr, &ep->object.inner.ep, context);
 	return finish_ep(ep, ret, &domain->object, srx);
 }

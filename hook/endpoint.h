@@ -51,6 +51,7 @@ struct hmem_port {
 
 	struct hmem_scope *scope; /* the domain's, the scalable endpoint's, or our own */
 	bool owns_scope;
+	struct fid_av *av;	   /* NULL until one is bound */
 	struct hmem_ep *shared_rx; /* referenced; where this endpoint's receives are posted */
 	struct hmem_count_link counters[HMEM_COUNTED_KINDS];
 	struct hmem_member *member; /* NULL unless its domain cooperates with peers */
@@ -61,6 +62,7 @@ struct hmem_ep {
 	struct hmem_port *port; /* `own_port`, unless this is an alias */
 	uint64_t op_flags[2];
 	struct hmem_port own_port;
+	union hmem_context_attr inner_attr; /* what the provider's context was opened with */
 };
 
 static inline enum hmem_side_id hmem_side_of(enum hmem_kind kind)

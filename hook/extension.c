@@ -54,6 +54,7 @@ static int flush(struct fi_hook_hmem_ops *hook)
 	struct hmem_domain *domain = domain_of(hook);
 
 	hmem_engine_flush(&domain->engine);
+	hmem_domain_purge_closed_mrs(domain);
 	if (domain->agent)
 		hmem_peer_flush(domain->agent);
 	return 0;

@@ -9,6 +9,17 @@
 #include "object/eq.h"
 #include "object/sets.h"
 
+int hmem_open_inner_domain(struct hmem_fabric *fabric, struct fi_info *info,
+			   struct fid_domain **domain, uint64_t flags, void *context)
+{
+	int ret;
+
+	hmem_nesting_enter();
+	ret = fi_domain2(fabric->object.inner.fabric, info, domain, flags, context);
+	hmem_nesting_leave();
+	return ret;
+}
+
 static int fabric_domain2(struct fid_fabric *fid, struct fi_info *info, struct fid_domain **domain,
 			  uint64_t flags, void *context)
 {
@@ -85,6 +96,7 @@ int hmem_fabric_wrap(struct fi_fabric_attr *attr, struct fid_fabric **wrapped, v
 	if (!fabric)
 		return decline(FI_ENOMEM, "out of memory");
 	hmem_device_init();
+	fabric->provider = context;
 	fabric->object.inner.fabric = attr->fabric;
 	hmem_object_init(&fabric->object, &fabric_class, NULL);
 	fabric->object.outer.fabric.ops = &fabric_ops;

@@ -7,9 +7,14 @@
 
 struct hmem_fabric {
 	struct hmem_object object;
-	struct fid *_Atomic leftover; /* a trial object of ours that would not close */
+	const struct fi_provider *provider; /* the one that opened the inner fabric */
+	struct fid *_Atomic leftover;	    /* a trial object of ours that would not close */
 	bool passes_through; /* it turned out to be a provider's own, so nothing on it is wrapped */
 };
+
+/* fi_domain2() on the provider's fabric. Any fabric that this opens is left unhooked. */
+int hmem_open_inner_domain(struct hmem_fabric *fabric, struct fi_info *info,
+			   struct fid_domain **domain, uint64_t flags, void *context);
 
 /* Closes a trial object, or else keeps it to try again before anything that it could hold open. */
 void hmem_fabric_discard(struct hmem_fabric *fabric, struct fid *trial);

@@ -6,9 +6,6 @@
 #include "domain.h"
 #include "hmem/compat.h"
 
-/* Never remote: nothing that the hook registers can be reached by a peer. */
-#define LOCAL_ACCESS (FI_SEND | FI_RECV | FI_READ | FI_WRITE)
-
 /* Programs count their keys up from 0 or down from the top, or use addresses. */
 #define FIRST_KEY 0xe5c3a1f7d9b8e6d2ULL
 
@@ -20,6 +17,7 @@ struct hmem_own_mr {
 	struct fid_mr *mr; /* NULL once revoked */
 	const struct hmem_scope *scope;
 	uint64_t key;
+	bool is_device;
 	bool stuck; /* released, but the provider would not close it while its endpoint was open */
 	LIST_ENTRY(hmem_own_mr) link;
 };
@@ -32,12 +30,28 @@ struct attempt {
 	struct hmem_own_mr *own;
 };
 
-uint64_t hmem_describe_device(const struct hmem_memory *memory, struct fi_mr_attr *attr)
+/* FI_HMEM_DEVICE_ONLY is never set: see HMEM_QUIRK_DEVICE_ONLY_FAILS. */
+void hmem_describe_device(const struct hmem_memory *memory, struct fi_mr_attr *attr)
 {
 	attr->iface = hmem_device_iface(memory->runtime);
 	attr->device.reserved = 0;
 	attr->device.cuda = memory->device; /* every vendor's member is this int */
-	return hmem_device_is_plain(memory) ? FI_HMEM_DEVICE_ONLY : 0;
+}
+
+int hmem_check_exportable(const struct hmem_domain *domain, const struct hmem_memory *memory,
+			  uintptr_t addr, size_t len)
+{
+	struct hmem_dmabuf dmabuf;
+	int ret;
+
+	if (!hmem_has_quirk(domain->quirks, HMEM_QUIRK_GIVES_UP_DMABUF) ||
+	    hmem_device_is_plain(memory))
+		return 0;
+	ret = hmem_device_open_dmabuf(memory, addr, len, &dmabuf);
+	if (!ret)
+		hmem_device_close_dmabuf(memory, &dmabuf);
+	/* Where the driver exports nothing at all, the provider has nothing to give up. */
+	return ret && ret != -FI_ENOSYS ? -FI_EOPNOTSUPP : 0;
 }
 
 uint64_t hmem_domain_next_key(struct hmem_domain *domain)
@@ -69,7 +83,9 @@ static int register_with_free_key(const struct attempt *attempt, union hmem_mr_a
 	int ret = -FI_ENOKEY;
 
 	attr->attr.iov_count = 1;
-	attr->attr.access = LOCAL_ACCESS;
+	attr->attr.access = FI_SEND | FI_RECV | (domain->caps & (FI_READ | FI_WRITE));
+	if (attempt->memory)
+		hmem_describe_device(attempt->memory, &attr->attr);
 	for (int i = 0; ret == -FI_ENOKEY && i < tries; i++) {
 		attr->attr.requested_key = attempt->own->key = hmem_domain_next_key(domain);
 		ret = fi_mr_regattr(domain->object.inner.domain, &attr->attr, flags,
@@ -84,19 +100,19 @@ static int register_address(const struct attempt *attempt)
 	union hmem_mr_attr attr = HMEM_EMPTY_MR_ATTR;
 
 	attr.attr.mr_iov = &iov;
-	return register_with_free_key(
-		attempt, &attr,
-		attempt->memory ? hmem_describe_device(attempt->memory, &attr.attr) : 0);
+	return register_with_free_key(attempt, &attr, 0);
 }
 
 static int register_dmabuf(const struct attempt *attempt)
 {
+	const struct hmem_domain *domain = attempt->scope->domain;
 	union hmem_mr_attr attr = HMEM_EMPTY_MR_ATTR;
 	struct hmem_fi_mr_dmabuf part;
 	struct hmem_dmabuf dmabuf;
 	int ret;
 
-	if (attempt->scope->domain->api_version < FI_VERSION(1, 20))
+	if (domain->api_version < FI_VERSION(1, 20) ||
+	    !hmem_has_quirk(domain->quirks, HMEM_QUIRK_IMPORTS_DMABUF))
 		return -FI_EOPNOTSUPP;
 	ret = hmem_device_open_dmabuf(attempt->memory, attempt->addr, attempt->len, &dmabuf);
 	if (ret)
@@ -104,9 +120,7 @@ static int register_dmabuf(const struct attempt *attempt)
 	part = (struct hmem_fi_mr_dmabuf){ dmabuf.fd, dmabuf.offset, attempt->len,
 					   (void *)(attempt->addr - dmabuf.offset) };
 	attr.attr.mr_iov = (const void *)&part;
-	ret = register_with_free_key(attempt, &attr,
-				     HMEM_FI_MR_DMABUF |
-					     hmem_describe_device(attempt->memory, &attr.attr));
+	ret = register_with_free_key(attempt, &attr, HMEM_FI_MR_DMABUF);
 
 	/* The kernel's MR has its own reference, so a full cache costs no file descriptors. */
 	hmem_device_close_dmabuf(attempt->memory, &dmabuf);
@@ -120,14 +134,17 @@ static int register_dmabuf(const struct attempt *attempt)
 static int register_device(void *data)
 {
 	const struct attempt *attempt = data;
+	const struct hmem_domain *domain = attempt->scope->domain;
 	int dmabuf_ret;
 	int ret;
 
-	/* Such a provider could answer with an MR from before a remap, but never for a dma-buf. */
+	/* A provider's cache could answer with an MR from before one of the mappings changed. */
 	if (attempt->memory->flags & HMEM_MEMORY_SPANNING &&
-	    attempt->scope->domain->engine.abilities.caches_registrations)
+	    !hmem_has_quirk(domain->quirks, HMEM_QUIRK_HAS_NO_MR_CACHE))
 		ret = HMEM_ERROR_MAPPINGS;
 	else
+		ret = hmem_check_exportable(domain, attempt->memory, attempt->addr, attempt->len);
+	if (!ret)
 		ret = register_address(attempt);
 	if (!ret || ret == -FI_ENOSYS || ret == -FI_ENOKEY)
 		return ret;
@@ -177,6 +194,7 @@ static int scope_open_mr(struct hmem_registrar *registrar, const struct hmem_mem
 	}
 	pthread_mutex_lock(&domain->own_mr_lock);
 	own->scope = scope;
+	own->is_device = memory != NULL;
 	LIST_INSERT_HEAD(&domain->own_mrs, own, link);
 	domain->own_mr_count++;
 	pthread_mutex_unlock(&domain->own_mr_lock);
@@ -201,6 +219,8 @@ static void scope_close_mr(struct hmem_registrar *registrar,
 	struct hmem_own_mr *own = registration->mr;
 	const int ret = own->mr ? fi_close(&own->mr->fid) : 0;
 
+	if (own->is_device && hmem_has_quirk(domain->quirks, HMEM_QUIRK_KEEPS_CLOSED_MRS))
+		domain->has_closed_mrs = true;
 	pthread_mutex_lock(&domain->own_mr_lock);
 	if (ret) {
 		own->stuck = true;
@@ -209,6 +229,21 @@ static void scope_close_mr(struct hmem_registrar *registrar,
 		forget(domain, own);
 	}
 	pthread_mutex_unlock(&domain->own_mr_lock);
+}
+
+/*
+ * No call empties a provider's cache, but libfabric's caches drop every idle MR before they let a
+ * registration fail. Nothing can be mapped at this address, so registering it always fails.
+ */
+void hmem_domain_purge_closed_mrs(struct hmem_domain *domain)
+{
+	const void *const unmapped = (const void *)1;
+	struct fid_mr *mr;
+
+	if (domain->has_closed_mrs && atomic_exchange(&domain->has_closed_mrs, false) &&
+	    !fi_mr_reg(domain->object.inner.domain, unmapped, 1, FI_SEND, 0,
+		       hmem_domain_next_key(domain), 0, &mr, NULL))
+		fi_close(&mr->fid);
 }
 
 void hmem_domain_close_stuck_mrs(struct hmem_domain *domain)

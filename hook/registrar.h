@@ -24,8 +24,18 @@ void hmem_domain_close_stuck_mrs(struct hmem_domain *domain);
 /* Closes the MRs that are still in use, so that their endpoint can close. */
 void hmem_scope_revoke(const struct hmem_scope *scope);
 
-/* Sets the iface and device, and returns the flags to register with. */
-uint64_t hmem_describe_device(const struct hmem_memory *memory, struct fi_mr_attr *attr);
+/* Makes a provider with a cache of its own let go of the device memory whose MRs we have closed. */
+void hmem_domain_purge_closed_mrs(struct hmem_domain *domain);
+
+/* Sets the iface and device. */
+void hmem_describe_device(const struct hmem_memory *memory, struct fi_mr_attr *attr);
+
+/*
+ * Gives -FI_EOPNOTSUPP for memory that must not be registered under its iface, because the provider
+ * would fail to export it and then give up dma-buf for good. Call it inside hmem_device_run().
+ */
+int hmem_check_exportable(const struct hmem_domain *domain, const struct hmem_memory *memory,
+			  uintptr_t addr, size_t len);
 
 /* A key that the application is unlikely to want. */
 uint64_t hmem_domain_next_key(struct hmem_domain *domain);

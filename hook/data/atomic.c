@@ -15,19 +15,25 @@ enum {
 	COMPARE
 };
 
+_Static_assert(sizeof(struct fi_rma_ioc) == sizeof(struct fi_rma_iov) &&
+		       offsetof(struct fi_rma_ioc, key) == offsetof(struct fi_rma_iov, key),
+	       "arrays of struct fi_rma_ioc are handled as arrays of struct fi_rma_iov");
+
 struct atomic {
 	struct hmem_ep *ep;
-	struct hmem_post post;
-	struct hmem_scan scan;
+	enum hmem_kind kind;
 	enum fi_datatype datatype;
+	size_t list_count;
+	struct hmem_list lists[HMEM_MOST_LISTS];
+	struct hmem_scan scan;
 };
 
 HMEM_INLINE void add(struct atomic *atomic, const struct fi_ioc *ioc, void **desc, size_t count,
 		     enum hmem_flow flow)
 {
-	hmem_post_add(&atomic->post,
-		      (struct hmem_list){ (const void *)ioc, desc, count,
-					  hmem_datatype_size(atomic->datatype), flow, 0 });
+	atomic->lists[atomic->list_count++] = (struct hmem_list){
+		(const void *)ioc, desc, count, hmem_datatype_size(atomic->datatype), flow, 0
+	};
 }
 
 /* Describes a call with its operand. Results and compare values are added after it. */
@@ -36,18 +42,17 @@ HMEM_INLINE void describe(struct atomic *atomic, struct fid_ep *ep, enum hmem_ki
 			  enum fi_datatype datatype)
 {
 	atomic->ep = hmem_ep(ep);
+	atomic->kind = kind;
 	atomic->datatype = datatype;
-	hmem_post_init(&atomic->post, kind, NULL, atomic->ep->op_flags[HMEM_TX]);
+	atomic->list_count = 0;
 	add(atomic, ioc, desc, count, HMEM_FLOW_OUT);
 }
 
 HMEM_INLINE bool is_host(struct atomic *atomic, uint64_t flags)
 {
-	const struct hmem_transfer *transfer = &atomic->post.transfer;
-
 	if (!(flags & FI_TRIGGER) && hmem_no_runtime() && !hmem_may_divert(atomic->ep))
 		return true;
-	return hmem_scan_lists(atomic->ep, transfer->lists, transfer->list_count, &atomic->scan) &&
+	return hmem_scan_lists(atomic->ep, atomic->lists, atomic->list_count, &atomic->scan) &&
 	       !(flags & FI_TRIGGER);
 }
 
@@ -58,14 +63,13 @@ static size_t elements(const struct hmem_list *list)
 
 static ssize_t host_result(const struct atomic *atomic, ssize_t ret)
 {
-	const struct hmem_transfer *transfer = &atomic->post.transfer;
 	size_t bytes = 0;
 
-	if (HMEM_LIKELY(!hmem_needs_attention(atomic->ep, transfer->kind)))
+	if (HMEM_LIKELY(!hmem_needs_attention(atomic->ep, atomic->kind)))
 		return ret;
-	for (size_t i = 0; i < transfer->list_count; i++)
-		bytes += elements(&transfer->lists[i]) * transfer->lists[i].unit;
-	return hmem_host_result(atomic->ep, transfer->kind, bytes, ret);
+	for (size_t i = 0; i < atomic->list_count; i++)
+		bytes += elements(&atomic->lists[i]) * atomic->lists[i].unit;
+	return hmem_host_result(atomic->ep, atomic->kind, bytes, ret);
 }
 
 static struct fi_ioc *ioc_of(const struct hmem_list *list)
@@ -73,68 +77,123 @@ static struct fi_ioc *ioc_of(const struct hmem_list *list)
 	return (void *)list->iov;
 }
 
-static ssize_t call_provider(struct fid_ep *ep, const struct hmem_post *post,
-			     const struct fi_msg_atomic *msg)
+static struct fi_msg_atomic as_msg(const struct hmem_xfer *xfer)
 {
-	const struct hmem_list *result = &post->transfer.lists[RESULT];
-	const struct hmem_list *compare = &post->transfer.lists[COMPARE];
+	const struct hmem_list *operand = &xfer->lists[OPERAND];
 
-	if (post->transfer.list_count > COMPARE)
-		return fi_compare_atomicmsg(ep, msg, ioc_of(compare), compare->desc, compare->count,
-					    ioc_of(result), result->desc, result->count,
-					    post->flags);
-	if (post->transfer.list_count > RESULT)
-		return fi_fetch_atomicmsg(ep, msg, ioc_of(result), result->desc, result->count,
-					  post->flags);
-	if (!(post->flags & HMEM_INJECT_CALL))
-		return fi_atomicmsg(ep, msg, post->flags);
-	return fi_inject_atomic(ep, msg->msg_iov->addr, msg->msg_iov->count, msg->addr,
-				msg->rma_iov->addr, msg->rma_iov->key, msg->datatype, msg->op);
+	return (struct fi_msg_atomic){ .msg_iov = ioc_of(operand),
+				       .desc = operand->desc,
+				       .iov_count = operand->count,
+				       .addr = xfer->peer,
+				       .rma_iov = (const void *)xfer->rma_iov,
+				       .rma_iov_count = xfer->rma_iov_count,
+				       .datatype = xfer->datatype,
+				       .op = xfer->op,
+				       .context = xfer->context,
+				       .data = xfer->data };
 }
 
-static ssize_t post_msg(struct atomic *atomic, struct fi_msg_atomic msg)
+static ssize_t call_write(struct fid_ep *ep, const struct hmem_xfer *xfer)
 {
-	struct hmem_post *post = &atomic->post;
-	const struct hmem_list *operand = &post->transfer.lists[OPERAND];
-	int ret;
+	const struct fi_msg_atomic msg = as_msg(xfer);
+	const struct fi_rma_iov *target = xfer->rma_iov;
+	const struct fi_ioc *operand = msg.msg_iov;
 
-	if (!operand->unit)
-		return HMEM_REFUSE(FI_EINVAL, "datatype %d is unknown", msg.datatype);
-	post->transfer.context = msg.context;
-	ret = hmem_post_begin(atomic->ep, post, &atomic->scan);
-	if (ret)
-		return ret;
-	msg.msg_iov = ioc_of(operand);
-	msg.desc = operand->desc;
-	msg.context = post->transfer.context;
-	return hmem_post_end(atomic->ep, post,
-			     call_provider(atomic->ep->object.inner.ep, post, &msg));
+	switch (xfer->form) {
+	case HMEM_FORM_BUFFER:
+		return fi_atomic(ep, operand->addr, operand->count, hmem_first_desc(xfer->lists),
+				 msg.addr, target->addr, target->key, msg.datatype, msg.op,
+				 msg.context);
+	case HMEM_FORM_VECTOR:
+		return fi_atomicv(ep, operand, msg.desc, msg.iov_count, msg.addr, target->addr,
+				  target->key, msg.datatype, msg.op, msg.context);
+	case HMEM_FORM_INJECT:
+		return fi_inject_atomic(ep, operand->addr, operand->count, msg.addr, target->addr,
+					target->key, msg.datatype, msg.op);
+	default:
+		return fi_atomicmsg(ep, &msg, xfer->flags);
+	}
+}
+
+static ssize_t call_fetch(struct fid_ep *ep, const struct hmem_xfer *xfer)
+{
+	const struct hmem_list *result = &xfer->lists[RESULT];
+	const struct fi_msg_atomic msg = as_msg(xfer);
+	const struct fi_rma_iov *target = xfer->rma_iov;
+
+	if (xfer->form == HMEM_FORM_BUFFER)
+		return fi_fetch_atomic(ep, msg.msg_iov->addr, msg.msg_iov->count,
+				       hmem_first_desc(xfer->lists), ioc_of(result)->addr,
+				       hmem_first_desc(result), msg.addr, target->addr, target->key,
+				       msg.datatype, msg.op, msg.context);
+	if (xfer->form == HMEM_FORM_VECTOR)
+		return fi_fetch_atomicv(ep, msg.msg_iov, msg.desc, msg.iov_count, ioc_of(result),
+					result->desc, result->count, msg.addr, target->addr,
+					target->key, msg.datatype, msg.op, msg.context);
+	return fi_fetch_atomicmsg(ep, &msg, ioc_of(result), result->desc, result->count,
+				  xfer->flags);
+}
+
+static ssize_t call_compare(struct fid_ep *ep, const struct hmem_xfer *xfer)
+{
+	const struct hmem_list *compare = &xfer->lists[COMPARE];
+	const struct hmem_list *result = &xfer->lists[RESULT];
+	const struct fi_msg_atomic msg = as_msg(xfer);
+	const struct fi_rma_iov *target = xfer->rma_iov;
+
+	if (xfer->form == HMEM_FORM_BUFFER)
+		return fi_compare_atomic(ep, msg.msg_iov->addr, msg.msg_iov->count,
+					 hmem_first_desc(xfer->lists), ioc_of(compare)->addr,
+					 hmem_first_desc(compare), ioc_of(result)->addr,
+					 hmem_first_desc(result), msg.addr, target->addr,
+					 target->key, msg.datatype, msg.op, msg.context);
+	if (xfer->form == HMEM_FORM_VECTOR)
+		return fi_compare_atomicv(ep, msg.msg_iov, msg.desc, msg.iov_count, ioc_of(compare),
+					  compare->desc, compare->count, ioc_of(result),
+					  result->desc, result->count, msg.addr, target->addr,
+					  target->key, msg.datatype, msg.op, msg.context);
+	return fi_compare_atomicmsg(ep, &msg, ioc_of(compare), compare->desc, compare->count,
+				    ioc_of(result), result->desc, result->count, xfer->flags);
+}
+
+/* Uses all of `msg` but its operand, which `atomic` has. */
+static ssize_t post_msg(struct atomic *atomic, enum hmem_form form, const struct fi_msg_atomic *msg,
+			uint64_t flags)
+{
+	static __typeof__(call_write) *const calls[] = { call_write, call_fetch, call_compare };
+	struct hmem_xfer xfer = { .call = calls[atomic->list_count - 1],
+				  .kind = atomic->kind,
+				  .form = form,
+				  .flags = flags,
+				  .context = msg->context,
+				  .peer = msg->addr,
+				  .data = msg->data,
+				  .lists = atomic->lists,
+				  .list_count = atomic->list_count,
+				  .rma_iov = (const void *)msg->rma_iov,
+				  .rma_iov_count = msg->rma_iov_count,
+				  .is_atomic = true,
+				  .datatype = atomic->datatype,
+				  .op = msg->op };
+
+	if (!atomic->lists[OPERAND].unit)
+		return HMEM_REFUSE(FI_EINVAL, "datatype %d is unknown", atomic->datatype);
+	return hmem_post(atomic->ep, &xfer, 0, &atomic->scan);
 }
 
 /* For all but the msg forms, where the target is as long as the operand. */
-static ssize_t post_at(struct atomic *atomic, fi_addr_t peer, uint64_t addr, uint64_t key,
-		       enum fi_op op, void *context)
+static ssize_t post_at(struct atomic *atomic, enum hmem_form form, fi_addr_t peer, uint64_t addr,
+		       uint64_t key, enum fi_op op, void *context)
 {
-	const struct hmem_transfer *transfer = &atomic->post.transfer;
-	const bool reads_only = op == FI_ATOMIC_READ && transfer->list_count > RESULT;
-	const struct fi_rma_ioc remote = {
-		addr, elements(&transfer->lists[reads_only ? RESULT : OPERAND]), key
+	const bool reads_only = op == FI_ATOMIC_READ && atomic->list_count > RESULT;
+	const struct fi_rma_ioc remote = { addr,
+					   elements(&atomic->lists[reads_only ? RESULT : OPERAND]),
+					   key };
+	const struct fi_msg_atomic msg = {
+		.addr = peer, .rma_iov = &remote, .rma_iov_count = 1, .op = op, .context = context
 	};
 
-	return post_msg(atomic, (struct fi_msg_atomic){ .iov_count = transfer->lists[OPERAND].count,
-							.addr = peer,
-							.rma_iov = &remote,
-							.rma_iov_count = 1,
-							.datatype = atomic->datatype,
-							.op = op,
-							.context = context });
-}
-
-static ssize_t post_with_flags(struct atomic *atomic, const struct fi_msg_atomic *msg,
-			       uint64_t flags)
-{
-	atomic->post.flags = flags & ~HMEM_INJECT_CALL;
-	return post_msg(atomic, *msg);
+	return post_msg(atomic, form, &msg, hmem_implied_flags(atomic->ep, atomic->kind, form));
 }
 
 static ssize_t atomic_write(struct fid_ep *ep, const void *buf, size_t count, void *desc,
@@ -148,7 +207,7 @@ static ssize_t atomic_write(struct fid_ep *ep, const void *buf, size_t count, vo
 	if (is_host(&atomic, 0))
 		return host_result(&atomic, fi_atomic(HMEM_INNER(ep).ep, buf, count, desc, dest,
 						      addr, key, datatype, op, context));
-	return post_at(&atomic, dest, addr, key, op, context);
+	return post_at(&atomic, HMEM_FORM_BUFFER, dest, addr, key, op, context);
 }
 
 static ssize_t atomic_writev(struct fid_ep *ep, const struct fi_ioc *iov, void **desc, size_t count,
@@ -161,7 +220,7 @@ static ssize_t atomic_writev(struct fid_ep *ep, const struct fi_ioc *iov, void *
 	if (is_host(&atomic, 0))
 		return host_result(&atomic, fi_atomicv(HMEM_INNER(ep).ep, iov, desc, count, dest,
 						       addr, key, datatype, op, context));
-	return post_at(&atomic, dest, addr, key, op, context);
+	return post_at(&atomic, HMEM_FORM_VECTOR, dest, addr, key, op, context);
 }
 
 static ssize_t atomic_writemsg(struct fid_ep *ep, const struct fi_msg_atomic *msg, uint64_t flags)
@@ -172,7 +231,7 @@ static ssize_t atomic_writemsg(struct fid_ep *ep, const struct fi_msg_atomic *ms
 	if (is_host(&atomic, flags))
 		return host_result(&atomic, fi_atomicmsg(HMEM_INNER(ep).ep, msg,
 							 hmem_host_flags(atomic.ep, flags)));
-	return post_with_flags(&atomic, msg, flags);
+	return post_msg(&atomic, HMEM_FORM_MSG, msg, flags & ~HMEM_INJECT_CALL);
 }
 
 static ssize_t atomic_inject(struct fid_ep *ep, const void *buf, size_t count, fi_addr_t dest,
@@ -185,8 +244,7 @@ static ssize_t atomic_inject(struct fid_ep *ep, const void *buf, size_t count, f
 	if (is_host(&atomic, 0))
 		return host_result(&atomic, fi_inject_atomic(HMEM_INNER(ep).ep, buf, count, dest,
 							     addr, key, datatype, op));
-	atomic.post.flags = HMEM_INJECT_CALL;
-	return post_at(&atomic, dest, addr, key, op, NULL);
+	return post_at(&atomic, HMEM_FORM_INJECT, dest, addr, key, op, NULL);
 }
 
 static ssize_t atomic_fetch(struct fid_ep *ep, const void *buf, size_t count, void *desc,
@@ -202,7 +260,7 @@ static ssize_t atomic_fetch(struct fid_ep *ep, const void *buf, size_t count, vo
 		return host_result(&atomic, fi_fetch_atomic(HMEM_INNER(ep).ep, buf, count, desc,
 							    result, result_desc, dest, addr, key,
 							    datatype, op, context));
-	return post_at(&atomic, dest, addr, key, op, context);
+	return post_at(&atomic, HMEM_FORM_BUFFER, dest, addr, key, op, context);
 }
 
 static ssize_t atomic_fetchv(struct fid_ep *ep, const struct fi_ioc *iov, void **desc, size_t count,
@@ -219,7 +277,7 @@ static ssize_t atomic_fetchv(struct fid_ep *ep, const struct fi_ioc *iov, void *
 				   fi_fetch_atomicv(HMEM_INNER(ep).ep, iov, desc, count, results,
 						    result_desc, result_count, dest, addr, key,
 						    datatype, op, context));
-	return post_at(&atomic, dest, addr, key, op, context);
+	return post_at(&atomic, HMEM_FORM_VECTOR, dest, addr, key, op, context);
 }
 
 static ssize_t atomic_fetchmsg(struct fid_ep *ep, const struct fi_msg_atomic *msg,
@@ -234,7 +292,7 @@ static ssize_t atomic_fetchmsg(struct fid_ep *ep, const struct fi_msg_atomic *ms
 		return host_result(&atomic, fi_fetch_atomicmsg(HMEM_INNER(ep).ep, msg, results,
 							       result_desc, result_count,
 							       hmem_host_flags(atomic.ep, flags)));
-	return post_with_flags(&atomic, msg, flags);
+	return post_msg(&atomic, HMEM_FORM_MSG, msg, flags & ~HMEM_INJECT_CALL);
 }
 
 static ssize_t atomic_compare(struct fid_ep *ep, const void *buf, size_t count, void *desc,
@@ -255,7 +313,7 @@ static ssize_t atomic_compare(struct fid_ep *ep, const void *buf, size_t count, 
 				   fi_compare_atomic(HMEM_INNER(ep).ep, buf, count, desc, compare,
 						     compare_desc, result, result_desc, dest, addr,
 						     key, datatype, op, context));
-	return post_at(&atomic, dest, addr, key, op, context);
+	return post_at(&atomic, HMEM_FORM_BUFFER, dest, addr, key, op, context);
 }
 
 static ssize_t atomic_comparev(struct fid_ep *ep, const struct fi_ioc *iov, void **desc,
@@ -275,7 +333,7 @@ static ssize_t atomic_comparev(struct fid_ep *ep, const struct fi_ioc *iov, void
 						      compare_desc, compare_count, results,
 						      result_desc, result_count, dest, addr, key,
 						      datatype, op, context));
-	return post_at(&atomic, dest, addr, key, op, context);
+	return post_at(&atomic, HMEM_FORM_VECTOR, dest, addr, key, op, context);
 }
 
 static ssize_t atomic_comparemsg(struct fid_ep *ep, const struct fi_msg_atomic *msg,
@@ -294,7 +352,7 @@ static ssize_t atomic_comparemsg(struct fid_ep *ep, const struct fi_msg_atomic *
 							compare_desc, compare_count, results,
 							result_desc, result_count,
 							hmem_host_flags(atomic.ep, flags)));
-	return post_with_flags(&atomic, msg, flags);
+	return post_msg(&atomic, HMEM_FORM_MSG, msg, flags & ~HMEM_INJECT_CALL);
 }
 
 static int atomic_valid(struct fid_ep *ep, enum fi_datatype datatype, enum fi_op op, size_t *count)

@@ -162,7 +162,7 @@ static uint64_t cntr_read(struct fid_cntr *fid)
 	pthread_mutex_lock(&cntr->lock);
 	count = visible_count(cntr);
 	pthread_mutex_unlock(&cntr->lock);
-	hmem_engine_idle(&cntr->domain->engine);
+	hmem_domain_idle(cntr->domain);
 	return count;
 }
 
@@ -333,30 +333,34 @@ int hmem_cntr_open(struct fid_domain *fid, struct fi_cntr_attr *attr, struct fid
 		   void *context)
 {
 	struct hmem_domain *domain = HMEM_SELF(struct hmem_domain, fid);
-	struct fi_cntr_attr inner_attr = attr ? *attr : (struct fi_cntr_attr){ 0 };
+	struct fi_cntr_attr *inner_attr;
 	struct hmem_cntr *cntr;
 	int ret;
 
-	if (inner_attr.flags & FI_PEER)
+	if (attr && attr->flags & FI_PEER)
 		return fi_cntr_open(domain->object.inner.domain, attr, opened, context);
-	inner_attr.wait_set = hmem_inner_wait_set(inner_attr.wait_obj, inner_attr.wait_set);
 	cntr = hmem_object_alloc(sizeof(*cntr));
-	ret = cntr ? fi_cntr_open(domain->object.inner.domain, attr ? &inner_attr : NULL,
-				  &cntr->object.inner.cntr, context) :
-		     -FI_ENOMEM;
+	if (!cntr)
+		return -FI_ENOMEM;
+	if (attr)
+		hmem_copy_cntr_attr(&cntr->inner_attr, attr);
+	inner_attr = &cntr->inner_attr.cntr;
+	inner_attr->wait_set = hmem_inner_wait_set(inner_attr->wait_obj, inner_attr->wait_set);
+	ret = fi_cntr_open(domain->object.inner.domain, attr ? inner_attr : NULL,
+			   &cntr->object.inner.cntr, context);
 	if (ret) {
 		free(cntr);
 		return ret;
 	}
 	cntr->domain = domain;
 	cntr->errors_read = domain->errors_read;
-	cntr->tally.mixed = inner_attr.events != FI_CNTR_EVENTS_COMP;
+	cntr->tally.mixed = inner_attr->events != FI_CNTR_EVENTS_COMP;
 	pthread_mutex_init(&cntr->lock, NULL);
 	hmem_object_init(&cntr->object, &cntr_class, &domain->object);
 	cntr->object.outer.cntr.ops = &cntr_ops.ops;
 	if (attr) {
 		hmem_wait_set_join(&cntr->wait_set, &cntr->object, attr->wait_obj, attr->wait_set);
-		HMEM_WRITE_BACK(attr, &inner_attr, wait_obj);
+		HMEM_WRITE_BACK(attr, inner_attr, wait_obj);
 	}
 	*opened = &cntr->object.outer.cntr;
 	return 0;

@@ -17,6 +17,7 @@
 struct hmem_cntr {
 	struct hmem_object object;
 	struct hmem_domain *domain;
+	union hmem_queue_attr inner_attr;
 	struct hmem_tally tally;
 	atomic_uint chunked_operations; /* in progress, whose parts the provider counts */
 	struct hmem_membership wait_set;

@@ -136,9 +136,9 @@ static ssize_t run(struct fid_ep *fid, struct call call)
 			       hmem_host_result(ep, HMEM_COLLECTIVE, call.input.count * input->unit,
 						call_provider(ep->object.inner.ep, &call));
 	call.input.addr = input->iov->iov_base;
-	call.desc = input->desc[0];
+	call.desc = hmem_first_desc(input);
 	call.result.addr = result->iov->iov_base;
-	call.result_desc = result->desc[0];
+	call.result_desc = hmem_first_desc(result);
 	call.flags = post.flags;
 	call.context = post.transfer.context;
 	return hmem_post_end(ep, &post, call_provider(ep->object.inner.ep, &call));

@@ -13,30 +13,28 @@ HMEM_INLINE bool is_gated(const struct hmem_cq *cq)
 }
 
 /* Swaps our contexts for the application's, and narrows the entries if `out` is another array. */
-HMEM_INLINE void pass_on(const struct hmem_cq *cq, const char *in, char *out, size_t count)
+HMEM_INLINE void pass_on(const struct hmem_cq *cq, char *in, char *out, size_t count)
 {
 	for (; count; count--, in += cq->inner_size, out += cq->entry_size) {
-		void *context = ((const struct fi_cq_entry *)(const void *)in)->op_context;
-		struct hmem_op *op = hmem_records_find(&cq->engine->records, context);
+		struct fi_cq_msg_entry *entry = (void *)in;
+		struct hmem_op *op = hmem_cq_find_record(cq, entry);
 
 		if (in != out && cq->entry_size == sizeof(struct fi_cq_msg_entry))
 			memcpy(out, in, sizeof(struct fi_cq_msg_entry));
 		((struct fi_cq_entry *)(void *)out)->op_context =
-			op ? hmem_op_complete_plain(op) : context;
+			op ? hmem_op_complete_plain(op) : entry->op_context;
 	}
 }
 
-/* Reads no more than one batch. */
-HMEM_INLINE ssize_t read_batch(struct hmem_cq *cq, void *buf, size_t count, fi_addr_t *sources)
+/* Entries that need narrowing are read no more than HMEM_CQ_BATCH at a time. */
+HMEM_INLINE ssize_t read_batch(struct hmem_cq *cq, void *buf, size_t count, fi_addr_t *sources,
+			       const struct hmem_cq_wait *wait)
 {
 	struct fi_cq_data_entry wider[HMEM_CQ_BATCH];
 	void *entries = cq->entry_size == cq->inner_size ? buf : wider;
-	ssize_t ret;
+	const ssize_t ret =
+		hmem_cq_call_provider(cq->object.inner.cq, entries, count, sources, wait);
 
-	if (HMEM_UNLIKELY(is_gated(cq)))
-		return hmem_cq_read_gated(cq, &(struct hmem_cq_read){ buf, count, sources });
-	ret = sources ? fi_cq_readfrom(cq->object.inner.cq, entries, count, sources) :
-			fi_cq_read(cq->object.inner.cq, entries, count);
 	if (ret <= 0 || (entries == buf && hmem_records_unused(&cq->engine->records)))
 		return ret;
 	if (HMEM_UNLIKELY(is_gated(cq)))
@@ -46,30 +44,40 @@ HMEM_INLINE ssize_t read_batch(struct hmem_cq *cq, void *buf, size_t count, fi_a
 	return ret;
 }
 
-static HMEM_OUT_OF_LINE ssize_t read_batches(struct hmem_cq *cq, char *buf, size_t count,
-					     fi_addr_t *sources)
+static size_t batch_size(const struct hmem_cq *cq, size_t count)
 {
-	size_t done = 0;
+	return cq->entry_size == cq->inner_size ? count : hmem_min(count, HMEM_CQ_BATCH);
+}
+
+/* Adds to the `done` entries that have been read already. */
+static HMEM_OUT_OF_LINE ssize_t read_batches(struct hmem_cq *cq, char *buf, size_t count,
+					     fi_addr_t *sources, size_t done)
+{
+	size_t batch;
 	ssize_t ret;
 
 	do {
-		ret = read_batch(cq, buf + done * cq->entry_size,
-				 hmem_min(count - done, HMEM_CQ_BATCH),
-				 sources ? sources + done : NULL);
+		batch = batch_size(cq, count - done);
+		ret = read_batch(cq, buf + done * cq->entry_size, batch,
+				 sources ? sources + done : NULL, NULL);
 		done += ret > 0 ? (size_t)ret : 0;
-	} while (ret == HMEM_CQ_BATCH && done < count);
+	} while ((size_t)ret == batch && done < count && !is_gated(cq));
 	return done ? (ssize_t)done : ret;
 }
 
 HMEM_INLINE ssize_t read_entries(struct fid_cq *fid, void *buf, size_t count, fi_addr_t *sources)
 {
 	struct hmem_cq *cq = HMEM_SELF(struct hmem_cq, fid);
-	const ssize_t ret = HMEM_LIKELY(count <= HMEM_CQ_BATCH) ?
-				    read_batch(cq, buf, count, sources) :
-				    read_batches(cq, buf, count, sources);
+	ssize_t ret;
 
+	if (HMEM_UNLIKELY(is_gated(cq)))
+		ret = hmem_cq_read_gated(cq, &(struct hmem_cq_read){ buf, count, sources });
+	else if (HMEM_LIKELY(count <= HMEM_CQ_BATCH))
+		ret = read_batch(cq, buf, count, sources, NULL);
+	else
+		ret = read_batches(cq, buf, count, sources, 0);
 	if (ret == -FI_EAGAIN)
-		hmem_engine_idle(cq->engine);
+		hmem_domain_idle(cq->domain);
 	return ret;
 }
 
@@ -80,6 +88,8 @@ static ssize_t cq_read(struct fid_cq *cq, void *buf, size_t count)
 
 static ssize_t cq_readfrom(struct fid_cq *cq, void *buf, size_t count, fi_addr_t *sources)
 {
+	if (sources)
+		hmem_raise(&HMEM_SELF(struct hmem_cq, cq)->wants_sources);
 	return read_entries(cq, buf, count, sources);
 }
 
@@ -88,11 +98,71 @@ static ssize_t cq_readerr(struct fid_cq *cq, struct fi_cq_err_entry *error, uint
 	return hmem_cq_readerr(HMEM_SELF(struct hmem_cq, cq), error, flags);
 }
 
-static ssize_t cq_sreadfrom(struct fid_cq *cq, void *buf, size_t count, fi_addr_t *sources,
+/* A thread that waits in the provider's queue for as long as the application has asked. */
+struct hmem_sleeper {
+	struct hmem_cq *cq;
+	LIST_ENTRY(hmem_sleeper) link;
+};
+
+void hmem_cq_wake_sleepers(struct hmem_domain *domain)
+{
+	const struct hmem_sleeper *sleeper;
+
+	pthread_mutex_lock(&domain->sleeper_lock);
+	LIST_FOREACH(sleeper, &domain->sleepers, link)
+		fi_cq_signal(sleeper->cq->object.inner.cq);
+	pthread_mutex_unlock(&domain->sleeper_lock);
+}
+
+static bool has_only_host_traffic(const struct hmem_cq *cq)
+{
+	return !cq->engine->records.span && !is_gated(cq);
+}
+
+static ssize_t sleep_in_provider(struct hmem_cq *cq, const struct hmem_cq_read *read,
+				 const struct hmem_cq_wait *wait)
+{
+	struct hmem_domain *domain = cq->domain;
+	struct hmem_sleeper sleeper = { .cq = cq };
+	ssize_t ret = -FI_EAGAIN;
+
+	pthread_mutex_lock(&domain->sleeper_lock);
+	LIST_INSERT_HEAD(&domain->sleepers, &sleeper, link);
+	domain->sleeper_count++;
+	pthread_mutex_unlock(&domain->sleeper_lock);
+
+	/* A thread that makes the first record looks for sleepers afterwards, so one sees the
+	 * other. */
+	if (has_only_host_traffic(cq))
+		ret = read_batch(cq, read->buf, batch_size(cq, read->count), read->sources, wait);
+
+	pthread_mutex_lock(&domain->sleeper_lock);
+	LIST_REMOVE(&sleeper, link);
+	domain->sleeper_count--;
+	pthread_mutex_unlock(&domain->sleeper_lock);
+	return ret == HMEM_CQ_BATCH && batch_size(cq, read->count) < read->count ?
+		       read_batches(cq, read->buf, read->count, read->sources, HMEM_CQ_BATCH) :
+		       ret;
+}
+
+static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buf, size_t count, fi_addr_t *sources,
 			    const void *condition, int timeout)
 {
-	return hmem_cq_sread(HMEM_SELF(struct hmem_cq, cq),
-			     &(struct hmem_cq_read){ buf, count, sources }, condition, timeout);
+	struct hmem_cq *cq = HMEM_SELF(struct hmem_cq, fid);
+	const struct hmem_cq_read read = { buf, count, sources };
+	const int64_t deadline = hmem_deadline(timeout);
+
+	if (sources)
+		hmem_raise(&cq->wants_sources);
+	if (has_only_host_traffic(cq)) {
+		const ssize_t ret =
+			sleep_in_provider(cq, &read, &(struct hmem_cq_wait){ condition, timeout });
+
+		if (!hmem_cq_wait_was_empty(ret) || atomic_exchange(&cq->signalled, false) ||
+		    has_only_host_traffic(cq))
+			return ret;
+	}
+	return hmem_cq_sread(cq, &read, condition, deadline);
 }
 
 static ssize_t cq_sread(struct fid_cq *cq, void *buf, size_t count, const void *condition,
@@ -203,40 +273,44 @@ static size_t size_of_format(enum fi_cq_format format)
 }
 
 /* Most providers take FI_CQ_FORMAT_UNSPEC as CONTEXT, and the others say what they chose. */
-static int learn_default_format(const struct hmem_domain *domain, struct fi_cq_attr *attr)
+static int learn_default_format(const struct hmem_domain *domain, union hmem_queue_attr *attr,
+				void *context)
 {
-	struct fi_cq_attr trial = *attr;
+	union hmem_queue_attr trial = *attr;
 	struct fid_cq *cq;
-	const int ret = fi_cq_open(domain->object.inner.domain, &trial, &cq, NULL);
+	const int ret = fi_cq_open(domain->object.inner.domain, &trial.cq, &cq, context);
 
 	if (ret)
 		return ret;
 	hmem_fabric_discard(hmem_domain_fabric(domain), &cq->fid);
-	attr->format = trial.format;
+	attr->cq.format = trial.cq.format;
 	return 0;
 }
 
-/* Leaves in `attr` what the provider made of it, with the application's format. */
+/* Opens the provider's CQ in a format that has lengths, and sets the application's `format`. */
 static int open_inner(struct hmem_cq *cq, const struct hmem_domain *wrapper,
-		      struct fi_cq_attr *attr, void *context)
+		      enum fi_cq_format *format, void *context)
 {
 	struct fid_domain *domain = wrapper->object.inner.domain;
-	int ret = attr->format == FI_CQ_FORMAT_UNSPEC ? learn_default_format(wrapper, attr) : 0;
-	const enum fi_cq_format format = attr->format;
+	struct fi_cq_attr *attr = &cq->inner_attr.cq;
 	/* An agent needs tags too, and keeps the engine gated, where any format can be narrowed. */
 	const enum fi_cq_format least = wrapper->agent ? FI_CQ_FORMAT_TAGGED : FI_CQ_FORMAT_DATA;
+	int ret = 0;
 
+	attr->wait_set = hmem_inner_wait_set(attr->wait_obj, attr->wait_set);
+	if (attr->format == FI_CQ_FORMAT_UNSPEC)
+		ret = learn_default_format(wrapper, &cq->inner_attr, context);
 	if (ret)
 		return ret;
-	attr->format = format < least ? least : format;
+	*format = attr->format;
+	attr->format = *format < least ? least : *format;
 	ret = fi_cq_open(domain, attr, &cq->object.inner.cq, context);
-	if (ret == -FI_ENOSYS && format < FI_CQ_FORMAT_DATA && !wrapper->agent) {
+	if (ret == -FI_ENOSYS && *format < FI_CQ_FORMAT_DATA && !wrapper->agent) {
 		attr->format = FI_CQ_FORMAT_MSG;
 		ret = fi_cq_open(domain, attr, &cq->object.inner.cq, context);
 	}
 	cq->inner_size = size_of_format(attr->format);
-	cq->entry_size = size_of_format(format);
-	attr->format = format;
+	cq->entry_size = size_of_format(*format);
 	return ret;
 }
 
@@ -244,25 +318,28 @@ int hmem_cq_open(struct fid_domain *fid, struct fi_cq_attr *attr, struct fid_cq 
 		 void *context)
 {
 	struct hmem_domain *domain = HMEM_SELF(struct hmem_domain, fid);
-	struct fi_cq_attr inner_attr = attr ? *attr : (struct fi_cq_attr){ 0 };
-	struct fid_wait *wait_set = inner_attr.wait_set;
-	const enum fi_wait_obj wait_obj = inner_attr.wait_obj;
+	const enum fi_wait_obj wait_obj = attr ? attr->wait_obj : FI_WAIT_NONE;
+	struct fid_wait *wait_set = attr ? attr->wait_set : NULL;
+	enum fi_cq_format format;
 	struct hmem_cq *cq;
 	int ret;
 
-	if (inner_attr.flags & FI_PEER)
+	if (attr && attr->flags & FI_PEER)
 		return fi_cq_open(domain->object.inner.domain, attr, opened, context);
-	inner_attr.wait_set = hmem_inner_wait_set(wait_obj, wait_set);
 	cq = hmem_object_alloc(sizeof(*cq));
-	ret = cq ? open_inner(cq, domain, &inner_attr, context) : -FI_ENOMEM;
+	if (!cq)
+		return -FI_ENOMEM;
+	if (attr)
+		hmem_copy_cq_attr(&cq->inner_attr, attr);
+	ret = open_inner(cq, domain, &format, context);
 	if (ret) {
 		free(cq);
 		return ret;
 	}
 	if (attr) {
-		HMEM_WRITE_BACK(attr, &inner_attr, size);
-		HMEM_WRITE_BACK(attr, &inner_attr, format);
-		HMEM_WRITE_BACK(attr, &inner_attr, wait_obj);
+		HMEM_WRITE_BACK(attr, &cq->inner_attr.cq, size);
+		HMEM_WRITE_BACK(attr, &cq->inner_attr.cq, wait_obj);
+		HMEM_WRITE_BACK(attr, &(struct fi_cq_attr){ .format = format }, format);
 	}
 	cq->domain = domain;
 	cq->engine = &domain->engine;

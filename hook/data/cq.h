@@ -30,8 +30,10 @@ struct hmem_cq {
 	struct hmem_membership wait_set;
 	bool is_private; /* ours alone: whatever is not ours is dropped */
 	bool can_signal;
+	union hmem_queue_attr inner_attr;
 
-	atomic_bool watched;   /* someone may be asleep on its wait object, outside our calls */
+	atomic_bool wants_sources; /* the application has called fi_cq_readfrom() or its like */
+	atomic_bool watched;	   /* someone may be asleep on its wait object, outside our calls */
 	atomic_bool signalled; /* by the application, and no fi_cq_sread() has returned for it */
 	atomic_bool sleeping;  /* the lock's holder is in the provider's fi_cq_sread() */
 	atomic_uint waiters;   /* for the lock, who will not wait for a sleeper */
@@ -43,7 +45,6 @@ struct hmem_cq {
 	LIST_HEAD(, hmem_chunked) chunked;
 	bool closed;
 	bool lacks_readfrom;
-	bool lacks_sreadfrom;
 	bool selective_shared_rx;
 	struct hmem_cntr *shared_rx_cntr; /* referenced */
 };
@@ -54,6 +55,12 @@ int hmem_cq_open_private(struct hmem_domain *domain, struct hmem_cq **cq);
 
 /* Says how the receives of a shared context behave when they complete here. `cntr` may be NULL. */
 void hmem_cq_serve_shared_rx(struct hmem_cq *cq, bool selective, struct hmem_cntr *cntr);
+
+/*
+ * Until a domain has its first record, a blocking read sleeps in the provider with no lock and no
+ * limit. This wakes such threads, so that they go on waiting in the way that records need.
+ */
+void hmem_cq_wake_sleepers(struct hmem_domain *domain);
 
 /* Finishes every operation that has completed by now, and holds the application's entries. */
 void hmem_cq_drain(struct hmem_cq *cq);

@@ -16,12 +16,6 @@ enum {
 	LOCK_RETRY_MS = 1
 };
 
-/* How to wait in the provider's queue. */
-struct sleep {
-	const void *condition;
-	int timeout;
-};
-
 static bool lock_within(struct hmem_cq *cq, int milliseconds)
 {
 	const int64_t until = hmem_clock_ns(CLOCK_REALTIME) + (int64_t)milliseconds * 1000000;
@@ -57,13 +51,13 @@ static enum hmem_outcome finish(struct hmem_cq *cq, struct hmem_held_entry *held
 	struct hmem_agent *agent = cq->domain->agent;
 	const struct hmem_completion completion = {
 		.entry = entry,
-		.error = abs(held->error), /* shm 1.17 gives it a sign */
+		.error = abs(held->error), /* see HMEM_QUIRK_NEGATIVE_CQ_ERRORS */
 		.prov_errno = held->prov_errno,
 		.selective = cq->selective_shared_rx,
 		.shared_tally = cq->shared_rx_cntr ? &cq->shared_rx_cntr->tally : NULL,
 		.idler = &cq->idler,
 	};
-	struct hmem_op *op = hmem_records_find(&cq->engine->records, entry->op_context);
+	struct hmem_op *op = hmem_cq_find_record(cq, (struct fi_cq_msg_entry *)entry);
 
 	if (!op)
 		op = hmem_op_find_unswapped(cq->engine, entry->op_context);
@@ -131,25 +125,13 @@ static bool pull_error(struct hmem_cq *cq)
 	return true;
 }
 
-static ssize_t call_provider(struct fid_cq *cq, void *batch, size_t count, fi_addr_t *sources,
-			     const struct sleep *sleep)
+/* Moves one batch from the provider to the held entries, and returns what the provider did. */
+static ssize_t pull(struct hmem_cq *cq, size_t count, bool with_sources,
+		    const struct hmem_cq_wait *wait)
 {
-	if (sleep && sources)
-		return fi_cq_sreadfrom(cq, batch, count, sources, sleep->condition, sleep->timeout);
-	if (sleep)
-		return fi_cq_sread(cq, batch, count, sleep->condition, sleep->timeout);
-	return sources ? fi_cq_readfrom(cq, batch, count, sources) : fi_cq_read(cq, batch, count);
-}
-
-/*
- * Moves one batch from the provider to the held entries, and returns what the provider did.
- * It asks for sources if it can, as we do not know which call will read these entries.
- */
-static ssize_t pull(struct hmem_cq *cq, size_t count, bool needs_sources, const struct sleep *sleep)
-{
-	bool *lacks_sources = sleep ? &cq->lacks_sreadfrom : &cq->lacks_readfrom;
 	struct fi_cq_tagged_entry batch[HMEM_CQ_BATCH];
-	fi_addr_t sources[HMEM_CQ_BATCH];
+	fi_addr_t addresses[HMEM_CQ_BATCH];
+	fi_addr_t *sources = with_sources ? addresses : NULL;
 	ssize_t ret;
 
 	if (!LIST_EMPTY(&cq->chunked))
@@ -157,25 +139,35 @@ static ssize_t pull(struct hmem_cq *cq, size_t count, bool needs_sources, const 
 	ret = hmem_held_reserve(&cq->held, count);
 	if (ret)
 		return ret;
-	if (!*lacks_sources) {
-		for (size_t i = 0; i < count; i++)
-			sources[i] = FI_ADDR_NOTAVAIL;
-		ret = call_provider(cq->object.inner.cq, batch, count, sources, sleep);
-		*lacks_sources = ret == -FI_ENOSYS;
-	}
-	if (*lacks_sources)
-		ret = needs_sources ? -FI_ENOSYS :
-				      call_provider(cq->object.inner.cq, batch, count, NULL, sleep);
-	if (sleep)
+	for (size_t i = 0; sources && i < count; i++)
+		sources[i] = FI_ADDR_NOTAVAIL;
+	ret = hmem_cq_call_provider(cq->object.inner.cq, batch, count, sources, wait);
+	if (wait)
 		cq->sleeping = false;
 	if (ret > 0)
-		absorb(cq, batch, (size_t)ret, *lacks_sources ? NULL : sources);
+		absorb(cq, batch, (size_t)ret, sources);
 
 	if (ret == -FI_EAVAIL && may_hide_errors(cq) && pull_error(cq))
 		ret = 1;
 	if (ret > 0 && !LIST_EMPTY(&cq->chunked))
 		hmem_chunks_advance(cq);
 	return ret;
+}
+
+/*
+ * Reads ahead of the application, so it is not known which call will take these entries. Sources
+ * are asked for only if that call may want them: see HMEM_QUIRK_READFROM_DIFFERS.
+ */
+static ssize_t pull_early(struct hmem_cq *cq)
+{
+	if ((cq->wants_sources || cq->domain->caps & FI_SOURCE) && !cq->lacks_readfrom) {
+		const ssize_t ret = pull(cq, HMEM_CQ_BATCH, true, NULL);
+
+		if (ret != -FI_ENOSYS)
+			return ret;
+		cq->lacks_readfrom = true;
+	}
+	return pull(cq, HMEM_CQ_BATCH, false, NULL);
 }
 
 /* Leaves the lock. */
@@ -185,7 +177,7 @@ static void drain_and_leave(struct hmem_cq *cq)
 
 	hmem_raise(&cq->engine->gated);
 	while (ret > 0 || (ret == -FI_EAVAIL && pull_error(cq)))
-		ret = pull(cq, HMEM_CQ_BATCH, false, NULL);
+		ret = pull_early(cq);
 
 	hmem_cq_leave(cq);
 }
@@ -267,7 +259,7 @@ ssize_t hmem_cq_adopt(struct hmem_cq *cq, const void *entries, size_t count,
 }
 
 static ssize_t sread_locked(struct hmem_cq *cq, const struct hmem_cq_read *read,
-			    struct sleep *sleep)
+			    struct hmem_cq_wait *sleep)
 {
 	ssize_t ret;
 
@@ -290,27 +282,23 @@ static ssize_t sread_locked(struct hmem_cq *cq, const struct hmem_cq_read *read,
 /* Hidden entries and our own signals end the provider's wait, but must not end the application's.
  */
 ssize_t hmem_cq_sread(struct hmem_cq *cq, const struct hmem_cq_read *read, const void *condition,
-		      int timeout)
+		      int64_t deadline)
 {
-	const int64_t deadline = hmem_deadline(timeout);
 	ssize_t ret = -FI_EAGAIN;
 
 	for (;;) {
-		hmem_engine_idle(cq->engine);
+		hmem_domain_idle(cq->domain);
 		hmem_domain_drive(cq->domain);
 		if (cq->waiters) {
 			sched_yield();
 		} else if (lock_within(cq, hmem_time_left(deadline, 10 * LOCK_RETRY_MS))) {
-			struct sleep sleep = { condition,
-					       hmem_time_left(deadline, SLEEP_SLICE_MS) };
+			struct hmem_cq_wait sleep = { condition,
+						      hmem_time_left(deadline, SLEEP_SLICE_MS) };
 
 			ret = sread_locked(cq, read, &sleep);
 			hmem_cq_leave(cq);
 		}
-		/* sockets answers a signal with -FI_ECANCELED. */
-		if (ret != -FI_EAGAIN && ret != -FI_ETIMEDOUT && ret != -FI_ECANCELED)
-			return ret;
-		if (atomic_exchange(&cq->signalled, false))
+		if (!hmem_cq_wait_was_empty(ret) || atomic_exchange(&cq->signalled, false))
 			return ret;
 		if (!hmem_time_left(deadline, 1))
 			return ret == -FI_ECANCELED ? -FI_EAGAIN : ret;

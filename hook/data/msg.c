@@ -3,59 +3,83 @@
 #include "data/post.h"
 #include "data/tables.h"
 
-HMEM_INLINE ssize_t call_provider(struct fid_ep *ep, enum hmem_kind kind, const struct fi_msg *msg,
-				  uint64_t flags)
+static ssize_t call_msg_form(struct fid_ep *ep, const struct hmem_xfer *xfer)
 {
-	const struct iovec *iov = msg->msg_iov;
+	const struct hmem_list *list = xfer->lists;
+	const struct fi_msg msg = { list->iov,	list->desc,    list->count,
+				    xfer->peer, xfer->context, xfer->data };
 
-	if (kind == HMEM_RECV)
-		return fi_recvmsg(ep, msg, flags);
-	if (!(flags & HMEM_INJECT_CALL))
-		return fi_sendmsg(ep, msg, flags);
-	if (flags & FI_REMOTE_CQ_DATA)
-		return fi_injectdata(ep, iov->iov_base, iov->iov_len, msg->data, msg->addr);
-	return fi_inject(ep, iov->iov_base, iov->iov_len, msg->addr);
+	return (xfer->kind == HMEM_RECV ? fi_recvmsg : fi_sendmsg)(ep, &msg, xfer->flags);
 }
 
-static HMEM_OUT_OF_LINE ssize_t post_fully(struct hmem_ep *ep, enum hmem_kind kind,
-					   struct fi_msg *msg, uint64_t flags,
-					   const struct hmem_scan *scan)
+static ssize_t call_recv(struct fid_ep *ep, const struct hmem_xfer *xfer)
 {
-	const struct hmem_list *list;
-	struct hmem_post post;
-	int ret;
+	const struct hmem_list *list = xfer->lists;
 
-	hmem_post_init(&post, kind, msg->context, flags);
-	list = hmem_post_vector(&post, msg->msg_iov, msg->desc, msg->iov_count);
-	post.transfer.prefix = ep->port->profile.prefix_size;
-	ret = hmem_post_begin(ep, &post, scan);
-	if (ret)
-		return ret;
-	HMEM_REDIRECT(msg, list, post.transfer.context);
-	return hmem_post_end(ep, &post, call_provider(ep->object.inner.ep, kind, msg, post.flags));
+	if (xfer->form == HMEM_FORM_BUFFER)
+		return fi_recv(ep, list->iov->iov_base, list->iov->iov_len, hmem_first_desc(list),
+			       xfer->peer, xfer->context);
+	if (xfer->form == HMEM_FORM_VECTOR)
+		return fi_recvv(ep, list->iov, list->desc, list->count, xfer->peer, xfer->context);
+	return call_msg_form(ep, xfer);
 }
 
-/* Changes `msg`. */
-HMEM_INLINE ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind, struct fi_msg *msg,
-			     uint64_t flags, const struct hmem_scan *scan)
+static ssize_t call_send(struct fid_ep *ep, const struct hmem_xfer *xfer)
 {
-	struct hmem_op *op =
-		hmem_post_quickly(ep, kind, msg->iov_count, msg->desc, msg->context, flags, scan);
+	const struct hmem_list *list = xfer->lists;
+	const struct iovec *iov = list->iov;
 
-	if (!op)
-		return post_fully(ep, kind, msg, flags, scan);
-	HMEM_REDIRECT(msg, op, op);
-	return hmem_quick_result(op, scan, call_provider(ep->object.inner.ep, kind, msg, flags));
+	switch (xfer->form) {
+	case HMEM_FORM_BUFFER:
+		return fi_send(ep, iov->iov_base, iov->iov_len, hmem_first_desc(list), xfer->peer,
+			       xfer->context);
+	case HMEM_FORM_VECTOR:
+		return fi_sendv(ep, iov, list->desc, list->count, xfer->peer, xfer->context);
+	case HMEM_FORM_DATA:
+		return fi_senddata(ep, iov->iov_base, iov->iov_len, hmem_first_desc(list),
+				   xfer->data, xfer->peer, xfer->context);
+	case HMEM_FORM_INJECT:
+		return fi_inject(ep, iov->iov_base, iov->iov_len, xfer->peer);
+	case HMEM_FORM_INJECT_DATA:
+		return fi_injectdata(ep, iov->iov_base, iov->iov_len, xfer->data, xfer->peer);
+	default:
+		return call_msg_form(ep, xfer);
+	}
 }
 
-static HMEM_OUT_OF_LINE ssize_t post_buffer(struct hmem_ep *ep, enum hmem_kind kind, void *desc,
-					    fi_addr_t addr, void *context, uint64_t data,
-					    uint64_t flags, const struct hmem_scan *scan)
+HMEM_INLINE ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind, enum hmem_form form,
+			     const struct fi_msg *msg, uint64_t flags, const struct hmem_scan *scan)
+{
+	struct hmem_list list = hmem_byte_list(kind, msg->msg_iov, msg->desc, msg->iov_count);
+	struct hmem_xfer xfer = { .call = kind == HMEM_RECV ? call_recv : call_send,
+				  .kind = kind,
+				  .form = form,
+				  .flags = flags,
+				  .context = msg->context,
+				  .peer = msg->addr,
+				  .data = msg->data,
+				  .lists = &list,
+				  .list_count = 1 };
+
+	return hmem_post(ep, &xfer, ep->port->profile.prefix_size, scan);
+}
+
+static HMEM_OUT_OF_LINE ssize_t post_vector(struct hmem_ep *ep, enum hmem_kind kind,
+					    const struct fi_msg *msg, const struct hmem_scan *scan)
+{
+	return post_msg(ep, kind, HMEM_FORM_VECTOR, msg,
+			hmem_implied_flags(ep, kind, HMEM_FORM_VECTOR), scan);
+}
+
+static HMEM_OUT_OF_LINE ssize_t post_buffer(struct hmem_ep *ep, enum hmem_kind kind,
+					    enum hmem_form form, void *desc, fi_addr_t addr,
+					    void *context, uint64_t data,
+					    const struct hmem_scan *scan)
 {
 	const struct iovec iov = { (void *)scan->addr, scan->len };
 
-	return post_msg(ep, kind, &(struct fi_msg){ &iov, &desc, 1, addr, context, data }, flags,
-			scan);
+	return post_msg(ep, kind, form, &(struct fi_msg){ &iov, &desc, 1, addr, context, data },
+			hmem_implied_flags(ep, kind, form), scan);
 }
 
 static ssize_t msg_recv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t src,
@@ -67,7 +91,7 @@ static ssize_t msg_recv(struct fid_ep *fid, void *buf, size_t len, void *desc, f
 	if (hmem_buffer_is_host(ep, buf, len, &scan))
 		return hmem_host_result(ep, HMEM_RECV, len,
 					fi_recv(ep->object.inner.ep, buf, len, desc, src, context));
-	return post_buffer(ep, HMEM_RECV, desc, src, context, 0, ep->op_flags[HMEM_RX], &scan);
+	return post_buffer(ep, HMEM_RECV, HMEM_FORM_BUFFER, desc, src, context, 0, &scan);
 }
 
 static ssize_t msg_recvv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
@@ -80,8 +104,8 @@ static ssize_t msg_recvv(struct fid_ep *fid, const struct iovec *iov, void **des
 		return hmem_host_vector_result(
 			ep, HMEM_RECV, iov, count,
 			fi_recvv(ep->object.inner.ep, iov, desc, count, src, context));
-	return post_msg(ep, HMEM_RECV, &(struct fi_msg){ iov, desc, count, src, context, 0 },
-			ep->op_flags[HMEM_RX], &scan);
+	return post_vector(ep, HMEM_RECV, &(struct fi_msg){ iov, desc, count, src, context, 0 },
+			   &scan);
 }
 
 HMEM_INLINE ssize_t any_msg(struct hmem_ep *ep, enum hmem_kind kind, const struct fi_msg *msg,
@@ -91,9 +115,10 @@ HMEM_INLINE ssize_t any_msg(struct hmem_ep *ep, enum hmem_kind kind, const struc
 	struct fi_msg copy;
 
 	if (!hmem_msg_is_host(ep, msg->msg_iov, msg->iov_count, flags, &scan)) {
-		copy = *msg;
 		if (kind != HMEM_RECV || !(flags & HMEM_MOVES_NO_DATA))
-			return post_msg(ep, kind, &copy, flags & ~HMEM_INJECT_CALL, &scan);
+			return post_msg(ep, kind, HMEM_FORM_MSG, msg, flags & ~HMEM_INJECT_CALL,
+					&scan);
+		copy = *msg;
 		copy.iov_count = 0;
 		copy.msg_iov = &hmem_no_buffer;
 		msg = &copy;
@@ -120,7 +145,7 @@ static ssize_t msg_send(struct fid_ep *fid, const void *buf, size_t len, void *d
 		return hmem_host_result(
 			ep, HMEM_SEND, len,
 			fi_send(ep->object.inner.ep, buf, len, desc, dest, context));
-	return post_buffer(ep, HMEM_SEND, desc, dest, context, 0, ep->op_flags[HMEM_TX], &scan);
+	return post_buffer(ep, HMEM_SEND, HMEM_FORM_BUFFER, desc, dest, context, 0, &scan);
 }
 
 static ssize_t msg_sendv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
@@ -133,8 +158,8 @@ static ssize_t msg_sendv(struct fid_ep *fid, const struct iovec *iov, void **des
 		return hmem_host_vector_result(
 			ep, HMEM_SEND, iov, count,
 			fi_sendv(ep->object.inner.ep, iov, desc, count, dest, context));
-	return post_msg(ep, HMEM_SEND, &(struct fi_msg){ iov, desc, count, dest, context, 0 },
-			ep->op_flags[HMEM_TX], &scan);
+	return post_vector(ep, HMEM_SEND, &(struct fi_msg){ iov, desc, count, dest, context, 0 },
+			   &scan);
 }
 
 static ssize_t msg_sendmsg(struct fid_ep *ep, const struct fi_msg *msg, uint64_t flags)
@@ -150,7 +175,7 @@ static ssize_t msg_inject(struct fid_ep *fid, const void *buf, size_t len, fi_ad
 	if (hmem_buffer_is_host(ep, buf, len, &scan))
 		return hmem_host_result(ep, HMEM_SEND, len,
 					fi_inject(ep->object.inner.ep, buf, len, dest));
-	return post_buffer(ep, HMEM_SEND, NULL, dest, NULL, 0, HMEM_INJECT_CALL, &scan);
+	return post_buffer(ep, HMEM_SEND, HMEM_FORM_INJECT, NULL, dest, NULL, 0, &scan);
 }
 
 static ssize_t msg_senddata(struct fid_ep *fid, const void *buf, size_t len, void *desc,
@@ -163,8 +188,7 @@ static ssize_t msg_senddata(struct fid_ep *fid, const void *buf, size_t len, voi
 		return hmem_host_result(
 			ep, HMEM_SEND, len,
 			fi_senddata(ep->object.inner.ep, buf, len, desc, data, dest, context));
-	return post_buffer(ep, HMEM_SEND, desc, dest, context, data,
-			   ep->op_flags[HMEM_TX] | FI_REMOTE_CQ_DATA, &scan);
+	return post_buffer(ep, HMEM_SEND, HMEM_FORM_DATA, desc, dest, context, data, &scan);
 }
 
 static ssize_t msg_injectdata(struct fid_ep *fid, const void *buf, size_t len, uint64_t data,
@@ -176,8 +200,7 @@ static ssize_t msg_injectdata(struct fid_ep *fid, const void *buf, size_t len, u
 	if (hmem_buffer_is_host(ep, buf, len, &scan))
 		return hmem_host_result(ep, HMEM_SEND, len,
 					fi_injectdata(ep->object.inner.ep, buf, len, data, dest));
-	return post_buffer(ep, HMEM_SEND, NULL, dest, NULL, data,
-			   HMEM_INJECT_CALL | FI_REMOTE_CQ_DATA, &scan);
+	return post_buffer(ep, HMEM_SEND, HMEM_FORM_INJECT_DATA, NULL, dest, NULL, data, &scan);
 }
 
 struct fi_ops_msg hmem_msg_ops = {

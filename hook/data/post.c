@@ -15,7 +15,21 @@ enum {
 	SILENT_POSTS_PER_DRAIN = 16
 };
 
+#define UNUSUAL_FLAGS \
+	(HMEM_INJECT_CALL | FI_INJECT | FI_FENCE | FI_TRIGGER | FI_MULTI_RECV | FI_CLAIM)
+
 const struct iovec hmem_no_buffer;
+
+/* Whether the operation needs only a descriptor now, and its context back in its one entry. */
+HMEM_INLINE bool is_usual(const struct hmem_ep *ep, enum hmem_kind kind, uint64_t flags)
+{
+	const struct hmem_port *port = ep->port;
+	const struct hmem_side *side = &port->sides[hmem_side_of(kind)];
+
+	return !(flags & UNUSUAL_FLAGS) && side->cq &&
+	       (flags & FI_COMPLETION || !side->selective) && !port->is_shared_rx &&
+	       !port->profile.prefix_size && !hmem_may_divert(ep);
+}
 
 HMEM_INLINE bool is_diverted(const struct hmem_ep *ep)
 {
@@ -99,7 +113,13 @@ static size_t first_list_bytes(const struct hmem_transfer *transfer)
 	return hmem_vector_bytes(list->iov, list->count) * list->unit;
 }
 
-/* Providers inject from host memory only, and are done with it when the call returns. */
+/* The manual forbids injecting from device memory only where the provider demands FI_MR_HMEM. */
+static bool injects_device_memory(const struct hmem_domain *domain)
+{
+	return domain->support.native && !(domain->mr_mode & FI_MR_HMEM);
+}
+
+/* The provider is done with an injected buffer when the call returns. */
 static int plan_inject(const struct hmem_port *port, struct hmem_post *post, bool has_device_memory)
 {
 	struct hmem_transfer *transfer = &post->transfer;
@@ -112,7 +132,8 @@ static int plan_inject(const struct hmem_port *port, struct hmem_post *post, boo
 	if (port->profile.inject_size && bytes > most)
 		return HMEM_REFUSE(FI_EMSGSIZE, "cannot inject %zu bytes: inject_size is %zu",
 				   bytes, most);
-	transfer->must_stage = FI_HOOK_HMEM_INJECT;
+	if (!injects_device_memory(port->domain))
+		transfer->must_stage = FI_HOOK_HMEM_INJECT;
 	transfer->transient = transfer->list_count == 1;
 	return 0;
 }
@@ -137,8 +158,8 @@ static int await_reads(struct hmem_port *port)
 static int plan_multi_recv(const struct hmem_port *port, struct hmem_transfer *transfer)
 {
 	transfer->op_flags |= HMEM_OP_MULTI_RECV;
-	if (port->domain->engine.abilities.forgets_multi_flags && port->sides[HMEM_RX].selective &&
-	    !(port->profile.op_flags[HMEM_RX] & FI_COMPLETION))
+	if (hmem_has_quirk(port->domain->quirks, HMEM_QUIRK_FORGETS_MULTI_RECV_FLAGS) &&
+	    port->sides[HMEM_RX].selective && !(port->profile.op_flags[HMEM_RX] & FI_COMPLETION))
 		return HMEM_REFUSE(
 			FI_EOPNOTSUPP,
 			"cannot stage FI_MULTI_RECV: this provider would report only the "
@@ -252,7 +273,7 @@ int hmem_post_begin(struct hmem_ep *ep, struct hmem_post *post, const struct hme
 	const enum hmem_side_id side_id = hmem_side_of(transfer->kind);
 	struct hmem_port *port = ep->port;
 	struct hmem_side *side = &port->sides[side_id];
-	const bool unusual = !hmem_is_usual(ep, transfer->kind, post->flags) ||
+	const bool unusual = !is_usual(ep, transfer->kind, post->flags) ||
 			     transfer->kind == HMEM_COLLECTIVE || transfer->whole ||
 			     transfer->watched;
 	int ret;
@@ -261,9 +282,10 @@ int hmem_post_begin(struct hmem_ep *ep, struct hmem_post *post, const struct hme
 		if (HMEM_UNLIKELY(transfer->lists[i].count > port->profile.iov_limit[side_id] ||
 				  (!transfer->lists[i].iov && transfer->lists[i].count)))
 			return refuse_list(&transfer->lists[i], port->profile.iov_limit[side_id]);
+	if (scan->found && !port->domain->support.native)
+		hmem_raise(&port->domain->drops_more);
 	post->flags = hmem_host_flags(ep, post->flags);
 	transfer->runtimes = port->runtimes;
-	transfer->must_stage = FI_HOOK_HMEM_NO_REASON;
 	transfer->op_flags = 0;
 	transfer->transient = transfer->triggered = false;
 	transfer->idler = &side->idler;
@@ -276,6 +298,12 @@ int hmem_post_begin(struct hmem_ep *ep, struct hmem_post *post, const struct hme
 		hmem_post_refused(ep, post, ret);
 		return ret;
 	}
+	if (HMEM_UNLIKELY(port->domain->sleeper_count))
+		hmem_cq_wake_sleepers(port->domain);
+
+	/* A later call may have to wait for this operation, which must therefore start. */
+	if (transfer->tracked && scan->found)
+		post->flags &= ~FI_MORE;
 	return HMEM_UNLIKELY(unusual) ? finish_unusual(ep, post) : 0;
 }
 
@@ -287,4 +315,125 @@ void hmem_post_refused(struct hmem_ep *ep, const struct hmem_post *post, ssize_t
 	if (ret == -FI_EAGAIN && cq &&
 	    post->transfer.op_flags & (HMEM_OP_SILENT | HMEM_OP_MAYBE_SILENT))
 		hmem_cq_try_drain(cq);
+}
+
+/* One try at a call. The form changes only if a flag has to, as only the msg forms take flags. */
+static ssize_t post_once(struct hmem_ep *ep, const struct hmem_xfer *xfer, struct hmem_post *post,
+			 const struct hmem_scan *scan)
+{
+	struct hmem_xfer inner = *xfer;
+	int ret;
+
+	for (size_t i = 0; i < xfer->list_count; i++)
+		hmem_post_add(post, xfer->lists[i]);
+	ret = hmem_post_begin(ep, post, scan);
+	if (ret)
+		return ret;
+	inner.lists = post->transfer.lists;
+	inner.context = post->transfer.context;
+	inner.flags = post->flags;
+	if (inner.flags != xfer->flags)
+		inner.form = HMEM_FORM_MSG;
+	return hmem_post_end(ep, post, xfer->call(ep->object.inner.ep, &inner));
+}
+
+/* Errors by which a provider may mean that it cannot move this kind of memory. */
+static bool may_concern_memory(ssize_t error)
+{
+	return error == -FI_ENOSYS || error == -FI_EOPNOTSUPP || error == -FI_EINVAL ||
+	       error == -FI_EFAULT || error == -FI_EACCES || error == -FI_EPERM ||
+	       error == -FI_ENOMEM;
+}
+
+/* Stages a call that the provider has refused with `error` on the direct path. */
+static HMEM_OUT_OF_LINE ssize_t post_again(struct hmem_ep *ep, const struct hmem_xfer *xfer,
+					   const struct hmem_scan *scan, ssize_t error)
+{
+	struct hmem_engine *engine = &ep->port->domain->engine;
+	struct hmem_post post;
+	ssize_t ret;
+
+	if (!may_concern_memory(error) || engine->settings.mode == HMEM_MODE_DIRECT ||
+	    xfer->flags & FI_TRIGGER)
+		return error;
+	hmem_post_init(&post, xfer->kind, xfer->context, xfer->flags);
+	post.transfer.must_stage = FI_HOOK_HMEM_POST_REFUSED;
+	ret = post_once(ep, xfer, &post, scan);
+	if (ret)
+		return ret == -FI_EAGAIN ? ret : error;
+	hmem_engine_warn_of_staging(engine, FI_HOOK_HMEM_POST_REFUSED);
+	if (error == -FI_ENOSYS && hmem_device_is_plain(&scan->memory))
+		engine->abilities.obstacle[scan->memory.runtime] = FI_HOOK_HMEM_POST_REFUSED;
+	return 0;
+}
+
+/* An application that registers its own device memory has chosen what the provider does with it. */
+static bool would_use_ipc(const struct hmem_port *port, const struct hmem_xfer *xfer)
+{
+	const struct hmem_domain *domain = port->domain;
+
+	return xfer->kind != HMEM_RECV && domain->local_peers.count &&
+	       !(domain->support.native && hmem_first_desc(xfer->lists)) &&
+	       hmem_is_local_peer(&domain->local_peers, port->av, xfer->peer);
+}
+
+static HMEM_OUT_OF_LINE ssize_t post_fully(struct hmem_ep *ep, const struct hmem_xfer *xfer,
+					   size_t prefix, const struct hmem_scan *scan)
+{
+	const struct hmem_domain *domain = ep->port->domain;
+	const bool goes_direct =
+		scan->found && !hmem_engine_obstacle(&domain->engine, &scan->memory);
+	struct hmem_post post;
+	ssize_t ret;
+
+	hmem_post_init(&post, xfer->kind, xfer->context, xfer->flags);
+	post.transfer.prefix = prefix;
+	if (goes_direct && would_use_ipc(ep->port, xfer))
+		post.transfer.must_stage = FI_HOOK_HMEM_SAME_NODE;
+	post.transfer.stages_operands =
+		goes_direct && xfer->is_atomic &&
+		!hmem_has_quirk(domain->quirks, HMEM_QUIRK_TAKES_DEVICE_OPERANDS);
+	ret = post_once(ep, xfer, &post, scan);
+	return ret && post.transfer.shows_device_memory ? post_again(ep, xfer, scan, ret) : ret;
+}
+
+/* Most device traffic is one buffer that has been sent before, and needs only its descriptor. */
+HMEM_INLINE bool is_routine(const struct hmem_ep *ep, const struct hmem_xfer *xfer,
+			    const struct hmem_scan *scan)
+{
+	const struct hmem_domain *domain = ep->port->domain;
+	const struct hmem_engine *engine = &domain->engine;
+
+	return xfer->lists->count == 1 && !xfer->is_atomic && scan->found &&
+	       !(xfer->flags & FI_MORE) && is_usual(ep, xfer->kind, xfer->flags) &&
+	       !(hmem_first_desc(xfer->lists) && engine->regions.count) &&
+	       !atomic_load_explicit(&engine->abilities.obstacle[scan->memory.runtime],
+				     memory_order_relaxed) &&
+	       !would_use_ipc(ep->port, xfer);
+}
+
+ssize_t hmem_post(struct hmem_ep *ep, struct hmem_xfer *xfer, size_t prefix,
+		  const struct hmem_scan *scan)
+{
+	const struct iovec *iov = xfer->lists->iov;
+	void **desc = xfer->lists->desc;
+	void *context = xfer->context;
+	struct hmem_op *op = NULL;
+	ssize_t ret;
+
+	if (is_routine(ep, xfer, scan))
+		op = hmem_op_prepare_leased(ep->port->tracker, xfer->kind, context, scan);
+	if (!op)
+		return post_fully(ep, xfer, prefix, scan);
+	xfer->lists->iov = op->iov;
+	xfer->lists->desc = op->desc;
+	xfer->context = op;
+	ret = xfer->call(ep->object.inner.ep, xfer);
+	if (HMEM_LIKELY(!ret))
+		return 0;
+	hmem_op_withdraw(op, scan->len);
+	xfer->lists->iov = iov;
+	xfer->lists->desc = desc;
+	xfer->context = context;
+	return post_again(ep, xfer, scan, ret);
 }

@@ -4,12 +4,12 @@
  *
  *	if (hmem_buffer_is_host(ep, buf, len, &scan))
  *		return hmem_host_result(ep, kind, len, <the same call on the provider>);
- *	return <describe it as a message, and post that>;
- *
- * and each family posts a message between hmem_post_begin() and hmem_post_end().
+ *	return hmem_post(ep, <the call's arguments, as a struct hmem_xfer>, &scan);
  */
 #ifndef HMEM_HOOK_DATA_POST_H
 #define HMEM_HOOK_DATA_POST_H
+
+#include <rdma/fi_rma.h>
 
 #include "endpoint.h"
 #include "hmem/host.h"
@@ -65,15 +65,14 @@ HMEM_INLINE bool hmem_msg_is_host(const struct hmem_ep *ep, const struct iovec *
 }
 
 /*
- * After FI_MORE a provider may sit on its work until the next call, and if that one has device
- * memory we may refuse it before the provider hears of it. So the hint goes, once that can happen.
+ * After FI_MORE a provider may hold its work back until the next call. If that call has device
+ * memory, the hook may refuse it before the provider hears of it, and the work would never start.
+ * So the flag is dropped in a process that uses a GPU and relies on the hook for it.
  */
 HMEM_INLINE uint64_t hmem_host_flags(const struct hmem_ep *ep, uint64_t flags)
 {
-	if (HMEM_UNLIKELY(flags & FI_MORE) && !hmem_no_runtime() &&
-	    hmem_device_loaded(ep->port->runtimes))
-		return flags & ~FI_MORE;
-	return flags;
+	return HMEM_UNLIKELY(flags & FI_MORE) && ep->port->domain->drops_more ? flags & ~FI_MORE :
+										flags;
 }
 
 void hmem_attend(struct hmem_port *port, enum hmem_kind kind, size_t bytes);
@@ -100,44 +99,75 @@ HMEM_INLINE ssize_t hmem_host_vector_result(const struct hmem_ep *ep, enum hmem_
 	return ret;
 }
 
-#define HMEM_UNUSUAL_FLAGS \
-	(HMEM_INJECT_CALL | FI_INJECT | FI_FENCE | FI_TRIGGER | FI_MULTI_RECV | FI_CLAIM)
+/* Which of a family's calls was made. The provider gets the same one wherever that is possible. */
+enum hmem_form {
+	HMEM_FORM_BUFFER, /* fi_send, fi_trecv, fi_read, fi_atomic and so on */
+	HMEM_FORM_VECTOR,
+	HMEM_FORM_MSG,
+	HMEM_FORM_DATA, /* fi_senddata, fi_tsenddata and fi_writedata */
+	HMEM_FORM_INJECT,
+	HMEM_FORM_INJECT_DATA
+};
 
-/* Whether the operation needs only a descriptor now, and its context back in its one entry. */
-HMEM_INLINE bool hmem_is_usual(const struct hmem_ep *ep, enum hmem_kind kind, uint64_t flags)
+/* The arguments of one transfer call of any family but the collectives. */
+struct hmem_xfer {
+	/* Makes the call, in the given form, on one of the provider's endpoints. */
+	ssize_t (*call)(struct fid_ep *ep, const struct hmem_xfer *xfer);
+	enum hmem_kind kind;
+	enum hmem_form form;
+	uint64_t flags; /* Those that apply, whether they are an argument or the endpoint's. */
+	void *context;
+	fi_addr_t peer;
+	uint64_t data;
+	struct hmem_list *lists; /* An atomic has its operand, result and compare values here. */
+	size_t list_count;
+	union {
+		struct {
+			uint64_t tag;
+			uint64_t ignore;
+		};
+		struct {
+			const struct fi_rma_iov *rma_iov; /* For an atomic, lengths are counts. */
+			size_t rma_iov_count;
+		};
+	};
+	bool is_atomic;
+	enum fi_datatype datatype;
+	enum fi_op op;
+};
+
+/* The flags that apply to a call which takes none. */
+HMEM_INLINE uint64_t hmem_implied_flags(const struct hmem_ep *ep, enum hmem_kind kind,
+					enum hmem_form form)
 {
-	const struct hmem_port *port = ep->port;
-	const struct hmem_side *side = &port->sides[hmem_side_of(kind)];
+	const uint64_t data =
+		form == HMEM_FORM_DATA || form == HMEM_FORM_INJECT_DATA ? FI_REMOTE_CQ_DATA : 0;
 
-	return !(flags & HMEM_UNUSUAL_FLAGS) && side->cq &&
-	       (flags & FI_COMPLETION || !side->selective) && !port->is_shared_rx &&
-	       !port->profile.prefix_size && !hmem_may_divert(ep);
+	return data |
+	       (form >= HMEM_FORM_INJECT ? HMEM_INJECT_CALL : ep->op_flags[hmem_side_of(kind)]);
+}
+
+/* A list of bytes that an operation of this kind reads or writes. */
+HMEM_INLINE struct hmem_list hmem_byte_list(enum hmem_kind kind, const struct iovec *iov,
+					    void **desc, size_t count)
+{
+	const bool in = kind == HMEM_RECV || kind == HMEM_READ;
+
+	return (struct hmem_list){ iov, desc, count, 1, in ? HMEM_FLOW_IN : HMEM_FLOW_OUT, 0 };
+}
+
+/* The descriptor for a form that takes one buffer. */
+HMEM_INLINE void *hmem_first_desc(const struct hmem_list *list)
+{
+	return list->desc ? list->desc[0] : NULL;
 }
 
 /*
- * Most device traffic is one buffer that has been sent before. For that, this returns a record to
- * post with its own `iov` and `desc`, and the result goes through hmem_quick_result(). Else NULL.
+ * Posts a call that cannot simply be passed on, and returns what the application is to get. It may
+ * change `xfer` and its lists. `prefix` is the length of the FI_MSG_PREFIX, if the call has one.
  */
-HMEM_INLINE struct hmem_op *hmem_post_quickly(struct hmem_ep *ep, enum hmem_kind kind, size_t count,
-					      void *const *desc, void *context, uint64_t flags,
-					      const struct hmem_scan *scan)
-{
-	const struct hmem_engine *engine = &ep->port->domain->engine;
-
-	if (count != 1 || !scan->found || flags & FI_MORE || !hmem_is_usual(ep, kind, flags) ||
-	    (desc && *desc && engine->regions.count) ||
-	    atomic_load_explicit(&engine->abilities.obstacle[scan->memory.runtime],
-				 memory_order_relaxed))
-		return NULL;
-	return hmem_op_prepare_leased(ep->port->tracker, kind, context, scan);
-}
-
-HMEM_INLINE ssize_t hmem_quick_result(struct hmem_op *op, const struct hmem_scan *scan, ssize_t ret)
-{
-	if (HMEM_UNLIKELY(ret))
-		hmem_op_withdraw(op, scan->len);
-	return ret;
-}
+ssize_t hmem_post(struct hmem_ep *ep, struct hmem_xfer *xfer, size_t prefix,
+		  const struct hmem_scan *scan);
 
 /* Points a message of any family at a record's, or a list's, segments. */
 #define HMEM_REDIRECT(msg, segments, new_context) \
@@ -158,6 +188,9 @@ HMEM_INLINE void hmem_post_init(struct hmem_post *post, enum hmem_kind kind, voi
 	post->transfer.context = context;
 	post->transfer.list_count = 0;
 	post->transfer.prefix = 0;
+	post->transfer.must_stage = FI_HOOK_HMEM_NO_REASON;
+	post->transfer.stages_operands = false;
+	post->transfer.shows_device_memory = false;
 	post->transfer.whole = NULL;
 	post->transfer.watched = false;
 	post->transfer.tracked = false;
@@ -174,11 +207,7 @@ HMEM_INLINE const struct hmem_list *hmem_post_add(struct hmem_post *post, struct
 HMEM_INLINE const struct hmem_list *
 hmem_post_vector(struct hmem_post *post, const struct iovec *iov, void **desc, size_t count)
 {
-	const enum hmem_kind kind = post->transfer.kind;
-	const bool in = kind == HMEM_RECV || kind == HMEM_READ;
-
-	return hmem_post_add(post, (struct hmem_list){ iov, desc, count, 1,
-						       in ? HMEM_FLOW_IN : HMEM_FLOW_OUT, 0 });
+	return hmem_post_add(post, hmem_byte_list(post->transfer.kind, iov, desc, count));
 }
 
 /*

@@ -4,84 +4,108 @@
 #include "data/post.h"
 #include "data/tables.h"
 
-HMEM_INLINE ssize_t call_provider(struct fid_ep *ep, enum hmem_kind kind,
-				  const struct fi_msg_rma *msg, uint64_t flags)
+static struct fi_msg_rma as_msg(const struct hmem_xfer *xfer)
 {
-	const struct fi_rma_iov *remote = msg->rma_iov;
-	const struct iovec *iov = msg->msg_iov;
+	const struct hmem_list *list = xfer->lists;
 
-	if (kind == HMEM_READ)
-		return fi_readmsg(ep, msg, flags);
-	if (!(flags & HMEM_INJECT_CALL))
-		return fi_writemsg(ep, msg, flags);
-	if (flags & FI_REMOTE_CQ_DATA)
-		return fi_inject_writedata(ep, iov->iov_base, iov->iov_len, msg->data, msg->addr,
-					   remote->addr, remote->key);
-	return fi_inject_write(ep, iov->iov_base, iov->iov_len, msg->addr, remote->addr,
-			       remote->key);
+	return (struct fi_msg_rma){ list->iov,	   list->desc,		list->count,   xfer->peer,
+				    xfer->rma_iov, xfer->rma_iov_count, xfer->context, xfer->data };
 }
 
-static HMEM_OUT_OF_LINE ssize_t post_fully(struct hmem_ep *ep, enum hmem_kind kind,
-					   struct fi_msg_rma *msg, uint64_t flags,
-					   const struct hmem_scan *scan)
+static ssize_t call_msg_form(struct fid_ep *ep, const struct hmem_xfer *xfer)
 {
-	const struct hmem_list *list;
-	struct hmem_post post;
-	int ret;
+	const struct fi_msg_rma msg = as_msg(xfer);
+
+	return (xfer->kind == HMEM_READ ? fi_readmsg : fi_writemsg)(ep, &msg, xfer->flags);
+}
+
+static ssize_t call_read(struct fid_ep *ep, const struct hmem_xfer *xfer)
+{
+	const struct fi_rma_iov *target = xfer->rma_iov;
+	const struct hmem_list *list = xfer->lists;
+
+	if (xfer->form == HMEM_FORM_BUFFER)
+		return fi_read(ep, list->iov->iov_base, list->iov->iov_len, hmem_first_desc(list),
+			       xfer->peer, target->addr, target->key, xfer->context);
+	if (xfer->form == HMEM_FORM_VECTOR)
+		return fi_readv(ep, list->iov, list->desc, list->count, xfer->peer, target->addr,
+				target->key, xfer->context);
+	return call_msg_form(ep, xfer);
+}
+
+static ssize_t call_write(struct fid_ep *ep, const struct hmem_xfer *xfer)
+{
+	const struct fi_rma_iov *target = xfer->rma_iov;
+	const struct hmem_list *list = xfer->lists;
+	const struct iovec *iov = list->iov;
+
+	switch (xfer->form) {
+	case HMEM_FORM_BUFFER:
+		return fi_write(ep, iov->iov_base, iov->iov_len, hmem_first_desc(list), xfer->peer,
+				target->addr, target->key, xfer->context);
+	case HMEM_FORM_VECTOR:
+		return fi_writev(ep, iov, list->desc, list->count, xfer->peer, target->addr,
+				 target->key, xfer->context);
+	case HMEM_FORM_DATA:
+		return fi_writedata(ep, iov->iov_base, iov->iov_len, hmem_first_desc(list),
+				    xfer->data, xfer->peer, target->addr, target->key,
+				    xfer->context);
+	case HMEM_FORM_INJECT:
+		return fi_inject_write(ep, iov->iov_base, iov->iov_len, xfer->peer, target->addr,
+				       target->key);
+	case HMEM_FORM_INJECT_DATA:
+		return fi_inject_writedata(ep, iov->iov_base, iov->iov_len, xfer->data, xfer->peer,
+					   target->addr, target->key);
+	default:
+		return call_msg_form(ep, xfer);
+	}
+}
+
+static HMEM_OUT_OF_LINE ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind,
+					 enum hmem_form form, const struct fi_msg_rma *msg,
+					 uint64_t flags, const struct hmem_scan *scan)
+{
+	struct hmem_list list = hmem_byte_list(kind, msg->msg_iov, msg->desc, msg->iov_count);
+	struct hmem_xfer xfer = { .call = kind == HMEM_READ ? call_read : call_write,
+				  .kind = kind,
+				  .form = form,
+				  .flags = flags,
+				  .context = msg->context,
+				  .peer = msg->addr,
+				  .data = msg->data,
+				  .lists = &list,
+				  .list_count = 1,
+				  .rma_iov = msg->rma_iov,
+				  .rma_iov_count = msg->rma_iov_count };
 
 	if (HMEM_UNLIKELY(scan->found && scan->len > HMEM_UNCHUNKED_BYTES) &&
 	    !(flags & (HMEM_INJECT_CALL | FI_TRIGGER)) && hmem_chunks_apply(ep, msg, flags))
 		return hmem_chunks_start(ep, kind, msg, flags);
-	hmem_post_init(&post, kind, msg->context, flags);
-	list = hmem_post_vector(&post, msg->msg_iov, msg->desc, msg->iov_count);
-	ret = hmem_post_begin(ep, &post, scan);
-	if (ret)
-		return ret;
-	HMEM_REDIRECT(msg, list, post.transfer.context);
-	return hmem_post_end(ep, &post, call_provider(ep->object.inner.ep, kind, msg, post.flags));
+	return hmem_post(ep, &xfer, 0, scan);
 }
 
-/* Changes `msg`. */
-HMEM_INLINE ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind, struct fi_msg_rma *msg,
-			     uint64_t flags, const struct hmem_scan *scan)
-{
-	struct hmem_op *op =
-		hmem_post_quickly(ep, kind, msg->iov_count, msg->desc, msg->context, flags, scan);
-
-	if (!op)
-		return post_fully(ep, kind, msg, flags, scan);
-	HMEM_REDIRECT(msg, op, op);
-	return hmem_quick_result(op, scan, call_provider(ep->object.inner.ep, kind, msg, flags));
-}
-
-static HMEM_OUT_OF_LINE ssize_t post_copy(struct hmem_ep *ep, enum hmem_kind kind,
-					  struct fi_msg_rma msg, uint64_t flags,
-					  const struct hmem_scan *scan)
-{
-	return post_msg(ep, kind, &msg, flags & ~HMEM_INJECT_CALL, scan);
-}
-
-static HMEM_OUT_OF_LINE ssize_t post_vector(struct hmem_ep *ep, enum hmem_kind kind,
-					    const struct iovec *iov, void **desc, size_t count,
-					    const struct hmem_rma_target *target, void *context,
-					    uint64_t flags, const struct hmem_scan *scan)
+static ssize_t post_vector(struct hmem_ep *ep, enum hmem_kind kind, enum hmem_form form,
+			   const struct iovec *iov, void **desc, size_t count,
+			   const struct hmem_rma_target *target, void *context,
+			   const struct hmem_scan *scan)
 {
 	const struct fi_rma_iov remote = { target->addr, hmem_vector_bytes(iov, count),
 					   target->key };
 
-	return post_msg(ep, kind,
+	return post_msg(ep, kind, form,
 			&(struct fi_msg_rma){ iov, desc, count, target->peer, &remote, 1, context,
 					      target->data },
-			flags, scan);
+			hmem_implied_flags(ep, kind, form), scan);
 }
 
-static ssize_t post_buffer(struct hmem_ep *ep, enum hmem_kind kind, void *desc,
-			   const struct hmem_rma_target *target, void *context, uint64_t flags,
-			   const struct hmem_scan *scan)
+static HMEM_OUT_OF_LINE ssize_t post_buffer(struct hmem_ep *ep, enum hmem_kind kind,
+					    enum hmem_form form, void *desc,
+					    const struct hmem_rma_target *target, void *context,
+					    const struct hmem_scan *scan)
 {
 	const struct iovec iov = { (void *)scan->addr, scan->len };
 
-	return post_vector(ep, kind, &iov, &desc, 1, target, context, flags, scan);
+	return post_vector(ep, kind, form, &iov, &desc, 1, target, context, scan);
 }
 
 static ssize_t rma_read(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t src,
@@ -94,8 +118,8 @@ static ssize_t rma_read(struct fid_ep *fid, void *buf, size_t len, void *desc, f
 		return hmem_host_result(
 			ep, HMEM_READ, len,
 			fi_read(ep->object.inner.ep, buf, len, desc, src, addr, key, context));
-	return post_buffer(ep, HMEM_READ, desc, &(struct hmem_rma_target){ src, addr, key, 0 },
-			   context, ep->op_flags[HMEM_TX], &scan);
+	return post_buffer(ep, HMEM_READ, HMEM_FORM_BUFFER, desc,
+			   &(struct hmem_rma_target){ src, addr, key, 0 }, context, &scan);
 }
 
 static ssize_t rma_readv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
@@ -108,9 +132,8 @@ static ssize_t rma_readv(struct fid_ep *fid, const struct iovec *iov, void **des
 		return hmem_host_vector_result(
 			ep, HMEM_READ, iov, count,
 			fi_readv(ep->object.inner.ep, iov, desc, count, src, addr, key, context));
-	return post_vector(ep, HMEM_READ, iov, desc, count,
-			   &(struct hmem_rma_target){ src, addr, key, 0 }, context,
-			   ep->op_flags[HMEM_TX], &scan);
+	return post_vector(ep, HMEM_READ, HMEM_FORM_VECTOR, iov, desc, count,
+			   &(struct hmem_rma_target){ src, addr, key, 0 }, context, &scan);
 }
 
 static ssize_t rma_readmsg(struct fid_ep *fid, const struct fi_msg_rma *msg, uint64_t flags)
@@ -122,7 +145,7 @@ static ssize_t rma_readmsg(struct fid_ep *fid, const struct fi_msg_rma *msg, uin
 		return hmem_host_vector_result(
 			ep, HMEM_READ, msg->msg_iov, msg->iov_count,
 			fi_readmsg(ep->object.inner.ep, msg, hmem_host_flags(ep, flags)));
-	return post_copy(ep, HMEM_READ, *msg, flags, &scan);
+	return post_msg(ep, HMEM_READ, HMEM_FORM_MSG, msg, flags & ~HMEM_INJECT_CALL, &scan);
 }
 
 static ssize_t rma_write(struct fid_ep *fid, const void *buf, size_t len, void *desc,
@@ -135,8 +158,8 @@ static ssize_t rma_write(struct fid_ep *fid, const void *buf, size_t len, void *
 		return hmem_host_result(
 			ep, HMEM_WRITE, len,
 			fi_write(ep->object.inner.ep, buf, len, desc, dest, addr, key, context));
-	return post_buffer(ep, HMEM_WRITE, desc, &(struct hmem_rma_target){ dest, addr, key, 0 },
-			   context, ep->op_flags[HMEM_TX], &scan);
+	return post_buffer(ep, HMEM_WRITE, HMEM_FORM_BUFFER, desc,
+			   &(struct hmem_rma_target){ dest, addr, key, 0 }, context, &scan);
 }
 
 static ssize_t rma_writev(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
@@ -149,9 +172,8 @@ static ssize_t rma_writev(struct fid_ep *fid, const struct iovec *iov, void **de
 		return hmem_host_vector_result(
 			ep, HMEM_WRITE, iov, count,
 			fi_writev(ep->object.inner.ep, iov, desc, count, dest, addr, key, context));
-	return post_vector(ep, HMEM_WRITE, iov, desc, count,
-			   &(struct hmem_rma_target){ dest, addr, key, 0 }, context,
-			   ep->op_flags[HMEM_TX], &scan);
+	return post_vector(ep, HMEM_WRITE, HMEM_FORM_VECTOR, iov, desc, count,
+			   &(struct hmem_rma_target){ dest, addr, key, 0 }, context, &scan);
 }
 
 static ssize_t rma_writemsg(struct fid_ep *fid, const struct fi_msg_rma *msg, uint64_t flags)
@@ -163,7 +185,7 @@ static ssize_t rma_writemsg(struct fid_ep *fid, const struct fi_msg_rma *msg, ui
 		return hmem_host_vector_result(
 			ep, HMEM_WRITE, msg->msg_iov, msg->iov_count,
 			fi_writemsg(ep->object.inner.ep, msg, hmem_host_flags(ep, flags)));
-	return post_copy(ep, HMEM_WRITE, *msg, flags, &scan);
+	return post_msg(ep, HMEM_WRITE, HMEM_FORM_MSG, msg, flags & ~HMEM_INJECT_CALL, &scan);
 }
 
 static ssize_t rma_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t dest,
@@ -176,8 +198,8 @@ static ssize_t rma_inject(struct fid_ep *fid, const void *buf, size_t len, fi_ad
 		return hmem_host_result(
 			ep, HMEM_WRITE, len,
 			fi_inject_write(ep->object.inner.ep, buf, len, dest, addr, key));
-	return post_buffer(ep, HMEM_WRITE, NULL, &(struct hmem_rma_target){ dest, addr, key, 0 },
-			   NULL, HMEM_INJECT_CALL, &scan);
+	return post_buffer(ep, HMEM_WRITE, HMEM_FORM_INJECT, NULL,
+			   &(struct hmem_rma_target){ dest, addr, key, 0 }, NULL, &scan);
 }
 
 static ssize_t rma_writedata(struct fid_ep *fid, const void *buf, size_t len, void *desc,
@@ -191,8 +213,8 @@ static ssize_t rma_writedata(struct fid_ep *fid, const void *buf, size_t len, vo
 		return hmem_host_result(ep, HMEM_WRITE, len,
 					fi_writedata(ep->object.inner.ep, buf, len, desc, data,
 						     dest, addr, key, context));
-	return post_buffer(ep, HMEM_WRITE, desc, &(struct hmem_rma_target){ dest, addr, key, data },
-			   context, ep->op_flags[HMEM_TX] | FI_REMOTE_CQ_DATA, &scan);
+	return post_buffer(ep, HMEM_WRITE, HMEM_FORM_DATA, desc,
+			   &(struct hmem_rma_target){ dest, addr, key, data }, context, &scan);
 }
 
 static ssize_t rma_injectdata(struct fid_ep *fid, const void *buf, size_t len, uint64_t data,
@@ -205,8 +227,8 @@ static ssize_t rma_injectdata(struct fid_ep *fid, const void *buf, size_t len, u
 		return hmem_host_result(
 			ep, HMEM_WRITE, len,
 			fi_inject_writedata(ep->object.inner.ep, buf, len, data, dest, addr, key));
-	return post_buffer(ep, HMEM_WRITE, NULL, &(struct hmem_rma_target){ dest, addr, key, data },
-			   NULL, HMEM_INJECT_CALL | FI_REMOTE_CQ_DATA, &scan);
+	return post_buffer(ep, HMEM_WRITE, HMEM_FORM_INJECT_DATA, NULL,
+			   &(struct hmem_rma_target){ dest, addr, key, data }, NULL, &scan);
 }
 
 struct fi_ops_rma hmem_rma_ops = {

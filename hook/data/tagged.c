@@ -4,73 +4,101 @@
 #include "data/tables.h"
 #include "hmem/compat.h"
 
-HMEM_INLINE ssize_t call_provider(struct fid_ep *ep, enum hmem_kind kind,
-				  const struct fi_msg_tagged *msg, uint64_t flags)
+static ssize_t call_msg_form(struct fid_ep *ep, const struct hmem_xfer *xfer)
 {
-	const struct iovec *iov = msg->msg_iov;
+	const struct hmem_list *list = xfer->lists;
+	const struct fi_msg_tagged msg = { list->iov, list->desc,   list->count,   xfer->peer,
+					   xfer->tag, xfer->ignore, xfer->context, xfer->data };
 
-	if (kind == HMEM_RECV)
-		return fi_trecvmsg(ep, msg, flags);
-	if (!(flags & HMEM_INJECT_CALL))
-		return fi_tsendmsg(ep, msg, flags);
-	if (flags & FI_REMOTE_CQ_DATA)
-		return fi_tinjectdata(ep, iov->iov_base, iov->iov_len, msg->data, msg->addr,
-				      msg->tag);
-	return fi_tinject(ep, iov->iov_base, iov->iov_len, msg->addr, msg->tag);
+	return (xfer->kind == HMEM_RECV ? fi_trecvmsg : fi_tsendmsg)(ep, &msg, xfer->flags);
 }
 
-/* FI_MULTI_RECV among the default flags is meant for untagged receives, short of this capability.
- */
+static ssize_t call_recv(struct fid_ep *ep, const struct hmem_xfer *xfer)
+{
+	const struct hmem_list *list = xfer->lists;
+
+	if (xfer->form == HMEM_FORM_BUFFER)
+		return fi_trecv(ep, list->iov->iov_base, list->iov->iov_len, hmem_first_desc(list),
+				xfer->peer, xfer->tag, xfer->ignore, xfer->context);
+	if (xfer->form == HMEM_FORM_VECTOR)
+		return fi_trecvv(ep, list->iov, list->desc, list->count, xfer->peer, xfer->tag,
+				 xfer->ignore, xfer->context);
+	return call_msg_form(ep, xfer);
+}
+
+static ssize_t call_send(struct fid_ep *ep, const struct hmem_xfer *xfer)
+{
+	const struct hmem_list *list = xfer->lists;
+	const struct iovec *iov = list->iov;
+
+	switch (xfer->form) {
+	case HMEM_FORM_BUFFER:
+		return fi_tsend(ep, iov->iov_base, iov->iov_len, hmem_first_desc(list), xfer->peer,
+				xfer->tag, xfer->context);
+	case HMEM_FORM_VECTOR:
+		return fi_tsendv(ep, iov, list->desc, list->count, xfer->peer, xfer->tag,
+				 xfer->context);
+	case HMEM_FORM_DATA:
+		return fi_tsenddata(ep, iov->iov_base, iov->iov_len, hmem_first_desc(list),
+				    xfer->data, xfer->peer, xfer->tag, xfer->context);
+	case HMEM_FORM_INJECT:
+		return fi_tinject(ep, iov->iov_base, iov->iov_len, xfer->peer, xfer->tag);
+	case HMEM_FORM_INJECT_DATA:
+		return fi_tinjectdata(ep, iov->iov_base, iov->iov_len, xfer->data, xfer->peer,
+				      xfer->tag);
+	default:
+		return call_msg_form(ep, xfer);
+	}
+}
+
+/* Without this capability, FI_MULTI_RECV is meant for untagged receives only. */
 static bool has_multi_recv(const struct hmem_port *port)
 {
 	return port->domain->api_version >= FI_VERSION(2, 0) &&
 	       port->profile.caps & HMEM_FI_TAGGED_MULTI_RECV;
 }
 
-static HMEM_OUT_OF_LINE ssize_t post_fully(struct hmem_ep *ep, enum hmem_kind kind,
-					   struct fi_msg_tagged *msg, uint64_t flags,
-					   const struct hmem_scan *scan)
+HMEM_INLINE ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind, enum hmem_form form,
+			     const struct fi_msg_tagged *msg, uint64_t flags,
+			     const struct hmem_scan *scan)
 {
-	const struct hmem_list *list;
-	struct hmem_post post;
-	int ret;
+	struct hmem_list list = hmem_byte_list(kind, msg->msg_iov, msg->desc, msg->iov_count);
+	struct hmem_xfer xfer = { .call = kind == HMEM_RECV ? call_recv : call_send,
+				  .kind = kind,
+				  .form = form,
+				  .flags = flags,
+				  .context = msg->context,
+				  .peer = msg->addr,
+				  .data = msg->data,
+				  .lists = &list,
+				  .list_count = 1,
+				  .tag = msg->tag,
+				  .ignore = msg->ignore };
 
 	if (flags & FI_MULTI_RECV && !has_multi_recv(ep->port))
-		flags &= ~FI_MULTI_RECV;
-	hmem_post_init(&post, kind, msg->context, flags);
-	list = hmem_post_vector(&post, msg->msg_iov, msg->desc, msg->iov_count);
-	post.transfer.prefix = ep->port->profile.prefix_size;
-	ret = hmem_post_begin(ep, &post, scan);
-	if (ret)
-		return ret;
-	HMEM_REDIRECT(msg, list, post.transfer.context);
-	return hmem_post_end(ep, &post, call_provider(ep->object.inner.ep, kind, msg, post.flags));
+		xfer.flags &= ~FI_MULTI_RECV;
+	return hmem_post(ep, &xfer, ep->port->profile.prefix_size, scan);
 }
 
-/* Changes `msg`. */
-HMEM_INLINE ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind, struct fi_msg_tagged *msg,
-			     uint64_t flags, const struct hmem_scan *scan)
-{
-	struct hmem_op *op =
-		hmem_post_quickly(ep, kind, msg->iov_count, msg->desc, msg->context, flags, scan);
-
-	if (!op)
-		return post_fully(ep, kind, msg, flags, scan);
-	HMEM_REDIRECT(msg, op, op);
-	return hmem_quick_result(op, scan, call_provider(ep->object.inner.ep, kind, msg, flags));
-}
-
-/* `msg` lacks only the buffer. */
-static HMEM_OUT_OF_LINE ssize_t post_buffer(struct hmem_ep *ep, enum hmem_kind kind,
-					    struct fi_msg_tagged msg, void *desc, uint64_t flags,
+static HMEM_OUT_OF_LINE ssize_t post_vector(struct hmem_ep *ep, enum hmem_kind kind,
+					    const struct fi_msg_tagged *msg,
 					    const struct hmem_scan *scan)
+{
+	return post_msg(ep, kind, HMEM_FORM_VECTOR, msg,
+			hmem_implied_flags(ep, kind, HMEM_FORM_VECTOR), scan);
+}
+
+/* `msg` lacks only the buffer, which is the one that was scanned. */
+static HMEM_OUT_OF_LINE ssize_t post_buffer(struct hmem_ep *ep, enum hmem_kind kind,
+					    enum hmem_form form, struct fi_msg_tagged msg,
+					    void *desc, const struct hmem_scan *scan)
 {
 	const struct iovec iov = { (void *)scan->addr, scan->len };
 
 	msg.msg_iov = &iov;
 	msg.desc = &desc;
 	msg.iov_count = 1;
-	return post_msg(ep, kind, &msg, flags, scan);
+	return post_msg(ep, kind, form, &msg, hmem_implied_flags(ep, kind, form), scan);
 }
 
 static ssize_t tagged_recv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t src,
@@ -83,10 +111,10 @@ static ssize_t tagged_recv(struct fid_ep *fid, void *buf, size_t len, void *desc
 		return hmem_host_result(
 			ep, HMEM_RECV, len,
 			fi_trecv(ep->object.inner.ep, buf, len, desc, src, tag, ignore, context));
-	return post_buffer(ep, HMEM_RECV,
+	return post_buffer(ep, HMEM_RECV, HMEM_FORM_BUFFER,
 			   (struct fi_msg_tagged){
 				   .addr = src, .tag = tag, .ignore = ignore, .context = context },
-			   desc, ep->op_flags[HMEM_RX], &scan);
+			   desc, &scan);
 }
 
 static ssize_t tagged_recvv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
@@ -99,9 +127,9 @@ static ssize_t tagged_recvv(struct fid_ep *fid, const struct iovec *iov, void **
 		return hmem_host_vector_result(ep, HMEM_RECV, iov, count,
 					       fi_trecvv(ep->object.inner.ep, iov, desc, count, src,
 							 tag, ignore, context));
-	return post_msg(ep, HMEM_RECV,
-			&(struct fi_msg_tagged){ iov, desc, count, src, tag, ignore, context, 0 },
-			ep->op_flags[HMEM_RX], &scan);
+	return post_vector(
+		ep, HMEM_RECV,
+		&(struct fi_msg_tagged){ iov, desc, count, src, tag, ignore, context, 0 }, &scan);
 }
 
 HMEM_INLINE ssize_t any_msg(struct hmem_ep *ep, enum hmem_kind kind,
@@ -111,9 +139,10 @@ HMEM_INLINE ssize_t any_msg(struct hmem_ep *ep, enum hmem_kind kind,
 	struct hmem_scan scan;
 
 	if (!hmem_msg_is_host(ep, msg->msg_iov, msg->iov_count, flags, &scan)) {
-		copy = *msg;
 		if (kind != HMEM_RECV || !(flags & HMEM_MOVES_NO_DATA))
-			return post_msg(ep, kind, &copy, flags & ~HMEM_INJECT_CALL, &scan);
+			return post_msg(ep, kind, HMEM_FORM_MSG, msg, flags & ~HMEM_INJECT_CALL,
+					&scan);
+		copy = *msg;
 		copy.iov_count = 0;
 		copy.msg_iov = &hmem_no_buffer;
 		msg = &copy;
@@ -140,9 +169,9 @@ static ssize_t tagged_send(struct fid_ep *fid, const void *buf, size_t len, void
 		return hmem_host_result(
 			ep, HMEM_SEND, len,
 			fi_tsend(ep->object.inner.ep, buf, len, desc, dest, tag, context));
-	return post_buffer(ep, HMEM_SEND,
+	return post_buffer(ep, HMEM_SEND, HMEM_FORM_BUFFER,
 			   (struct fi_msg_tagged){ .addr = dest, .tag = tag, .context = context },
-			   desc, ep->op_flags[HMEM_TX], &scan);
+			   desc, &scan);
 }
 
 static ssize_t tagged_sendv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
@@ -155,9 +184,9 @@ static ssize_t tagged_sendv(struct fid_ep *fid, const struct iovec *iov, void **
 		return hmem_host_vector_result(
 			ep, HMEM_SEND, iov, count,
 			fi_tsendv(ep->object.inner.ep, iov, desc, count, dest, tag, context));
-	return post_msg(ep, HMEM_SEND,
-			&(struct fi_msg_tagged){ iov, desc, count, dest, tag, 0, context, 0 },
-			ep->op_flags[HMEM_TX], &scan);
+	return post_vector(ep, HMEM_SEND,
+			   &(struct fi_msg_tagged){ iov, desc, count, dest, tag, 0, context, 0 },
+			   &scan);
 }
 
 static ssize_t tagged_sendmsg(struct fid_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
@@ -174,8 +203,8 @@ static ssize_t tagged_inject(struct fid_ep *fid, const void *buf, size_t len, fi
 	if (hmem_buffer_is_host(ep, buf, len, &scan))
 		return hmem_host_result(ep, HMEM_SEND, len,
 					fi_tinject(ep->object.inner.ep, buf, len, dest, tag));
-	return post_buffer(ep, HMEM_SEND, (struct fi_msg_tagged){ .addr = dest, .tag = tag }, NULL,
-			   HMEM_INJECT_CALL, &scan);
+	return post_buffer(ep, HMEM_SEND, HMEM_FORM_INJECT,
+			   (struct fi_msg_tagged){ .addr = dest, .tag = tag }, NULL, &scan);
 }
 
 static ssize_t tagged_senddata(struct fid_ep *fid, const void *buf, size_t len, void *desc,
@@ -188,10 +217,10 @@ static ssize_t tagged_senddata(struct fid_ep *fid, const void *buf, size_t len, 
 		return hmem_host_result(ep, HMEM_SEND, len,
 					fi_tsenddata(ep->object.inner.ep, buf, len, desc, data,
 						     dest, tag, context));
-	return post_buffer(ep, HMEM_SEND,
+	return post_buffer(ep, HMEM_SEND, HMEM_FORM_DATA,
 			   (struct fi_msg_tagged){
 				   .addr = dest, .tag = tag, .context = context, .data = data },
-			   desc, ep->op_flags[HMEM_TX] | FI_REMOTE_CQ_DATA, &scan);
+			   desc, &scan);
 }
 
 static ssize_t tagged_injectdata(struct fid_ep *fid, const void *buf, size_t len, uint64_t data,
@@ -204,9 +233,9 @@ static ssize_t tagged_injectdata(struct fid_ep *fid, const void *buf, size_t len
 		return hmem_host_result(
 			ep, HMEM_SEND, len,
 			fi_tinjectdata(ep->object.inner.ep, buf, len, data, dest, tag));
-	return post_buffer(ep, HMEM_SEND,
+	return post_buffer(ep, HMEM_SEND, HMEM_FORM_INJECT_DATA,
 			   (struct fi_msg_tagged){ .addr = dest, .tag = tag, .data = data }, NULL,
-			   HMEM_INJECT_CALL | FI_REMOTE_CQ_DATA, &scan);
+			   &scan);
 }
 
 struct fi_ops_tagged hmem_tagged_ops = {

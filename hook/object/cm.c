@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "fabric.h"
-#include "terms.h"
+#include "negotiate.h"
 
 static int cm_setname(fid_t fid, void *addr, size_t len)
 {
@@ -137,20 +137,18 @@ static void pep_destroy(struct hmem_object *object)
 
 static const struct hmem_class pep_class = { .destroy = pep_destroy };
 
-static int open_inner(struct hmem_fabric *fabric, struct fi_info *info, struct fid_pep **pep,
+static int open_inner(struct hmem_fabric *fabric, struct fi_info *info, struct hmem_object *pep,
 		      void *context)
 {
+	struct hmem_support support;
 	struct fi_info *inner_info;
-	struct hmem_terms terms;
-	int ret = hmem_terms_as_asked(fabric, info, &terms);
+	int ret = hmem_negotiate_requested(fabric, info, &support);
 
 	if (!ret)
-		ret = hmem_terms_apply(&terms, info, &inner_info);
-	if (ret)
-		return ret;
-	ret = fi_passive_ep(fabric->object.inner.fabric, inner_info, pep, context);
-	hmem_terms_free(info, inner_info);
-	return ret;
+		ret = hmem_inner_info(&support.endpoints, info, &fabric->object, pep, &inner_info);
+	return ret ? ret :
+		     fi_passive_ep(fabric->object.inner.fabric, inner_info, &pep->inner.pep,
+				   context);
 }
 
 int hmem_passive_ep(struct fid_fabric *fabric_fid, struct fi_info *info, struct fid_pep **pep,
@@ -163,9 +161,9 @@ int hmem_passive_ep(struct fid_fabric *fabric_fid, struct fi_info *info, struct 
 	if (fabric->passes_through || !info)
 		return fi_passive_ep(fabric->object.inner.fabric, info, pep, context);
 	object = hmem_object_alloc(sizeof(struct pep));
-	ret = object ? open_inner(fabric, info, &object->inner.pep, context) : -FI_ENOMEM;
+	ret = object ? open_inner(fabric, info, object, context) : -FI_ENOMEM;
 	if (ret) {
-		free(object);
+		hmem_object_free(object);
 		return ret;
 	}
 	hmem_object_init(object, &pep_class, &fabric->object);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "fabric.h"
+#include "hmem/compat.h"
 #include "object/sets.h"
 
 /* Every standard event begins with the handle that it concerns. */
@@ -58,6 +59,11 @@ static struct fi_ops_eq eq_ops = {
 	.strerror = eq_strerror,
 };
 
+struct eq {
+	struct hmem_object object;
+	union hmem_queue_attr inner_attr;
+};
+
 static const struct hmem_class eq_class;
 
 int hmem_eq_open(struct fid_fabric *fabric_fid, struct fi_eq_attr *attr, struct fid_eq **eq,
@@ -65,23 +71,24 @@ int hmem_eq_open(struct fid_fabric *fabric_fid, struct fi_eq_attr *attr, struct 
 {
 	struct hmem_fabric *fabric = HMEM_SELF(struct hmem_fabric, fabric_fid);
 	struct hmem_object *object;
-	struct fi_eq_attr inner_attr;
+	struct fi_eq_attr *inner_attr;
 	int ret;
 
 	if (fabric->passes_through || !attr)
 		return fi_eq_open(fabric->object.inner.fabric, attr, eq, context);
-	object = hmem_object_alloc(sizeof(*object));
+	object = hmem_object_alloc(sizeof(struct eq));
 	if (!object)
 		return -FI_ENOMEM;
-	inner_attr = *attr;
-	inner_attr.wait_set = hmem_inner_wait_set(attr->wait_obj, attr->wait_set);
-	ret = fi_eq_open(fabric->object.inner.fabric, &inner_attr, &object->inner.eq, context);
+	inner_attr = &HMEM_SELF(struct eq, object)->inner_attr.eq;
+	*inner_attr = *attr;
+	inner_attr->wait_set = hmem_inner_wait_set(attr->wait_obj, attr->wait_set);
+	ret = fi_eq_open(fabric->object.inner.fabric, inner_attr, &object->inner.eq, context);
 	if (ret) {
 		free(object);
 		return ret;
 	}
-	HMEM_WRITE_BACK(attr, &inner_attr, size);
-	HMEM_WRITE_BACK(attr, &inner_attr, wait_obj);
+	HMEM_WRITE_BACK(attr, inner_attr, size);
+	HMEM_WRITE_BACK(attr, inner_attr, wait_obj);
 	hmem_object_init(object, &eq_class, &fabric->object);
 	object->outer.eq.ops = &eq_ops;
 	*eq = &object->outer.eq;

@@ -160,9 +160,11 @@ static int mr_regattr(struct fid *domain, const struct fi_mr_attr *attr, uint64_
 	if (!attr)
 		return -FI_EINVAL;
 	/* Whatever version it asked for, a program that knows FI_HMEM has the iface. */
-	if (request.domain->terms.asked)
+	if (request.domain->support.requested)
 		size = hmem_max(size, offsetof(union hmem_mr_attr, tail.hmem_data));
 	memcpy(&request.attr, attr, size);
+	if (!hmem_object_of((struct fid *)request.attr.tail.base_mr))
+		request.original = attr;
 	request.attr.tail.base_mr =
 		(struct fid_mr *)hmem_unwrap((struct fid *)request.attr.tail.base_mr);
 	return open_mr(&request, mr);

@@ -21,7 +21,8 @@ static int call_provider(const struct request *request)
 	if (request->form == FORM_REGV)
 		return fi_mr_regv(domain, attr->mr_iov, attr->iov_count, attr->access, attr->offset,
 				  attr->requested_key, request->flags, mr, attr->context);
-	return fi_mr_regattr(domain, attr, request->flags, mr);
+	return fi_mr_regattr(domain, request->original ? request->original : attr, request->flags,
+			     mr);
 }
 
 /* Our registrations must not cost the application its key or its room. */
@@ -46,6 +47,7 @@ static int register_inner(void *data)
 
 	/* No peer will use this key, so nobody can tell if the provider has another. */
 	request->attr.attr.requested_key = hmem_domain_next_key(domain);
+	request->original = NULL;
 	request->mr->renamed = true;
 	request->mr->object.outer.mr.key = key;
 	return call_provider(request);
@@ -53,6 +55,7 @@ static int register_inner(void *data)
 
 static void set_host_iface(struct request *request)
 {
+	request->original = NULL;
 	request->attr.attr.iface = FI_HMEM_SYSTEM;
 	request->attr.attr.device.reserved = 0;
 	request->attr.tail.hmem_data = NULL;
@@ -61,14 +64,27 @@ static void set_host_iface(struct request *request)
 
 static int register_as_host(struct request *request)
 {
-	const struct hmem_terms *terms = &request->domain->terms;
+	const struct hmem_support *support = &request->domain->support;
 
 	request->mr->region_count = 0;
 
 	/* The provider must read the iface if and only if the application thinks that it does. */
-	if (terms->asked != terms->enabled)
+	if (support->requested != support->domain.hmem)
 		set_host_iface(request);
 	return register_inner(request);
+}
+
+/* Registers these segments as host memory. The hook will not use the descriptor for the device. */
+static int register_in_place_of_device(struct request *request, const struct iovec *iov,
+				       size_t count)
+{
+	struct request changed = *request;
+
+	request->mr->region_count = 0;
+	changed.attr.attr.mr_iov = iov;
+	changed.attr.attr.iov_count = count;
+	set_host_iface(&changed);
+	return register_inner(&changed);
 }
 
 /*
@@ -93,68 +109,84 @@ static int register_stand_in(struct request *request)
 			next++;
 		}
 	}
-	request->attr.attr.mr_iov = iov;
-	request->mr->region_count = 0;
-	set_host_iface(request);
-	ret = register_inner(request);
+	ret = register_in_place_of_device(request, iov, attr->iov_count);
 	free(iov);
 	return ret;
 }
 
-/* An empty region holds the key, and fails the accesses of a peer that does not cooperate. */
+/*
+ * Makes a region that holds the key, and that no access by a peer can lie within. Where peers use
+ * virtual addresses any host byte will do, and the providers that do so cannot register an empty
+ * range. Where they use offsets, only an empty range is safe.
+ */
+static int register_unreachable(struct request *request)
+{
+	static char elsewhere;
+	const bool by_address = request->domain->mr_mode & (FI_MR_VIRT_ADDR | HMEM_FI_MR_BASIC);
+
+	return register_in_place_of_device(request, &(struct iovec){ &elsewhere, by_address }, 1);
+}
+
 static int register_served(struct request *request)
 {
-	static char nothing;
-	const struct fi_mr_attr attr = request->attr.attr;
-	const struct iovec empty = { &nothing, 0 };
 	struct mr *mr = request->mr;
 	int ret;
 
-	if (attr.auth_key_size)
+	if (request->attr.attr.auth_key_size)
 		return HMEM_REFUSE(FI_EOPNOTSUPP, "a served device region cannot have an auth_key");
-	request->attr.attr.mr_iov = &empty;
-	request->attr.attr.iov_count = 1;
-	mr->region_count = 0;
-	set_host_iface(request);
-	ret = register_inner(request);
-	request->attr.attr.mr_iov = NULL;
+	ret = register_unreachable(request);
 	if (ret)
 		return ret;
-	ret = hmem_peer_serve(request->domain->agent, &attr, mr->regions, request->device_count,
-			      &mr->served);
+	ret = hmem_peer_serve(request->domain->agent, &request->attr.attr, mr->regions,
+			      request->device_count, &mr->served);
 	if (ret)
 		hmem_fabric_discard(hmem_domain_fabric(request->domain), mr->object.inner.fid);
 	return ret;
 }
 
+/* Some libraries register every buffer for remote access, also those that no peer will access. */
+static bool is_initiator_only(const struct hmem_domain *domain)
+{
+	return domain->engine.settings.initiator_only ||
+	       (domain->caps & (FI_RMA | FI_ATOMIC) && !hmem_caps_allow_target(domain->caps));
+}
+
 static int register_for_staging(struct request *request, enum fi_hook_hmem_reason reason)
 {
+	const struct fi_mr_attr *attr = &request->attr.attr;
+	struct hmem_domain *domain = request->domain;
+	const bool remote = wants_remote_access(request);
 	int ret;
 
-	if (request->managed) {
-		request->mr->region_count = 0;
-		set_host_iface(request);
-		return register_inner(request);
-	}
-	if (wants_remote_access(request) && !request->domain->agent)
+	if (request->managed)
+		return register_in_place_of_device(request, attr->mr_iov, attr->iov_count);
+
+	/* With a peer-memory module, the NIC can be a target although libfabric knows no GPU. */
+	if (remote && hmem_has_quirk(domain->quirks, HMEM_QUIRK_NIC_SERVES_RMA) &&
+	    !register_in_place_of_device(request, attr->mr_iov, attr->iov_count))
+		return 0;
+	if (remote && !domain->agent && !is_initiator_only(domain))
 		return HMEM_REFUSE(
 			FI_EOPNOTSUPP,
 			"cannot register device memory for remote access: %s, and a "
 			"peer's reads and writes cannot be staged without its hook's help (%s); "
-			"register it for local access only, or make a host buffer the target",
-			hmem_reason_text(reason), request->domain->peer_obstacle);
-	if (request->memory.runtime == HMEM_CUDA && request->domain->forbids_cuda_calls)
+			"make a host buffer the target, or set " HMEM_SETTING_PREFIX
+			"INITIATOR_ONLY=1 if no peer accesses it",
+			hmem_reason_text(reason), domain->peer_obstacle);
+	if (request->memory.runtime == HMEM_CUDA && domain->forbids_cuda_calls)
 		return HMEM_REFUSE(
 			FI_EOPNOTSUPP,
 			"cannot register device memory: %s, and FI_OPT_CUDA_API_PERMITTED "
 			"forbids the calls that would stage it",
 			hmem_reason_text(reason));
-	ret = hmem_engine_allow_staging(&request->domain->engine, reason);
-	if (!ret && request->memory.runtime == HMEM_CUDA)
-		request->domain->has_cuda_stand_ins = true;
+	ret = hmem_engine_allow_staging(&domain->engine, reason);
 	if (ret)
 		return ret;
-	return wants_remote_access(request) ? register_served(request) : register_stand_in(request);
+	if (request->memory.runtime == HMEM_CUDA)
+		domain->has_cuda_stand_ins = true;
+	if (!remote)
+		return register_stand_in(request);
+	return domain->agent ? register_served(request) : register_unreachable(request);
 }
 
 /* Failures that are about the request, and that host memory would have met as well. */
@@ -164,38 +196,88 @@ static bool is_callers_fault(int error)
 	       error == -FI_EAGAIN;
 }
 
-static int register_device(struct request *request)
+/* Registers the memory under the iface that the application did not name. */
+static int register_with_iface(void *data)
 {
-	struct hmem_engine *engine = &request->domain->engine;
-	const struct hmem_terms *terms = &request->domain->terms;
-	enum fi_hook_hmem_reason reason = hmem_engine_obstacle(engine, &request->memory);
-	const bool named = terms->asked && terms->enabled && request->attr.attr.iface;
-	int ret;
+	struct request changed = *(const struct request *)data;
+	const int ret = hmem_check_exportable(changed.domain, &changed.memory, changed.addr,
+					      changed.mr->regions[0].len);
+
+	changed.form = FORM_REGATTR;
+	changed.original = NULL;
+	changed.flags &= ~HMEM_FLAGS;
+	hmem_describe_device(&changed.memory, &changed.attr.attr);
+	return ret ? ret : register_inner(&changed);
+}
+
+/* A peer would use the key that the application asked for, and reach nothing or the wrong bytes. */
+static int check_key(const struct request *request)
+{
+	struct hmem_domain *domain = request->domain;
+	struct fid_mr *mr = request->mr->object.inner.mr;
+
+	if (!hmem_has_quirk(domain->quirks, HMEM_QUIRK_SHARES_CACHED_MRS) ||
+	    !wants_remote_access(request) || domain->mr_mode & FI_MR_PROV_KEY ||
+	    !domain->engine.counters.registrations || mr->key == request->attr.attr.requested_key)
+		return 0;
+	hmem_fabric_discard(hmem_domain_fabric(domain), &mr->fid);
+	return HMEM_REFUSE(FI_ENOKEY,
+			   "the provider has cached this memory under another key; register it "
+			   "for remote access before it is first transferred");
+}
+
+/* Why the provider is not to be given the memory under its iface, or FI_HOOK_HMEM_NO_REASON. */
+static enum fi_hook_hmem_reason find_obstacle(const struct request *request, bool named)
+{
+	const enum fi_hook_hmem_reason reason =
+		hmem_engine_obstacle(&request->domain->engine, &request->memory);
 
 	/* An application that names the iface gets the provider's own answer first. */
 	if (named && reason != FI_HOOK_HMEM_MODE_STAGE)
-		reason = FI_HOOK_HMEM_NO_REASON;
-	else if (!reason && !request->uniform)
-		reason = FI_HOOK_HMEM_MIXED_VECTOR;
+		return FI_HOOK_HMEM_NO_REASON;
+
+	/* These two are about local buffers. A target is found by its key, and not its descriptor.
+	 */
+	if (reason && !(wants_remote_access(request) && request->domain->support.domain.hmem &&
+			(reason == FI_HOOK_HMEM_DESC_IGNORED || reason == FI_HOOK_HMEM_SHARED_MRS)))
+		return reason;
+	return request->uniform ? FI_HOOK_HMEM_NO_REASON : FI_HOOK_HMEM_MIXED_VECTOR;
+}
+
+/* Whether a failed registration for remote access is final, as staging could not stand in. */
+static bool has_no_fallback(const struct request *request, int error)
+{
+	return wants_remote_access(request) && error != -FI_ENOSYS && error != -FI_EOPNOTSUPP &&
+	       !request->managed && !is_initiator_only(request->domain);
+}
+
+static int register_device(struct request *request)
+{
+	struct hmem_engine *engine = &request->domain->engine;
+	const struct hmem_support *support = &request->domain->support;
+	const bool named = support->requested && support->domain.hmem && request->attr.attr.iface;
+	const enum fi_hook_hmem_reason reason = find_obstacle(request, named);
+	int ret;
+
 	if (reason)
 		return register_for_staging(request, reason);
-
-	if (!named) {
-		request->form = FORM_REGATTR;
-		request->flags = (request->flags & ~HMEM_FLAGS) |
-				 hmem_describe_device(&request->memory, &request->attr.attr);
+	if (!named)
 		hmem_device_order(&request->memory, request->addr);
-	}
-	ret = hmem_device_run(&request->memory, register_inner, request);
-	if (!ret || is_callers_fault(ret) ||
-	    (wants_remote_access(request) && ret != -FI_ENOSYS && !request->managed))
+	ret = hmem_device_run(&request->memory, named ? register_inner : register_with_iface,
+			      request);
+	if (!ret && !named &&
+	    hmem_engine_obstacle(engine, &request->memory) == FI_HOOK_HMEM_DESC_IGNORED)
+		request->mr->region_count = 0; /* so that it is staged as a local buffer */
+	if (!ret)
+		return check_key(request);
+	if (is_callers_fault(ret) || has_no_fallback(request, ret))
 		return ret;
 	return register_for_staging(request, hmem_engine_explain(engine, &request->memory, ret));
 }
 
 static int classify_segment(struct request *request, const struct iovec *segment)
 {
-	const struct hmem_terms *terms = &request->domain->terms;
+	const bool named = request->domain->support.requested && request->attr.attr.iface;
 	const uintptr_t addr = (uintptr_t)segment->iov_base;
 	struct hmem_memory memory;
 	bool fits;
@@ -207,8 +289,7 @@ static int classify_segment(struct request *request, const struct iovec *segment
 	}
 	/* GPU-aware programs round their registrations out to whole pages, which is legal. */
 	fits = hmem_within(addr, segment->iov_len, memory.base, memory.size);
-	if (!fits &&
-	    (!(terms->asked && request->attr.attr.iface) || memory.flags & HMEM_MEMORY_UNKNOWN)) {
+	if (!fits && (!named || memory.flags & HMEM_MEMORY_UNKNOWN)) {
 		const int ret = hmem_device_check_bounds(&memory, addr, segment->iov_len);
 
 		if (ret)
@@ -236,7 +317,7 @@ static int register_opaque(struct request *request, bool dmabuf)
 {
 	const struct hmem_fi_mr_dmabuf *parts = (const void *)request->attr.attr.mr_iov;
 
-	if (request->domain->terms.asked && !request->domain->terms.enabled)
+	if (request->domain->support.requested && !request->domain->support.domain.hmem)
 		return HMEM_REFUSE(FI_EOPNOTSUPP,
 				   "the provider does not offer FI_HMEM, so it cannot register %s",
 				   dmabuf ? "a dma-buf; register the address instead" :
@@ -257,7 +338,7 @@ int hmem_mr_route(struct request *request)
 
 	if (!attr->mr_iov)
 		return register_as_host(request);
-	if (dmabuf || (request->domain->terms.asked && attr->iface > FI_HMEM_ZE))
+	if (dmabuf || (request->domain->support.requested && attr->iface > FI_HMEM_ZE))
 		return register_opaque(request, dmabuf);
 	request->uniform = request->managed = true;
 	for (size_t i = 0; i < attr->iov_count; i++) {

@@ -27,6 +27,7 @@ struct request {
 	struct hmem_domain *domain;
 	enum form form; /* which call to make; anything that needs an iface makes regattr */
 	union hmem_mr_attr attr;
+	const struct fi_mr_attr *original; /* the application's, while `attr` is the same as that */
 	uint64_t flags;
 	struct mr *mr;
 

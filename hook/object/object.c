@@ -5,6 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "library.h"
+#include "object/vendor_ops.h"
+
 static pthread_mutex_t directory_lock = PTHREAD_MUTEX_INITIALIZER;
 static RB_HEAD(hmem_directory, hmem_object) directory;
 
@@ -105,7 +108,7 @@ static int object_ops_open(struct fid *fid, const char *name, uint64_t flags, vo
 		name && object->class->extension ? object->class->extension(object, name) : NULL;
 
 	if (!own)
-		return fi_open_ops(object->inner.fid, name, flags, ops, context);
+		return hmem_vendor_ops_open(object->inner.fid, name, flags, ops, context);
 	*ops = own;
 	return 0;
 }
@@ -144,6 +147,13 @@ void *hmem_object_alloc(size_t size)
 	return memory ? memset(memory, 0, rounded) : NULL;
 }
 
+void hmem_object_free(struct hmem_object *object)
+{
+	if (object && object->info)
+		hmem_library()->freeinfo(object->info);
+	free(object);
+}
+
 void hmem_object_init(struct hmem_object *object, const struct hmem_class *class,
 		      struct hmem_object *parent)
 {
@@ -168,7 +178,7 @@ void hmem_object_release(struct hmem_object *object)
 
 		if (object->class->destroy)
 			object->class->destroy(object);
-		free(object);
+		hmem_object_free(object);
 		object = parent;
 	}
 }

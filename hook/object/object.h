@@ -68,12 +68,16 @@ struct hmem_object {
 	 */
 	atomic_size_t refs;
 	struct hmem_object *parent;
-	atomic_bool named; /* it is in the directory */
+	struct fi_info *info; /* the copy that `inner` was opened with, if it took one */
+	atomic_bool named;    /* it is in the directory */
 	RB_ENTRY(hmem_object) node;
 };
 
-/* Zeroed memory for a structure that begins with its object. Free it with free() until init. */
+/* Zeroed memory for a structure that begins with its object. */
 void *hmem_object_alloc(size_t size);
+
+/* Frees an object that was never initialised. Takes NULL. */
+void hmem_object_free(struct hmem_object *object);
 
 /* Once `inner` is open. The caller sets the tables that are particular to the class. */
 void hmem_object_init(struct hmem_object *object, const struct hmem_class *class,

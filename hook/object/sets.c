@@ -221,15 +221,19 @@ int hmem_poll_open(struct fid_domain *domain, struct fi_poll_attr *attr, struct 
 
 int hmem_trywait(struct fid_fabric *fabric, struct fid **fids, int count)
 {
-	struct fid *inner[16];
-	int ret = 0;
+	struct fid *few[16];
+	struct fid **inner =
+		count > (int)HMEM_COUNT(few) ? calloc((size_t)count, sizeof(fid_t)) : few;
+	int ret;
 
-	for (int done = 0, batch; !ret && done < count; done += batch) {
-		batch = (int)hmem_min((size_t)(count - done), HMEM_COUNT(inner));
-		for (int i = 0; i < batch; i++)
-			inner[i] = hmem_unwrap(fids[done + i]);
-		ret = fi_trywait(HMEM_INNER(fabric).fabric, inner, batch);
-	}
+	if (!inner)
+		return -FI_ENOMEM;
+	for (int i = 0; i < count; i++)
+		inner[i] = hmem_unwrap(fids[i]);
+	ret = fi_trywait(HMEM_INNER(fabric).fabric, count > 0 ? inner : fids, count);
+	if (inner != few)
+		free(inner);
+
 	/* Afterwards, because the provider has just cleared any signal that announced the news. */
 	for (int i = 0; !ret && i < count; i++)
 		if (has_news(hmem_object_of(fids[i])))

@@ -63,7 +63,7 @@ void hmem_agent_put_bounce(struct hmem_agent *agent, struct hmem_bounce **bounce
 static bool needs_directory(const struct hmem_domain *domain, const struct fi_info *info)
 {
 	return info->domain_attr->mr_mode & FI_MR_VIRT_ADDR ||
-	       domain->engine.abilities.hides_rma_errors;
+	       hmem_has_quirk(domain->quirks, HMEM_QUIRK_HIDES_RMA_ERRORS);
 }
 
 static const char *find_obstacle(const struct hmem_domain *domain, const struct fi_info *info)
@@ -108,6 +108,7 @@ static struct hmem_agent *create(struct hmem_domain *domain, const struct fi_inf
 	hmem_bounce_init(&agent->bounces,
 			 &(struct hmem_bounce_config){
 				 .counters = agent->counters,
+				 .max_idle_bytes = SIZE_MAX,
 				 .max_bytes = domain->engine.settings.bounce_max_size });
 	return agent;
 }

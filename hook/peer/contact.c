@@ -124,7 +124,7 @@ static int await_probe(const struct hmem_agent *agent, const struct hmem_contact
 
 	if (hmem_now_ms() - probe->started < PROBE_PATIENCE_MS)
 		return -FI_EAGAIN;
-	if (agent->domain->engine.abilities.hides_rma_errors)
+	if (hmem_has_quirk(agent->domain->quirks, HMEM_QUIRK_HIDES_RMA_ERRORS))
 		return refuse(contact, "reading its card gave: ", fi_strerror(FI_ETIMEDOUT));
 	if (!probe->warned)
 		HMEM_WARN("still waiting to meet peer %#llx: it is stopped, or unexpected messages "

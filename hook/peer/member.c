@@ -47,7 +47,7 @@ void hmem_peer_join(struct hmem_ep *ep)
 	struct hmem_agent *agent = ep->port->domain->agent;
 	struct hmem_member *member;
 
-	if (!ep->port->domain->engine.abilities.garbles_cq_data)
+	if (!hmem_has_quirk(ep->port->domain->quirks, HMEM_QUIRK_GARBLES_CQ_DATA))
 		ep->object.outer.ep.tagged = &hmem_peer_tagged_ops;
 	ep->object.outer.ep.rma = &hmem_peer_rma_ops;
 	ep->object.outer.ep.atomic = &hmem_peer_atomic_ops;

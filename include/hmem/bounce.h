@@ -26,12 +26,14 @@ struct hmem_bounce_config {
 	struct hmem_registrar *registrar; /* NULL if host memory needs no registration */
 	struct hmem_counters *counters;	  /* pools that share these share the limit */
 	size_t max_bytes;
+	size_t max_idle_bytes; /* in slabs of which no buffer is in use */
 	bool single_threaded;
 };
 
 struct hmem_bounce_pool {
 	struct hmem_bounce_config config;
-	struct hmem_lock lock; /* guards `slabs` and each slab's free list */
+	struct hmem_lock lock; /* guards `slabs` and each slab's free list, and `idle_bytes` */
+	size_t idle_bytes;
 	TAILQ_HEAD(hmem_slab_list, hmem_slab) slabs[HMEM_BOUNCE_CLASSES]; /* those with room */
 };
 

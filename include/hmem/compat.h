@@ -6,9 +6,16 @@
 #ifndef HMEM_COMPAT_H
 #define HMEM_COMPAT_H
 
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
 #include <rdma/fabric.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_eq.h>
+
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
 #define HMEM_FI_MR_DMABUF (1ULL << 40)	       /* from API 1.20 */
 #define HMEM_FI_TAGGED_MULTI_RECV (1ULL << 46) /* a capability, from API 2.0 */
@@ -17,6 +24,57 @@
 #define HMEM_FI_MR_SCALABLE 2
 #define HMEM_FI_OPT_CUDA_API_PERMITTED 10
 #define HMEM_FI_REMOTE_ACCESS (FI_REMOTE_READ | FI_REMOTE_WRITE)
+#define HMEM_FI_XPU (1ULL << 44) /* from release 2.7 */
+/* The flag by which one provider finds another that FI_PROVIDER has filtered out. */
+#define HMEM_FI_GETINFO_HIDDEN (1ULL << 60)
+
+/* The directions of RMA and atomics that the capabilities allow. Naming none allows all four. */
+static inline uint64_t hmem_rma_directions(uint64_t caps)
+{
+	const uint64_t all = FI_READ | FI_WRITE | HMEM_FI_REMOTE_ACCESS;
+
+	if (caps && !(caps & (FI_RMA | FI_ATOMIC)))
+		return 0;
+	return caps & all ? caps & all : all;
+}
+
+/* Whether a peer may read or write the memory of an endpoint with these capabilities. */
+static inline bool hmem_caps_allow_target(uint64_t caps)
+{
+	return hmem_rma_directions(caps) & HMEM_FI_REMOTE_ACCESS;
+}
+
+/* Whether libfabric takes one of its own boolean variables to be on. */
+static inline bool hmem_fi_env_is_true(const char *variable)
+{
+	const char *value = getenv(variable);
+
+	return value && (!strcmp(value, "1") || !strcasecmp(value, "true") ||
+			 !strcasecmp(value, "yes") || !strcasecmp(value, "on"));
+}
+
+/* Room for a copy of these attributes, with zeroes where a later release may look for more. */
+union hmem_queue_attr {
+	struct fi_cq_attr cq;
+	struct fi_cntr_attr cntr;
+	struct fi_eq_attr eq;
+	uint64_t room_for_later_releases[12];
+};
+
+/* These fill a zeroed `copy`. Only an application that sets FI_XPU is sure to have `xpu_ctx`. */
+static inline void hmem_copy_cq_attr(union hmem_queue_attr *copy, const struct fi_cq_attr *attr)
+{
+	const size_t pointers = attr->flags & HMEM_FI_XPU ? 2 : 1;
+
+	memcpy(copy, attr, offsetof(struct fi_cq_attr, wait_set) + pointers * sizeof(void *));
+}
+
+static inline void hmem_copy_cntr_attr(union hmem_queue_attr *copy, const struct fi_cntr_attr *attr)
+{
+	const size_t xpu_ctx = attr->flags & HMEM_FI_XPU ? sizeof(void *) : 0;
+
+	memcpy(copy, attr, offsetof(struct fi_cntr_attr, flags) + sizeof(attr->flags) + xpu_ctx);
+}
 
 struct hmem_fi_mr_dmabuf {
 	int fd;

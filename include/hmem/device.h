@@ -52,6 +52,9 @@ bool hmem_device_query(unsigned runtimes, const void *addr, struct hmem_memory *
 /* Attaches to those of `runtimes` that are loaded by now, and returns them. */
 unsigned hmem_device_loaded(unsigned runtimes);
 
+/* Whether the application works with one of `runtimes`. libfabric may only have loaded it. */
+bool hmem_device_in_use(unsigned runtimes);
+
 int hmem_device_check_overhang(struct hmem_memory *memory, uintptr_t addr, size_t len);
 
 /* Gives -FI_EFAULT for a buffer that runs past its allocation. May add to `memory`. */
@@ -85,7 +88,7 @@ int hmem_device_settle(struct hmem_memory *memory, uintptr_t addr);
 
 enum fi_hmem_iface hmem_device_iface(enum hmem_runtime_id runtime);
 
-/* Whether providers may treat it as FI_HMEM_DEVICE_ONLY, and so export it for IPC. */
+/* Whether it is an ordinary allocation: not managed, virtual or from a pool. */
 bool hmem_device_is_plain(const struct hmem_memory *memory);
 
 /*
@@ -128,7 +131,10 @@ struct hmem_dmabuf {
 	uint64_t offset; /* of the exported range's first byte */
 };
 
-/* Exports a range, inside hmem_device_run(). Release it with hmem_device_close_dmabuf(). */
+/*
+ * Exports a range, inside hmem_device_run(). Release it with hmem_device_close_dmabuf(). Gives
+ * -FI_ENOSYS if the driver can export no memory at all.
+ */
 int hmem_device_open_dmabuf(const struct hmem_memory *memory, uintptr_t addr, size_t len,
 			    struct hmem_dmabuf *dmabuf);
 void hmem_device_close_dmabuf(const struct hmem_memory *memory, const struct hmem_dmabuf *dmabuf);

@@ -13,15 +13,10 @@
 struct hmem_abilities {
 	/* Why each runtime's memory cannot go direct: enum fi_hook_hmem_reason. */
 	atomic_int obstacle[HMEM_RUNTIME_COUNT];
-	bool registers_host;	   /* FI_MR_LOCAL */
-	bool uniform_vectors;	   /* judges a whole vector by its first descriptor */
-	bool caches_registrations; /* and validates them by their first byte alone */
-	bool signals_cq_data;	   /* reports an unsignalled receive if it has remote CQ data */
-	bool forgets_multi_flags;  /* reports a multi-receive's later messages by the default flags
-				    */
-	bool garbles_cq_data;  /* loses it, or gives another message's, when one is unexpected */
-	bool hides_rma_errors; /* a read that the target refuses may succeed, with old bytes */
-	bool single_threaded;  /* FI_THREAD_DOMAIN */
+	bool registers_host;  /* FI_MR_LOCAL */
+	bool uniform_vectors; /* may judge a whole vector by its first descriptor */
+	bool signals_cq_data; /* reports an unsignalled receive if it has remote CQ data */
+	bool single_threaded; /* FI_THREAD_DOMAIN */
 };
 
 /* Where registrations are valid: the domain, or one endpoint under FI_MR_ENDPOINT. */
@@ -79,14 +74,8 @@ void hmem_engine_flush(struct hmem_engine *engine);
 /* Closes the idle registrations of the other spaces. Returns whether there were any. */
 bool hmem_engine_flush_others(struct hmem_engine *engine, const struct hmem_space *except);
 
-void hmem_engine_sweep_if_due(struct hmem_engine *engine);
-
-/* For moments when the application is only waiting: gives freed GPU memory back. */
-static inline void hmem_engine_idle(struct hmem_engine *engine)
-{
-	if (atomic_load_explicit(&engine->caching, memory_order_relaxed))
-		hmem_engine_sweep_if_due(engine);
-}
+/* Once a second, drops the registrations of freed GPU memory. Returns whether it was time. */
+bool hmem_engine_sweep_if_due(struct hmem_engine *engine);
 
 /* Sets a flag that many threads read, without writing it again and again. */
 static inline void hmem_raise(atomic_bool *flag)
@@ -108,6 +97,9 @@ enum fi_hook_hmem_reason hmem_engine_explain(struct hmem_engine *engine,
 /* The path of device memory that has this reason against going direct, or none. */
 enum fi_hook_hmem_path hmem_engine_path(const struct hmem_engine *engine,
 					enum fi_hook_hmem_reason reason);
+
+/* Logs why device memory is staged, once for each reason. */
+void hmem_engine_warn_of_staging(struct hmem_engine *engine, enum fi_hook_hmem_reason reason);
 
 /* Returns 0, warning once for each reason, or refuses if MODE=direct forbids staging. */
 int hmem_engine_allow_staging(struct hmem_engine *engine, enum fi_hook_hmem_reason reason);

@@ -37,12 +37,13 @@ struct hmem_transfer {
 	enum hmem_kind kind;
 	unsigned runtimes;
 	enum fi_hook_hmem_reason must_stage; /* if the call itself rules out the direct path */
-	unsigned op_flags;		     /* enum hmem_op_flags */
-	bool transient;	   /* the provider is done with the buffers when the call returns */
-	bool triggered;	   /* it runs later, so nothing can be staged; always gets a record */
-	bool watched;	   /* for HMEM_OP_WATCHED; always gets a record too */
-	size_t prefix;	   /* leading bytes that are the provider's and not data */
-	size_t most_bytes; /* a longer segment is refused rather than copied for nothing */
+	bool stages_operands; /* an atomic whose outgoing lists the provider reads with the CPU */
+	unsigned op_flags;    /* enum hmem_op_flags */
+	bool transient;	      /* the provider is done with the buffers when the call returns */
+	bool triggered;	      /* it runs later, so nothing can be staged; always gets a record */
+	bool watched;	      /* for HMEM_OP_WATCHED; always gets a record too */
+	size_t prefix;	      /* leading bytes that are the provider's and not data */
+	size_t most_bytes;    /* a longer segment is refused rather than copied for nothing */
 	struct hmem_chunked *whole; /* what it is a part of, or NULL */
 	bool continues;		    /* a part but not the first, so not counted as an operation */
 	struct hmem_idler *idler;
@@ -56,6 +57,7 @@ struct hmem_transfer {
 	struct hmem_op *op;
 	bool tracked; /* the record waits for a completion, which the caller must ask for */
 	enum fi_hook_hmem_reason reason; /* why it is staged, if it is */
+	bool shows_device_memory;	 /* the provider gets the address of some */
 	size_t bytes;
 };
 

@@ -18,7 +18,7 @@ enum {
 	HMEM_ERROR_MAPPINGS = -(FI_ERRNO_OFFSET + 1001)
 };
 
-/* Both calls may block, and run under no struct hmem_lock. Access is always local only. */
+/* Both calls may block, and run under no struct hmem_lock. Only local access is asked for. */
 struct hmem_registrar {
 	/* `memory` is NULL for host memory. On failure, leaves `registration` empty. */
 	int (*open)(struct hmem_registrar *registrar, const struct hmem_memory *memory,

@@ -42,6 +42,7 @@ struct hmem_settings {
 	size_t cache_max_count;
 	size_t cache_max_size;
 	size_t bounce_max_size;
+	bool initiator_only;
 	bool peer;
 	unsigned peer_copiers;
 	enum hmem_report report;

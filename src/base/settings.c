@@ -13,6 +13,7 @@
 #define SPACES " \t\r\n"
 #define YES "1 on yes y true"
 #define NO "0 off no n false"
+#define SWITCH_FORMS "1, on, yes, 0, off or no"
 #define SIZE_FORMS "a size such as 0, 4096, 64M, 64 MiB or 1.5G, or unlimited"
 
 const struct hmem_settings hmem_settings_default = {
@@ -152,10 +153,20 @@ static bool parse_runtimes(char *text, struct hmem_settings *settings)
 	return parse_set(text, runtime_spellings, HMEM_RUNTIME_COUNT, &settings->runtimes);
 }
 
+static bool parse_switch(const char *text, bool *on)
+{
+	*on = is_one_of(text, YES);
+	return *on || is_one_of(text, NO);
+}
+
+static bool parse_initiator_only(char *text, struct hmem_settings *settings)
+{
+	return parse_switch(text, &settings->initiator_only);
+}
+
 static bool parse_peer(char *text, struct hmem_settings *settings)
 {
-	settings->peer = is_one_of(text, YES);
-	return settings->peer || is_one_of(text, NO);
+	return parse_switch(text, &settings->peer);
 }
 
 static bool parse_peer_engines(char *text, struct hmem_settings *settings)
@@ -215,10 +226,12 @@ static const struct setting {
 	{ "STATS", parse_stats, "1, on, yes, 0, off, no, or a file name such as stats.json",
 	  "Report each domain's statistics at close or exit, as a table on stderr or in a JSON "
 	  "file per process (default: off)" },
-	{ "PEER", parse_peer, "1, on, yes, 0, off or no",
+	{ "INITIATOR_ONLY", parse_initiator_only, SWITCH_FORMS,
+	  "Let staged device memory be registered for remote access, on the promise that no peer "
+	  "reads or writes it (default: off)" },
+	{ "PEER", parse_peer, SWITCH_FORMS,
 	  "Cooperate with the hook in other processes, which must all set this: device memory as "
-	  "an "
-	  "RMA target, pipelined tagged messages and same-node copies (default: off)" },
+	  "an RMA target, pipelined tagged messages and same-node copies (default: off)" },
 	{ "PEER_ENGINES", parse_peer_engines, "all, none, or a list of ipc, xpmem and cma",
 	  "Same-node copy engines that PEER may use (default: all)" },
 };

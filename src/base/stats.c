@@ -33,6 +33,19 @@ static const struct {
 	[FI_HOOK_HMEM_PREFIX] = { "prefix", "the provider writes the FI_MSG_PREFIX with the CPU" },
 	[FI_HOOK_HMEM_INJECT] = { "inject", "providers inject from host memory only" },
 	[FI_HOOK_HMEM_COLLECTIVE] = { "collective", "providers run collectives on the CPU" },
+	[FI_HOOK_HMEM_OPERAND] = { "operand",
+				   "the provider may read an atomic's operands with the CPU" },
+	[FI_HOOK_HMEM_SAME_NODE] = { "same_node", "within a node the provider uses IPC, which can "
+						  "fail and has no fallback" },
+	[FI_HOOK_HMEM_GPU_NOT_IN_USE] = { "gpu_not_in_use",
+					  "the process used no GPU when the domain was opened; "
+					  "select the GPU first, or set MODE=direct" },
+	[FI_HOOK_HMEM_FIRST_QUERY] = { "first_query", "this provider has FI_HMEM only if the "
+						      "program's own first fi_getinfo() gets it" },
+	[FI_HOOK_HMEM_POST_REFUSED] = { "post_refused", "the provider registered the memory, but "
+							"refused to transfer it" },
+	[FI_HOOK_HMEM_SHARED_MRS] = { "shared_mrs", "the provider could give the application an MR "
+						    "of the hook's in place of its own" },
 };
 
 const char *hmem_reason_name(enum fi_hook_hmem_reason reason)

@@ -13,7 +13,7 @@
 
 static void survey_runtime(enum hmem_runtime_id id, struct cli_runtime_facts *facts)
 {
-	const struct hmem_gpu *gpu = hmem_gpu_open(id, NULL);
+	struct hmem_gpu *gpu = hmem_gpu_open(id, NULL);
 
 	if (!gpu) {
 		facts->problem = cli_format("%s", hmem_gpu_error());
@@ -22,6 +22,10 @@ static void survey_runtime(enum hmem_runtime_id id, struct cli_runtime_facts *fa
 	facts->library = cli_format("%s", hmem_gpu_library(gpu));
 	facts->devices = hmem_gpu_count(gpu);
 	facts->simulated = hmem_gpu_is_simulated(gpu);
+
+	/* The paths are to be those of a program that uses its GPU. */
+	if (facts->devices)
+		hmem_gpu_use(gpu, 0);
 }
 
 static void survey_domain(struct fi_info *info, struct cli_provider_facts *facts)

@@ -102,6 +102,15 @@ static void release_borrowed_context(const struct hmem_visit *visit)
 		api.cuDevicePrimaryCtxRelease_v2(visit->retained_device);
 }
 
+static bool cuda_in_use(void)
+{
+	struct hmem_visit visit = { .retained_device = NO_DEVICE };
+	const bool has_context = borrow_context(NO_DEVICE, &visit) != NULL;
+
+	release_borrowed_context(&visit);
+	return has_context;
+}
+
 static int cuda_enter(const struct hmem_memory *memory, struct hmem_visit *visit)
 {
 	void *context;
@@ -303,13 +312,14 @@ static int cuda_open_dmabuf(const struct hmem_memory *memory, uintptr_t addr, si
 {
 	const size_t page = (size_t)sysconf(_SC_PAGESIZE);
 	const uintptr_t start = hmem_align_down(addr, page);
+	int result = HMEM_CU_NOT_SUPPORTED;
 
-	if (!api.cuMemGetHandleForAddressRange)
-		return -FI_EOPNOTSUPP;
+	if (api.cuMemGetHandleForAddressRange)
+		result = api.cuMemGetHandleForAddressRange(&dmabuf->fd, start,
+							   hmem_align_up(addr + len, page) - start,
+							   HMEM_CU_HANDLE_DMA_BUF, 0);
 	dmabuf->offset = addr - start;
-	return to_errno(api.cuMemGetHandleForAddressRange(&dmabuf->fd, start,
-							  hmem_align_up(addr + len, page) - start,
-							  HMEM_CU_HANDLE_DMA_BUF, 0));
+	return result == HMEM_CU_NOT_SUPPORTED ? -FI_ENOSYS : to_errno(result);
 }
 
 static void cuda_close_dmabuf(int fd)
@@ -352,6 +362,7 @@ const struct hmem_runtime hmem_cuda_runtime = {
 	.library = "libcuda",
 	.iface = FI_HMEM_CUDA,
 	.attach = cuda_attach,
+	.in_use = cuda_in_use,
 	.query = cuda_query,
 	.narrow = cuda_narrow,
 	.enter = cuda_enter,

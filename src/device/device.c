@@ -47,6 +47,17 @@ bool hmem_device_query(unsigned runtimes, const void *addr, struct hmem_memory *
 		query_some(hmem_device_loaded(runtimes) & ~known, addr, memory));
 }
 
+bool hmem_device_in_use(unsigned runtimes)
+{
+	const unsigned loaded = hmem_device_loaded(runtimes);
+
+	for (enum hmem_runtime_id id = 0; id < HMEM_RUNTIME_COUNT; id++)
+		if (loaded & 1U << id &&
+		    (!hmem_runtimes[id]->in_use || hmem_runtimes[id]->in_use()))
+			return true;
+	return false;
+}
+
 static bool query_again(const struct hmem_memory *memory, uintptr_t addr, struct hmem_memory *next)
 {
 	return query_some(1U << memory->runtime, (const void *)addr, next) &&

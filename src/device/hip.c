@@ -300,8 +300,9 @@ static void hip_unpin(void *host)
 static int hip_open_dmabuf(const struct hmem_memory *memory, uintptr_t addr, size_t len,
 			   struct hmem_dmabuf *dmabuf)
 {
-	if (!api.hsa_amd_portable_export_dmabuf || !api.hsa_amd_portable_close_dmabuf ||
-	    memory->flags & HMEM_MEMORY_SPANNING)
+	if (!api.hsa_amd_portable_export_dmabuf || !api.hsa_amd_portable_close_dmabuf)
+		return -FI_ENOSYS;
+	if (memory->flags & HMEM_MEMORY_SPANNING)
 		return -FI_EOPNOTSUPP;
 	return api.hsa_amd_portable_export_dmabuf((const void *)addr, len, &dmabuf->fd,
 						  &dmabuf->offset) ?

@@ -42,6 +42,9 @@ struct hmem_runtime {
 	/* Optional. In a forked child, before it has other threads. */
 	void (*forked)(void);
 
+	/* Optional: for a runtime that libfabric loads and initialises, whether needed or not. */
+	bool (*in_use)(void);
+
 	/* Fills in all of `memory` but the runtime, if the address is this runtime's to move. */
 	enum hmem_answer (*query)(const void *addr, struct hmem_memory *memory);
 	/* Optional. */

@@ -161,6 +161,8 @@ static bool free_idle_slabs(struct hmem_bounce_pool *pool, size_t bytes, bool pa
 		TAILQ_REMOVE(&idle, slab, link);
 		TAILQ_INSERT_TAIL(&pool->slabs[slab->size_class], slab, link);
 	}
+	if (!TAILQ_EMPTY(&idle))
+		pool->idle_bytes -= found;
 	hmem_unlock(&pool->lock);
 
 	TAILQ_FOREACH_SAFE(slab, &idle, link, next) {
@@ -225,7 +227,8 @@ static struct hmem_bounce *take(struct hmem_bounce_pool *pool, int size_class)
 	if (slab) {
 		bounce = SLIST_FIRST(&slab->free);
 		SLIST_REMOVE_HEAD(&slab->free, link);
-		slab->used++;
+		if (!slab->used++)
+			pool->idle_bytes -= slab->bytes;
 		if (SLIST_EMPTY(&slab->free))
 			TAILQ_REMOVE(&pool->slabs[size_class], slab, link);
 	}
@@ -276,6 +279,7 @@ void hmem_bounce_put(struct hmem_bounce_pool *pool, struct hmem_bounce *bounce)
 {
 	struct hmem_slab *slab = bounce->slab;
 	struct hmem_slab_list *list;
+	size_t excess;
 
 	if (slab->size_class == UNPOOLED) {
 		destroy_slab(pool, slab);
@@ -287,9 +291,14 @@ void hmem_bounce_put(struct hmem_bounce_pool *pool, struct hmem_bounce *bounce)
 	if (!SLIST_EMPTY(&slab->free))
 		TAILQ_REMOVE(list, slab, link);
 	SLIST_INSERT_HEAD(&slab->free, bounce, link);
-	if (--slab->used)
+	if (--slab->used) {
 		TAILQ_INSERT_HEAD(list, slab, link);
-	else
+	} else {
 		TAILQ_INSERT_TAIL(list, slab, link);
+		pool->idle_bytes += slab->bytes;
+	}
+	excess = pool->idle_bytes - hmem_min(pool->idle_bytes, pool->config.max_idle_bytes);
 	hmem_unlock(&pool->lock);
+	if (excess)
+		free_idle_slabs(pool, excess, true);
 }

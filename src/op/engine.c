@@ -1,7 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "hmem/engine.h"
 
+#include <linux/capability.h>
 #include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "hmem/log.h"
 #include "hmem/tracker.h"
@@ -28,6 +32,28 @@ void hmem_engine_destroy(struct hmem_engine *engine)
 	pthread_mutex_destroy(&engine->lock);
 }
 
+static bool may_lock_any_amount(void)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct capabilities[_LINUX_CAPABILITY_U32S_3];
+
+	return !syscall(SYS_capget, &header, capabilities) &&
+	       capabilities[0].effective & 1U << CAP_IPC_LOCK;
+}
+
+/*
+ * Registered memory counts against RLIMIT_MEMLOCK. The provider needs some for itself, and the hook
+ * never hears when that fails, so idle bounce buffers may keep only a small part of the limit.
+ */
+static size_t idle_memlock_share(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_MEMLOCK, &limit) || may_lock_any_amount())
+		return SIZE_MAX;
+	return limit.rlim_cur / 8;
+}
+
 void hmem_space_open(struct hmem_engine *engine, struct hmem_space *space,
 		     struct hmem_registrar *registrar)
 {
@@ -44,6 +70,8 @@ void hmem_space_open(struct hmem_engine *engine, struct hmem_space *space,
 		.registrar = engine->abilities.registers_host ? registrar : NULL,
 		.counters = &engine->counters,
 		.max_bytes = engine->settings.bounce_max_size,
+		.max_idle_bytes =
+			engine->abilities.registers_host ? idle_memlock_share() : SIZE_MAX,
 		.single_threaded = engine->abilities.single_threaded,
 	};
 
@@ -91,19 +119,20 @@ bool hmem_engine_flush_others(struct hmem_engine *engine, const struct hmem_spac
 	return any;
 }
 
-void hmem_engine_sweep_if_due(struct hmem_engine *engine)
+bool hmem_engine_sweep_if_due(struct hmem_engine *engine)
 {
 	const int64_t now = hmem_coarse_ms();
 	struct hmem_space *space;
 	bool first;
 
 	if (now < engine->next_sweep || pthread_mutex_trylock(&engine->lock))
-		return;
+		return false;
 	first = !engine->next_sweep;
 	engine->next_sweep = now + SWEEP_INTERVAL_MS;
 	LIST_FOREACH(space, &engine->spaces, link)
 		hmem_cache_sweep(&space->cache, first ? 0 : SWEEP_STEP);
 	pthread_mutex_unlock(&engine->lock);
+	return true;
 }
 
 void hmem_engine_stats(struct hmem_engine *engine, struct fi_hook_hmem_stats *stats)
@@ -149,21 +178,35 @@ enum fi_hook_hmem_path hmem_engine_path(const struct hmem_engine *engine,
 							   FI_HOOK_HMEM_STAGED;
 }
 
-int hmem_engine_allow_staging(struct hmem_engine *engine, enum fi_hook_hmem_reason reason)
+void hmem_engine_warn_of_staging(struct hmem_engine *engine, enum fi_hook_hmem_reason reason)
 {
 	const unsigned bit = 1U << reason;
 
-	/* These are no fallback: one was asked for, and the others have no direct form. */
-	if (reason == FI_HOOK_HMEM_MODE_STAGE || reason == FI_HOOK_HMEM_INJECT ||
-	    reason == FI_HOOK_HMEM_COLLECTIVE)
+	if (!(engine->warned & bit) && !(atomic_fetch_or(&engine->warned, bit) & bit))
+		HMEM_WARN("staging device memory through the host: %s", hmem_reason_text(reason));
+}
+
+int hmem_engine_allow_staging(struct hmem_engine *engine, enum fi_hook_hmem_reason reason)
+{
+	switch (reason) {
+	case FI_HOOK_HMEM_MODE_STAGE:
+	case FI_HOOK_HMEM_INJECT:
+	case FI_HOOK_HMEM_COLLECTIVE:
+	case FI_HOOK_HMEM_OPERAND:
+	case FI_HOOK_HMEM_SAME_NODE:
+		/* These are no fallback: one was asked for, and the others have no direct form. */
+	case FI_HOOK_HMEM_POST_REFUSED:
+		/* This one is only a guess until the provider has accepted the staged call. */
 		return 0;
+	default:
+		break;
+	}
 	if (engine->settings.mode == HMEM_MODE_DIRECT)
 		return HMEM_REFUSE(
 			reason == FI_HOOK_HMEM_REG_NO_ROOM ? FI_ENOMEM : FI_EOPNOTSUPP,
 			"cannot move device memory directly: %s; set " HMEM_SETTING_PREFIX
 			"MODE=auto to stage it",
 			hmem_reason_text(reason));
-	if (!(engine->warned & bit) && !(atomic_fetch_or(&engine->warned, bit) & bit))
-		HMEM_WARN("staging device memory through the host: %s", hmem_reason_text(reason));
+	hmem_engine_warn_of_staging(engine, reason);
 	return 0;
 }

@@ -64,7 +64,9 @@ static int stage_segment(struct preparation *prep, const struct hmem_list *list,
 	struct hmem_op *op = prep->op;
 	int ret;
 
-	if (transfer->triggered && hold->memory.flags & HMEM_MEMORY_MANAGED)
+	if (transfer->triggered && (hold->memory.flags & HMEM_MEMORY_MANAGED ||
+				    is_vouched_for(op->tracker->engine, op->desc[slot],
+						   &hold->memory, hold->addr, hold->len)))
 		return 0;
 	if (transfer->triggered)
 		return HMEM_REFUSE(
@@ -98,6 +100,8 @@ static int place_segment(struct preparation *prep, const struct hmem_list *list,
 
 	if (ret)
 		return ret;
+	if (!reason && prep->transfer->stages_operands && list->flow == HMEM_FLOW_OUT)
+		reason = FI_HOOK_HMEM_OPERAND;
 	if (!reason &&
 	    is_vouched_for(tracker->engine, op->desc[slot], &hold->memory, hold->addr, hold->len))
 		return 0;
@@ -174,6 +178,39 @@ static int place_list(struct preparation *prep, const struct hmem_scan *scan,
 	if (list->count > 1 && op->tracker->engine->abilities.uniform_vectors)
 		return make_uniform(prep, list, first_slot, first_hold);
 	return 0;
+}
+
+/*
+ * Providers follow every pointer in an array of descriptors. So where the application gave no
+ * array, and a host segment is left with no descriptor, the provider gets no array either.
+ */
+static void **choose_descriptors(struct hmem_op *op, const struct hmem_list *list,
+				 size_t first_slot, bool has_direct_segment)
+{
+	void **desc = &op->desc[first_slot];
+	void *any = NULL;
+	bool whole = true;
+
+	if (list->desc)
+		return desc;
+	for (size_t i = 0; i < list->count; i++) {
+		any = desc[i] ? desc[i] : any;
+		whole = whole && (desc[i] || !list->iov[i].iov_len);
+	}
+	if (!any || (!whole && !has_direct_segment))
+		return NULL;
+	for (size_t i = 0; i < list->count; i++)
+		if (!desc[i] && !list->iov[i].iov_len)
+			desc[i] = any;
+	return desc;
+}
+
+static bool has_unstaged_hold(const struct hmem_op *op)
+{
+	for (uint32_t i = 0; i < op->hold_count; i++)
+		if (!op->holds[i].bounce)
+			return true;
+	return false;
 }
 
 /* Counts the segments and the bytes. */
@@ -309,10 +346,12 @@ int hmem_op_prepare(struct hmem_tracker *tracker, struct hmem_transfer *transfer
 
 	transfer->tracked =
 		transfer->triggered || transfer->watched || (prep.changed && !transfer->transient);
+	transfer->shows_device_memory = has_unstaged_hold(prep.op);
 	slot = 0;
 	for (size_t l = 0; prep.changed && l < transfer->list_count; l++) {
+		transfer->lists[l].desc = choose_descriptors(prep.op, &transfer->lists[l], slot,
+							     transfer->shows_device_memory);
 		transfer->lists[l].iov = &prep.op->iov[slot];
-		transfer->lists[l].desc = &prep.op->desc[slot];
 		slot += transfer->lists[l].count;
 	}
 	if (transfer->tracked && !(transfer->op_flags & HMEM_OP_UNSWAPPED))

@@ -96,10 +96,10 @@ static void registers_whole_allocations_for_local_access(struct rig *rig)
 	rig_transfer(rig, from + 5000, rig_host(rig, 8), 8);
 	assert_ptr_equal(seen->addr, from);
 	assert_int_equal(seen->len, 100000);
-	assert_int_equal(seen->access, FI_SEND | FI_RECV | FI_READ | FI_WRITE);
+	assert_int_equal(seen->access, FI_SEND | FI_RECV);
 	assert_int_equal(seen->iface, ifaces[hmem_gpu_runtime(gpu)]);
 	assert_int_equal(seen->device, device);
-	assert_true(seen->flags & FI_HMEM_DEVICE_ONLY);
+	assert_int_equal(seen->flags, 0);
 }
 
 static void pins_and_registers_bounce_buffers_once(struct rig *rig)
