@@ -3,7 +3,6 @@
  * The hook is invisible to a provider while a program uses host memory alone: one program runs with
  * the hook and without it, and the provider must see the same but for the table below.
  */
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -135,35 +134,54 @@ static struct difference differences[] = {
 		    "been told of." },
 };
 
-static void run_child(const struct scenario *scenario, bool hooked, struct recording *log)
-{
-	/* cmocka's handlers would carry on with the tests in this process too. */
-	static const int faults[] = { SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGSYS };
+/* One scenario, by whether it ran with the hook. */
+struct trial {
+	struct scenario scenario;
+	char name[80];
+	bool finished[2];
+	struct recording logs[2];
+};
 
-	for (size_t i = 0; i < HMEM_COUNT(faults); i++)
-		signal(faults[i], SIG_DFL);
-	alarm(SECONDS_PER_RUN);
-	program_run(scenario, hooked, log);
-	exit(0);
-}
-
-static struct recording *record(const struct scenario *scenario, bool hooked)
+static bool succeeds(pid_t child)
 {
-	struct recording *log =
-		mmap(NULL, sizeof(*log), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	pid_t child;
 	int status;
 
-	assert_ptr_not_equal(log, MAP_FAILED);
-	fflush(NULL);
-	child = fork();
-	if (child == 0)
-		run_child(scenario, hooked, log);
-	assert_true(child > 0);
-	assert_int_equal(waitpid(child, &status, 0), child);
-	if (status)
-		fail_msg("%s the hook, the program ended with status %#x in %s",
-			 hooked ? "with" : "without", (unsigned)status,
+	return child > 0 && waitpid(child, &status, 0) == child && !status;
+}
+
+/* Starting libfabric takes far longer than the program does, so all scenarios share one start. */
+static void record_all(struct trial *trials, bool hooked)
+{
+	program_prepare(hooked);
+	for (struct trial *trial = trials; trial < trials + SCENARIOS; trial++) {
+		const pid_t child = fork();
+
+		if (child == 0) {
+			alarm(SECONDS_PER_RUN);
+			program_run(&trial->scenario, hooked, &trial->logs[hooked]);
+			exit(0);
+		}
+		trial->finished[hooked] = succeeds(child);
+	}
+}
+
+static bool record_in_new_process(struct trial *trials, bool hooked)
+{
+	const pid_t child = fork();
+
+	if (child == 0) {
+		record_all(trials, hooked);
+		exit(0);
+	}
+	return succeeds(child);
+}
+
+static const struct recording *finished_log(const struct trial *trial, bool hooked)
+{
+	const struct recording *log = &trial->logs[hooked];
+
+	if (!trial->finished[hooked])
+		fail_msg("%s the hook, the program failed in %s", hooked ? "with" : "without",
 			 log->step_count ? log->steps[log->step_count - 1].text : "its setup");
 	return log;
 }
@@ -178,17 +196,16 @@ static bool has_call(const struct recording *log, const char *name)
 
 static void the_provider_sees_the_same(void **state)
 {
-	const struct scenario *scenario = *state;
-	struct recording *plain = record(scenario, false);
-	struct recording *hooked = record(scenario, true);
+	const struct trial *trial = *state;
+	const struct scenario *scenario = &trial->scenario;
+	const struct recording *plain = finished_log(trial, false);
+	const struct recording *hooked = finished_log(trial, true);
 	const size_t unlisted =
 		compare_recordings(scenario, plain, hooked, differences, HMEM_COUNT(differences));
 
 	for (const struct call *call = calls; scenario->rma && call < calls + CALL_COUNT; call++)
 		assert_true(has_call(plain, call->name));
 	print_message("%zu calls compared\n", plain->step_count);
-	OK(munmap(plain, sizeof(*plain)));
-	OK(munmap(hooked, sizeof(*hooked)));
 	if (unlisted)
 		fail_msg("%zu differences are not in the table", unlisted);
 }
@@ -204,12 +221,21 @@ static void every_listed_difference_occurs(void **state)
 	assert_int_equal(unseen, 0);
 }
 
-int main(void)
+static void describe(struct trial *trial, size_t index)
 {
 	static const char *const offers[] = { "no-hmem", "hmem-offered", "hmem-asked" };
 	static const char *const uses[] = { "no-runtime", "idle-runtime", "gpu-in-use" };
-	static struct scenario scenarios[SCENARIOS];
-	static char names[SCENARIOS][80];
+	const struct scenario scenario = { index / 2 / GPU_USES, index / 2 % GPU_USES, index % 2 };
+
+	trial->scenario = scenario;
+	snprintf(trial->name, sizeof(trial->name), "the_provider_sees_the_same/%s/%s/%s",
+		 offers[scenario.hmem], uses[scenario.gpu], scenario.rma ? "rma" : "messages");
+}
+
+int main(void)
+{
+	struct trial *trials = mmap(NULL, SCENARIOS * sizeof(*trials), PROT_READ | PROT_WRITE,
+				    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	struct CMUnitTest tests[SCENARIOS + 1] = { [SCENARIOS] = cmocka_unit_test(
 							   every_listed_difference_occurs) };
 
@@ -217,15 +243,15 @@ int main(void)
 		fputs("set HMEM_TEST_PREFIX to the build's out/ folder\n", stderr);
 		return 2;
 	}
+	if (trials == MAP_FAILED)
+		return 2;
 	for (size_t i = 0; i < SCENARIOS; i++) {
-		struct scenario *scenario = &scenarios[i];
-
-		*scenario = (struct scenario){ i / 2 / GPU_USES, i / 2 % GPU_USES, i % 2 };
-		snprintf(names[i], sizeof(names[i]), "the_provider_sees_the_same/%s/%s/%s",
-			 offers[scenario->hmem], uses[scenario->gpu],
-			 scenario->rma ? "rma" : "messages");
-		tests[i] = (struct CMUnitTest){ names[i], the_provider_sees_the_same,
-						.initial_state = scenario };
+		describe(&trials[i], i);
+		tests[i] = (struct CMUnitTest){ trials[i].name, the_provider_sees_the_same,
+						.initial_state = &trials[i] };
 	}
+	/* This comes first, as cmocka's signal handlers would run the tests in a child too. */
+	if (!record_in_new_process(trials, false) || !record_in_new_process(trials, true))
+		return 2;
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -268,14 +268,21 @@ static const char *built(const char *name)
 	return path;
 }
 
-static void set_up_libfabric(bool hooked)
+static void attach_recorder(void)
 {
 	void *library = dlopen(built("invisible/" RECORDER_LIBRARY), RTLD_NOW);
 	__typeof__(recorder_attach) *attach = library ? dlsym(library, "recorder_attach") : NULL;
-	char path[2 * PATH_MAX];
 
 	program_require(attach, "the recording provider is missing");
 	attach(recording);
+}
+
+void program_prepare(bool hooked)
+{
+	char path[2 * PATH_MAX];
+	struct fi_param *params;
+	int count;
+
 	snprintf(path, PATH_MAX, "%s", built("invisible"));
 	if (hooked) {
 		snprintf(path + strlen(path), PATH_MAX + 1, ":%s", built("lib/libfabric"));
@@ -285,6 +292,8 @@ static void set_up_libfabric(bool hooked)
 	}
 	setenv("FI_PROVIDER_PATH", path, 1);
 	setenv("FI_PROVIDER", RECORDER_PROVIDER, 1);
+	program_require(!fi_getparams(&params, &count), "libfabric does not start");
+	fi_freeparams(params);
 }
 
 static void set_up_gpu(enum gpu_use use)
@@ -307,7 +316,6 @@ static void check_hook(const struct program *p, bool hooked)
 
 	program_require(!fi_open_ops(&p->domain->fid, FI_HOOK_HMEM_OPS, 0, &ops, NULL) == hooked,
 			hooked ? "the hook is missing" : "the hook is loaded");
-	recording->records[record_count] = (struct record){ .step = 0 };
 	recording->record_count = record_count;
 }
 
@@ -319,7 +327,7 @@ void program_run(const struct scenario *scenario, bool hooked, struct recording 
 	log->offers_hmem = scenario->hmem != HMEM_NOT_OFFERED;
 	log->arena = arena;
 	log->arena_size = sizeof(arena);
-	set_up_libfabric(hooked);
+	attach_recorder();
 	set_up_gpu(scenario->gpu);
 	upcoming.topic = "opening";
 	open_fabric(&p);

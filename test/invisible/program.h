@@ -29,7 +29,10 @@ struct scenario {
 	bool rma;
 };
 
-/* Needs a process of its own, in which libfabric has not started. Exits with 1 if it cannot run. */
+/* Starts libfabric, which reads FI_HOOK only once. These two exit with 1 if they cannot go on. */
+void program_prepare(bool hooked);
+
+/* Needs a fork of the prepared process to itself. */
 void program_run(const struct scenario *scenario, bool hooked, struct recording *log);
 
 /* The rest is shared by the program's own files. */

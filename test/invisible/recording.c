@@ -22,6 +22,7 @@ void recording_begin(const char *call)
 	snprintf(record->call, sizeof(record->call), "%s", call);
 	record->step = recording->step_count - 1;
 	record->first_field = recording->field_count;
+	record->field_count = 0;
 }
 
 void recording_add(const char *name, uint64_t value)

@@ -81,7 +81,7 @@ void recording_begin(const char *call);
 /* Adds a field to the latest record. */
 void recording_add(const char *name, uint64_t value);
 
-/* The provider's. The program finds it with dlsym(), and calls it before libfabric. */
+/* The provider's. The program finds it with dlsym(), and calls it before any query. */
 HMEM_EXPORT void recorder_attach(struct recording *log);
 
 #endif
