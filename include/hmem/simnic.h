@@ -12,9 +12,18 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <time.h>
 
 #define SIMNIC_PROVIDER "simnic"
 #define SIMNIC_LIBRARY "libsimnic-fi.so"
+
+/*
+ * With this variable set to "cxi" or "opx" when libfabric starts, the NIC takes that provider's
+ * name, limits and habits, and hides the real one. With SIMNIC_UNKNOWN_PROVIDER it takes only a
+ * name that the hook does not know. A profile's modes are demanded besides those of the switches.
+ */
+#define SIMNIC_PROFILE_VARIABLE "SIMNIC_PROFILE"
+#define SIMNIC_UNKNOWN_PROVIDER "plainnic"
 
 /* What the NIC offers and demands. Zero is the default. Change it only while no domain is open. */
 struct simnic_switches {
@@ -34,6 +43,14 @@ struct simnic_switches {
 	bool auto_progress;  /* has a progress thread */
 	unsigned entry_delay; /* counts a completion this many CQ or counter reads before its entry
 			       */
+
+	/* A positive FI_E* code for each post with a device buffer, though registering it works. */
+	int device_post_error;
+
+	/* For cxi. A build without GPU support still offers FI_HMEM, and fails to map the memory.
+	 */
+	bool no_gpu_support;
+	bool fork_safe; /* as under CXI_FORK_SAFE, injects are copied without being mapped */
 };
 
 #define SIMNIC_INJECT_SIZE 256
@@ -94,6 +111,53 @@ struct simnic_state {
 	struct simnic_registration last_registration;
 
 	_Atomic uint64_t contextless_registrations; /* attempts with `lacked_context` */
+
+	_Atomic uint64_t
+		mislabelled_registrations;     /* attempts on host memory with a device iface */
+	_Atomic uint64_t dmabuf_registrations; /* attempts with FI_MR_DMABUF */
+	_Atomic uint64_t shared_registrations; /* answered with an MR from opx's cache */
+	_Atomic uint64_t refused_posts;	       /* by `device_post_error` */
+	_Atomic uint64_t domains_opened;
+	_Atomic uint64_t last_domain_caps;
+	_Atomic uint64_t last_endpoint_caps;
+	_Atomic unsigned last_cxi_options; /* of the domain on which one was last set */
+};
+
+struct fid;
+struct fid_ep;
+struct fi_cq_tagged_entry;
+
+/* An extension table that every profile has on its domains, and that the hook knows nothing of. */
+#define SIMNIC_DOMAIN_OPS "simnic_domain_ops"
+
+struct simnic_domain_ops {
+	int (*count_objects)(struct fid *domain, size_t *count);
+};
+
+/* The layout of cxi's struct fi_cxi_dom_ops, whose names are "dom_ops_v1" to "dom_ops_v6". */
+struct simnic_cxi_domain_ops {
+	int (*cntr_read)(struct fid *domain, unsigned cntr, uint64_t *value, struct timespec *when);
+	int (*topology)(struct fid *domain, unsigned *group, unsigned *switch_id, unsigned *port);
+	int (*enable_hybrid_mr_desc)(struct fid *domain, bool enable);
+	size_t (*ep_get_unexp_msgs)(struct fid_ep *ep, struct fi_cq_tagged_entry *entries,
+				    size_t count, uint64_t *sources, size_t *total);
+	int (*get_dwq_depth)(struct fid *domain, size_t *depth);
+	int (*enable_mr_match_events)(struct fid *domain, bool enable);
+	int (*enable_optimized_mrs)(struct fid *domain, bool enable);
+};
+
+enum simnic_cxi_option {
+	SIMNIC_CXI_HYBRID_MR_DESC = 1 << 0,
+	SIMNIC_CXI_MR_MATCH_EVENTS = 1 << 1,
+	SIMNIC_CXI_OPTIMIZED_MRS = 1 << 2
+};
+
+/* The layout of cxi's struct fi_cxi_cntr_ops. */
+#define SIMNIC_CXI_COUNTER_OPS "cxi_counter_ops"
+
+struct simnic_cxi_cntr_ops {
+	int (*set_wb_buffer)(struct fid *cntr, void *buf, size_t len);
+	int (*get_mmio_addr)(struct fid *cntr, void **addr, size_t *len);
 };
 
 __attribute__((visibility("default"))) struct simnic_state *simnic_state(void);

@@ -8,7 +8,8 @@ out_lib_hmem_hook_sim_nic_libsimnic_fi_so_SOURCES = \
 	include/hmem/simnic.h src/sim/nic/alu.c src/sim/nic/av.c src/sim/nic/buffers.c \
 	src/sim/nic/calls_atomic.c src/sim/nic/calls_msg.c src/sim/nic/calls_rma.c \
 	src/sim/nic/calls_tagged.c src/sim/nic/cntr.c src/sim/nic/cq.c src/sim/nic/domain.c \
-	src/sim/nic/endpoint.c src/sim/nic/fabric.c src/sim/nic/info.c src/sim/nic/memory.c \
+	src/sim/nic/endpoint.c src/sim/nic/extensions.c src/sim/nic/fabric.c \
+	src/sim/nic/profile.c src/sim/nic/profile.h src/sim/nic/info.c src/sim/nic/memory.c \
 	src/sim/nic/memory.h src/sim/nic/mr.c src/sim/nic/nic.h src/sim/nic/op.c \
 	src/sim/nic/op.h src/sim/nic/post.c src/sim/nic/progress.c src/sim/nic/provider.c \
 	src/sim/nic/receive.c src/sim/nic/state.c src/sim/nic/target.c src/sim/nic/transmit.c \

@@ -18,12 +18,48 @@ int simnic_buffers_check_region(const struct simnic_ep *ep, const struct simnic_
 	return 0;
 }
 
+/* The registration that the NIC goes by. NULL if there is none, or if it maps the buffer itself. */
+static const struct simnic_mr *find_mr(const struct simnic_domain *domain, void *desc)
+{
+	if (simnic_profile()->maps_buffers && !(domain->cxi_options & SIMNIC_CXI_HYBRID_MR_DESC))
+		return NULL;
+	return simnic_mr_by_desc(domain, desc);
+}
+
+static bool maps_itself(const struct simnic_domain *domain, const struct simnic_segment *segment)
+{
+	return simnic_profile()->maps_buffers &&
+	       (!segment->desc || !(domain->cxi_options & SIMNIC_CXI_HYBRID_MR_DESC));
+}
+
+/* The kernel refuses device memory that is mapped as host memory, but the CPU faults on it. */
+static int check_mappable(const struct simnic_ep *ep, const struct simnic_segment *segment,
+			  bool injected)
+{
+	const struct simnic_switches *switches = simnic_switches();
+	struct simnic_facts facts;
+
+	if (!simnic_memory_is_device(segment->addr))
+		return 0;
+	if (!(ep->caps & FI_HMEM))
+		return simnic_violation("device memory on an endpoint without FI_HMEM",
+					segment->addr);
+	if (switches->no_gpu_support && injected && switches->fork_safe)
+		return simnic_violation("device memory injected without GPU support",
+					segment->addr);
+	if (switches->no_gpu_support || !simnic_memory_describe(segment->addr, &facts))
+		return -FI_EFAULT;
+	return facts.rdma_capable ? 0 : -FI_EFAULT;
+}
+
 static int check_segment(const struct simnic_ep *ep, const struct simnic_segment *segment,
 			 uint64_t access)
 {
 	const char *addr = segment->addr;
 	const struct simnic_mr *mr;
 
+	if (maps_itself(ep->domain, segment))
+		return check_mappable(ep, segment, false);
 	if (!segment->desc) {
 		if (ep->domain->mr_mode & FI_MR_LOCAL || simnic_memory_is_device(addr))
 			return simnic_violation("missing descriptor", addr);
@@ -77,13 +113,25 @@ static int check_list(const struct simnic_op *op, enum simnic_role role)
 
 		if (!segment->len)
 			continue;
-		if (for_cpu && simnic_memory_is_device(segment->addr))
+		if (injected && simnic_profile()->maps_buffers)
+			ret = check_mappable(op->ep, segment, true);
+		else if (for_cpu && simnic_memory_is_device(segment->addr))
 			ret = simnic_violation("device memory injected, or used as a prefix",
 					       segment->addr);
 		else if (!injected)
 			ret = check_segment(op->ep, segment, access_for(op, role));
 	}
 	return ret;
+}
+
+bool simnic_buffers_on_device(const struct simnic_op *op)
+{
+	for (const struct simnic_list *list = op->lists; list < op->lists + SIMNIC_ROLES; list++)
+		for (size_t i = 0; i < list->count; i++)
+			if (list->segments[i].len &&
+			    simnic_memory_is_device(list->segments[i].addr))
+				return true;
+	return false;
 }
 
 int simnic_buffers_check(const struct simnic_op *op)
@@ -99,6 +147,20 @@ void simnic_buffers_mark_prefix(const struct simnic_op *op, enum simnic_role rol
 {
 	if (op->prefix && !is_injected(op, role))
 		memset(op->lists[role].segments[0].addr + offset, 0xa5, op->prefix);
+}
+
+static int copy_part(const struct simnic_mr *mr, char *addr, char *bytes, size_t len, bool to_addr)
+{
+	struct simnic_region mapping = { .addr = addr, .len = len };
+	int ret;
+
+	if (mr || !simnic_profile()->maps_buffers || !simnic_memory_is_device(addr))
+		return simnic_region_copy(mr ? &mr->region : NULL, addr, bytes, len, to_addr);
+	if (!simnic_region_pin(&mapping, NULL))
+		return -FI_EFAULT;
+	ret = simnic_region_copy(&mapping, addr, bytes, len, to_addr);
+	simnic_region_unpin(&mapping);
+	return ret;
 }
 
 int simnic_buffers_copy(const struct simnic_op *op, enum simnic_role role, size_t offset,
@@ -117,9 +179,8 @@ int simnic_buffers_copy(const struct simnic_op *op, enum simnic_role role, size_
 		if (!part)
 			continue;
 		if (!is_injected(op, role))
-			mr = simnic_mr_by_desc(op->ep->domain, segment->desc);
-		ret = simnic_region_copy(mr ? &mr->region : NULL, segment->addr + skipped, bytes,
-					 part, role == SIMNIC_SINK);
+			mr = find_mr(op->ep->domain, segment->desc);
+		ret = copy_part(mr, segment->addr + skipped, bytes, part, role == SIMNIC_SINK);
 		bytes += part;
 		len -= part;
 	}

@@ -6,8 +6,11 @@
 
 void simnic_cntr_count(struct simnic_cntr *cntr, bool failed)
 {
-	if (cntr)
-		++*(failed ? &cntr->errors : &cntr->value);
+	if (!cntr)
+		return;
+	++*(failed ? &cntr->errors : &cntr->value);
+	if (cntr->writeback)
+		*cntr->writeback = cntr->value;
 }
 
 static uint64_t poll_and_read(const uint64_t *field)
@@ -104,7 +107,8 @@ static int cntr_close(struct fid *fid)
 	return ret;
 }
 
-static struct fi_ops fid_ops = SIMNIC_FID_OPS(cntr_close, SIMNIC_NO, SIMNIC_NO);
+static struct fi_ops fid_ops =
+	SIMNIC_EXTENDED_FID_OPS(cntr_close, SIMNIC_NO, SIMNIC_NO, simnic_cntr_ops_open);
 static struct fi_ops_cntr cntr_ops = {
 	.size = offsetof(struct fi_ops_cntr, seterr) + sizeof(cntr_ops.seterr),
 	.read = cntr_read,

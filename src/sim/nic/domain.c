@@ -13,11 +13,13 @@ static int domain_close(struct fid *fid)
 	if (ret)
 		return ret;
 	simnic_thread_stop(domain);
+	simnic_mr_drop_cached(domain);
 	free(domain);
 	return 0;
 }
 
-static struct fi_ops fid_ops = SIMNIC_FID_OPS(domain_close, SIMNIC_NO, SIMNIC_NO);
+static struct fi_ops fid_ops =
+	SIMNIC_EXTENDED_FID_OPS(domain_close, SIMNIC_NO, SIMNIC_NO, simnic_domain_ops_open);
 static struct fi_ops_domain domain_ops = {
 	.size = offsetof(struct fi_ops_domain, endpoint2),
 	.av_open = simnic_av_open,
@@ -32,6 +34,17 @@ static struct fi_ops_domain domain_ops = {
 	.query_collective = SIMNIC_NO,
 };
 
+struct simnic_domain *simnic_as_domain(struct fid *fid)
+{
+	return fid->ops == &fid_ops ? (struct simnic_domain *)fid : NULL;
+}
+
+static bool can_give_hmem(int mr_mode)
+{
+	return !simnic_switches()->no_hmem &&
+	       (mr_mode & FI_MR_HMEM || simnic_profile()->maps_buffers);
+}
+
 int simnic_domain_open(struct fid_fabric *fid, struct fi_info *info, struct fid_domain **result,
 		       void *context)
 {
@@ -42,7 +55,7 @@ int simnic_domain_open(struct fid_fabric *fid, struct fi_info *info, struct fid_
 
 	if (ret)
 		return ret;
-	if (info->caps & FI_HMEM && (switches->no_hmem || !(mr_mode & FI_MR_HMEM)))
+	if (info->caps & FI_HMEM && !can_give_hmem(mr_mode))
 		return -FI_ENODATA;
 	domain = calloc(1, sizeof(*domain));
 	if (!domain)
@@ -53,7 +66,7 @@ int simnic_domain_open(struct fid_fabric *fid, struct fi_info *info, struct fid_
 	domain->fabric = (struct simnic_fabric *)fid;
 	domain->api_version = fid->api_version;
 	domain->hmem = info->caps & FI_HMEM;
-	domain->mr_mode = switches->mr_mode;
+	domain->mr_mode = simnic_mr_mode();
 	if (mr_mode == HMEM_FI_MR_BASIC)
 		domain->mr_mode |= FI_MR_VIRT_ADDR | FI_MR_PROV_KEY;
 	ret = switches->auto_progress ? simnic_thread_start(domain) : 0;
@@ -61,6 +74,8 @@ int simnic_domain_open(struct fid_fabric *fid, struct fi_info *info, struct fid_
 		free(domain);
 		return ret;
 	}
+	domain->serial = (unsigned)++simnic_state()->domains_opened;
+	simnic_state()->last_domain_caps = info->caps;
 	simnic_join(&domain->fabric->users);
 	*result = &domain->fid;
 	return 0;

@@ -161,10 +161,18 @@ static int ep_getopt(fid_t fid, int level, int name, void *value, size_t *len)
 	return 0;
 }
 
+/* As cxi's cxip_ep_setopt_priv() does where there is GDRCopy. */
+static int set_cuda_api_permitted(size_t len)
+{
+	if (len != sizeof(bool))
+		return -FI_EINVAL;
+	return simnic_switches()->no_gpu_support ? -FI_EOPNOTSUPP : 0;
+}
+
 static int ep_setopt(fid_t fid, int level, int name, const void *value, size_t len)
 {
 	if (level == FI_OPT_ENDPOINT && name == HMEM_FI_OPT_CUDA_API_PERMITTED)
-		return len == sizeof(bool) ? 0 : -FI_EINVAL;
+		return set_cuda_api_permitted(len);
 	if (level != FI_OPT_ENDPOINT || name != FI_OPT_MIN_MULTI_RECV)
 		return -FI_ENOPROTOOPT;
 	if (len != sizeof(size_t))
@@ -273,6 +281,7 @@ int simnic_ep_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep *
 		return -FI_ENOMEM;
 	ep->domain = (struct simnic_domain *)fid;
 	init_ep(ep, info, context);
+	simnic_state()->last_endpoint_caps = info->caps;
 	simnic_lock();
 	ret = simnic_attach(ep);
 	if (!ret)

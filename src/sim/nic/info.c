@@ -59,12 +59,14 @@ static void read_hints(const struct fi_info *hints, struct wishes *wishes)
 
 static bool lists_us(const char *names)
 {
+	const char *ours = simnic_profile()->name;
+
 	if (!names || *names == '^')
 		return false;
 	while (*names) {
 		const size_t len = strcspn(names, ",;");
 
-		if (len == strlen(SIMNIC_PROVIDER) && !strncasecmp(names, SIMNIC_PROVIDER, len))
+		if (len == strlen(ours) && !strncasecmp(names, ours, len))
 			return true;
 		names += len + (names[len] != '\0');
 	}
@@ -73,7 +75,7 @@ static bool lists_us(const char *names)
 
 static bool is_our_name(const char *name)
 {
-	return !name || !strcmp(name, SIMNIC_PROVIDER);
+	return !name || !strcmp(name, simnic_profile()->name);
 }
 
 static uint64_t choose_caps(const struct wishes *wishes)
@@ -91,15 +93,19 @@ static uint64_t choose_caps(const struct wishes *wishes)
 	return caps | REACH | FI_MULTI_RECV | FI_FENCE;
 }
 
+static size_t cq_data_size(void)
+{
+	return simnic_profile()->cq_data_size ? simnic_profile()->cq_data_size : sizeof(uint64_t);
+}
+
 static bool is_within_limits(const struct wishes *wishes)
 {
 	return hmem_max(wishes->tx.iov_limit, wishes->rx.iov_limit) <= simnic_iov_limit() &&
-	       wishes->tx.rma_iov_limit <= SIMNIC_TARGET_LIMIT &&
-	       wishes->tx.inject_size <= SIMNIC_INJECT_SIZE &&
+	       wishes->tx.rma_iov_limit <= simnic_target_limit() &&
+	       wishes->tx.inject_size <= simnic_inject_size() &&
 	       wishes->ep.max_msg_size <= simnic_max_msg_size() &&
-	       wishes->domain.cq_data_size <= sizeof(uint64_t) &&
-	       wishes->domain.mr_iov_limit <= 1 && wishes->ep.tx_ctx_cnt <= 1 &&
-	       wishes->ep.rx_ctx_cnt <= 1;
+	       wishes->domain.cq_data_size <= cq_data_size() && wishes->domain.mr_iov_limit <= 1 &&
+	       wishes->ep.tx_ctx_cnt <= 1 && wishes->ep.rx_ctx_cnt <= 1;
 }
 
 static bool can_meet(const struct wishes *wishes, uint64_t caps)
@@ -129,13 +135,24 @@ static bool restate_mr_mode(int wished, int *mr_mode, uint64_t *mode)
 	       !(needs_basic && wished == HMEM_FI_MR_SCALABLE);
 }
 
+/* What the profile puts in its answer whether or not the application offered it. */
+static int unasked_mr_mode(int wished)
+{
+	const int modern = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+	const struct simnic_profile *profile = simnic_profile();
+
+	return (profile->always_needs_mr_hmem && !simnic_switches()->no_hmem ? FI_MR_HMEM : 0) |
+	       (profile->scalable_by_default && !(wished & modern) ? HMEM_FI_MR_SCALABLE : 0);
+}
+
 /* Sets `caps`, `mode` and `mr_mode` to the answer. False if the application would not comply. */
 static bool settle(uint32_t version, struct wishes *wishes)
 {
 	const uint64_t caps = choose_caps(wishes);
 	const int wished = wishes->domain.mr_mode;
-	int mr_mode = simnic_switches()->mr_mode | (caps & FI_HMEM ? FI_MR_HMEM : 0);
-	uint64_t mode = simnic_switches()->mode;
+	const bool needs_mr_hmem = caps & FI_HMEM && !simnic_profile()->maps_buffers;
+	int mr_mode = simnic_mr_mode() | (needs_mr_hmem ? FI_MR_HMEM : 0);
+	uint64_t mode = simnic_mode();
 	bool agreed = !(mr_mode & ~wished);
 
 	if (version < FI_VERSION(1, 5) || wished == HMEM_FI_MR_BASIC ||
@@ -145,7 +162,7 @@ static bool settle(uint32_t version, struct wishes *wishes)
 		return false;
 	wishes->caps = caps;
 	wishes->mode = mode;
-	wishes->domain.mr_mode = mr_mode;
+	wishes->domain.mr_mode = mr_mode | unasked_mr_mode(wished);
 	return true;
 }
 
@@ -157,10 +174,10 @@ static void describe_endpoint(const struct wishes *wishes, struct fi_info *info)
 	info->tx_attr->mode = info->mode;
 	info->tx_attr->op_flags = wishes->tx.op_flags;
 	info->tx_attr->msg_order = ORDER | wishes->tx.msg_order;
-	info->tx_attr->inject_size = SIMNIC_INJECT_SIZE;
+	info->tx_attr->inject_size = simnic_inject_size();
 	info->tx_attr->size = depth ? depth : QUEUE_SIZE;
 	info->tx_attr->iov_limit = simnic_iov_limit();
-	info->tx_attr->rma_iov_limit = SIMNIC_TARGET_LIMIT;
+	info->tx_attr->rma_iov_limit = simnic_target_limit();
 
 	info->rx_attr->caps = info->caps & (KINDS | RX_ROLES | RX_EXTRAS | FI_HMEM);
 	info->rx_attr->mode = info->mode;
@@ -192,7 +209,7 @@ static void describe_domain(const struct fi_domain_attr *wished, struct fi_domai
 	attr->av_type = wished->av_type;
 	attr->mr_mode = wished->mr_mode;
 	attr->mr_key_size = simnic_key_size();
-	attr->cq_data_size = sizeof(uint64_t);
+	attr->cq_data_size = cq_data_size();
 	attr->cq_cnt = attr->cntr_cnt = attr->ep_cnt = OBJECT_LIMIT;
 	attr->tx_ctx_cnt = attr->rx_ctx_cnt = OBJECT_LIMIT;
 	attr->max_ep_tx_ctx = attr->max_ep_rx_ctx = 1;
@@ -231,8 +248,8 @@ int simnic_getinfo(uint32_t version, const char *node, const char *service, uint
 	info->mode = wishes.mode;
 	describe_endpoint(&wishes, info);
 	describe_domain(&wishes.domain, info->domain_attr);
-	info->domain_attr->name = strdup(SIMNIC_PROVIDER);
-	info->fabric_attr->name = strdup(SIMNIC_PROVIDER);
+	info->domain_attr->name = strdup(simnic_profile()->name);
+	info->fabric_attr->name = strdup(simnic_profile()->name);
 	if (!info->domain_attr->name || !info->fabric_attr->name) {
 		fi_freeinfo(info);
 		return -FI_ENOMEM;

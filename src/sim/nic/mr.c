@@ -60,22 +60,86 @@ int simnic_mr_unbind_all(struct simnic_ep *ep)
 	return 0;
 }
 
-static int retire(struct simnic_mr *mr)
+static void destroy(struct simnic_mr *mr)
 {
-	if (mr->ep && simnic_switches()->mr_outlives_ep)
-		return -FI_EBUSY;
-	if (mr->ep)
-		mr->ep->bound_mrs--;
-	if (mr->cntr)
-		mr->cntr->users--;
 	if (mr->region.on_device)
 		simnic_state()->pinned_bytes -= (int64_t)mr->region.len;
 	simnic_region_unpin(&mr->region);
 	RB_REMOVE(desc_tree, &descs, mr);
 	RB_REMOVE(key_tree, &keys, mr);
+	free(mr);
+}
+
+static int retire(struct simnic_mr *mr)
+{
+	if (mr->ep && simnic_switches()->mr_outlives_ep)
+		return -FI_EBUSY;
 	simnic_state()->open_mrs--;
 	mr->domain->users--;
+	if (--mr->handles)
+		return 0;
+	if (mr->ep)
+		mr->ep->bound_mrs--;
+	if (mr->cntr)
+		mr->cntr->users--;
+	mr->ep = NULL;
+	mr->cntr = NULL;
+	if (!mr->cached)
+		destroy(mr);
 	return 0;
+}
+
+static void hand_out(struct simnic_mr *mr)
+{
+	mr->handles++;
+	mr->domain->users++;
+	simnic_state()->open_mrs++;
+}
+
+static bool is_current(const struct simnic_mr *mr)
+{
+	return simnic_region_is_current(&mr->region, mr->region.addr, mr->region.len);
+}
+
+/* A real cache hears of each free from its memory monitor. This one looks when it is searched. */
+static void drop_idle(const struct simnic_domain *domain, bool only_stale)
+{
+	struct simnic_mr *mr;
+	struct simnic_mr *next;
+
+	RB_FOREACH_SAFE(mr, desc_tree, &descs, next)
+		if (mr->domain == domain && !mr->handles && !(only_stale && is_current(mr)))
+			destroy(mr);
+}
+
+void simnic_mr_drop_cached(const struct simnic_domain *domain)
+{
+	simnic_lock();
+	drop_idle(domain, false);
+	simnic_unlock();
+}
+
+static bool uses_cache(const struct simnic_registration *asked)
+{
+	const uint32_t from = simnic_profile()->shares_mrs_from;
+	struct simnic_facts facts;
+
+	return from && fi_version() >= from && !(asked->flags & HMEM_FI_MR_DMABUF) &&
+	       simnic_memory_describe(asked->addr, &facts) && facts.iface != FI_HMEM_ZE;
+}
+
+static struct simnic_mr *find_cached(const struct simnic_domain *domain,
+				     const struct simnic_registration *asked)
+{
+	struct simnic_mr *mr;
+
+	drop_idle(domain, true);
+	RB_FOREACH(mr, desc_tree, &descs)
+		if (mr->domain == domain && mr->cached && is_current(mr) &&
+		    hmem_within((uintptr_t)asked->addr, asked->len, (uintptr_t)mr->region.addr,
+				mr->region.len))
+			return mr;
+	return NULL;
 }
 
 static int mr_close(struct fid *fid)
@@ -85,8 +149,6 @@ static int mr_close(struct fid *fid)
 	simnic_lock();
 	ret = retire((struct simnic_mr *)fid);
 	simnic_unlock();
-	if (!ret)
-		free(fid);
 	return ret;
 }
 
@@ -185,21 +247,31 @@ static int check_claim(const struct simnic_registration *asked, int device)
 	return is_rdma_capable(asked) ? 0 : -FI_EFAULT;
 }
 
+/* For the profiles that go by the address, and not by what the caller says of it. */
+static int check_address(const struct simnic_registration *asked)
+{
+	return !simnic_switches()->no_gpu_support && is_rdma_capable(asked) ? 0 : -FI_EFAULT;
+}
+
 static int pin(struct simnic_mr *mr, const struct simnic_registration *asked,
 	       const struct fi_mr_attr *attr)
 {
 	const struct simnic_switches *switches = simnic_switches();
-	const void *dmabuf = asked->flags & HMEM_FI_MR_DMABUF ? attr->mr_iov : NULL;
+	const struct simnic_profile *profile = simnic_profile();
+	const void *dmabuf =
+		asked->flags & HMEM_FI_MR_DMABUF && !profile->ignores_dmabuf ? attr->mr_iov : NULL;
 	int ret;
 
 	/* Without FI_HMEM the iface is ignored, and device memory fails only when it is used. */
 	if (!mr->domain->hmem)
 		return 0;
-	if (asked->iface == FI_HMEM_SYSTEM)
+	if (profile->ignores_iface && !simnic_memory_is_device(asked->addr))
+		return 0;
+	if (!profile->ignores_iface && asked->iface == FI_HMEM_SYSTEM)
 		return asked->len && simnic_memory_is_device(asked->addr) ?
 			       simnic_violation("device memory registered as host", asked->addr) :
 			       0;
-	ret = check_claim(asked, attr->device.cuda);
+	ret = profile->ignores_iface ? check_address(asked) : check_claim(asked, attr->device.cuda);
 	if (ret)
 		return ret;
 	if (switches->dmabuf_only && !dmabuf)
@@ -218,8 +290,6 @@ static void publish(struct simnic_mr *mr)
 	mr->fid.mem_desc = (void *)(FIRST_DESCRIPTOR + 8 * ++issued);
 	RB_INSERT(desc_tree, &descs, mr);
 	RB_INSERT(key_tree, &keys, mr);
-	mr->domain->users++;
-	state->open_mrs++;
 	if (mr->access & HMEM_FI_REMOTE_ACCESS)
 		state->remote_registrations++;
 	if (mr->region.on_device) {
@@ -249,26 +319,73 @@ static struct simnic_registration summarise(const struct fi_mr_attr *attr, uint6
 	return asked;
 }
 
+static void record(const struct simnic_registration *asked)
+{
+	struct simnic_state *state = simnic_state();
+	struct simnic_facts facts;
+
+	state->last_registration = *asked;
+	state->dmabuf_registrations += !!(asked->flags & HMEM_FI_MR_DMABUF);
+	if (asked->iface != FI_HMEM_SYSTEM && !simnic_memory_is_device(asked->addr) &&
+	    !simnic_memory_describe(asked->addr, &facts))
+		state->mislabelled_registrations++;
+}
+
+static int check_arguments(const struct simnic_domain *domain,
+			   const struct simnic_registration *asked, size_t iov_count)
+{
+	if (iov_count != 1 ||
+	    (simnic_profile()->refuses_device_only && asked->flags & FI_HMEM_DEVICE_ONLY))
+		return -FI_EINVAL;
+	if (simnic_profile()->ignores_iface)
+		return 0;
+	if ((unsigned)asked->iface > FI_HMEM_ZE)
+		return domain->hmem ? -FI_ENOSYS : 0;
+	return simnic_switches()->deaf_ifaces & 1U << asked->iface ? -FI_ENOSYS : 0;
+}
+
 static int establish(struct simnic_mr *mr, const struct simnic_registration *asked,
 		     const struct fi_mr_attr *attr)
 {
 	int ret;
 
-	if (attr->iov_count != 1)
-		return -FI_EINVAL;
-	if ((unsigned)asked->iface > FI_HMEM_ZE ?
-		    mr->domain->hmem :
-		    simnic_switches()->deaf_ifaces & 1U << asked->iface)
-		return -FI_ENOSYS;
 	mr->fid.fid = (struct fid){ FI_CLASS_MR, attr->context, &fid_ops };
 	mr->region = (struct simnic_region){ .addr = (char *)asked->addr, .len = asked->len };
 	mr->access = asked->access;
 	ret = choose_key(mr, asked->key);
 	if (!ret)
 		ret = pin(mr, asked, attr);
-	if (!ret)
-		publish(mr);
-	return ret;
+	if (ret)
+		return ret;
+	mr->cached = mr->region.on_device && uses_cache(asked);
+	if (mr->cached)
+		mr->access = FI_SEND | FI_RECV | FI_READ | FI_WRITE | HMEM_FI_REMOTE_ACCESS;
+	publish(mr);
+	return 0;
+}
+
+static int obtain(struct simnic_domain *domain, const struct simnic_registration *asked,
+		  const struct fi_mr_attr *attr, struct fid_mr **result)
+{
+	struct simnic_mr *mr = uses_cache(asked) ? find_cached(domain, asked) : NULL;
+	int ret = 0;
+
+	if (mr) {
+		simnic_state()->shared_registrations++;
+	} else {
+		mr = calloc(1, sizeof(*mr));
+		if (!mr)
+			return -FI_ENOMEM;
+		mr->domain = domain;
+		ret = establish(mr, asked, attr);
+	}
+	if (ret) {
+		free(mr);
+		return ret;
+	}
+	hand_out(mr);
+	*result = &mr->fid;
+	return 0;
 }
 
 static int register_memory(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags,
@@ -277,25 +394,18 @@ static int register_memory(struct fid *fid, const struct fi_mr_attr *attr, uint6
 	struct simnic_domain *domain = (struct simnic_domain *)fid;
 	int ret = simnic_enter(SIMNIC_REGISTER);
 	struct simnic_registration asked;
-	struct simnic_mr *mr;
 
 	*result = JUNK_HANDLE;
 	if (flags & HMEM_FI_MR_DMABUF && domain->api_version < FI_VERSION(1, 20))
 		return -FI_EBADFLAGS;
-	mr = calloc(1, sizeof(*mr));
-	if (!mr)
-		return -FI_ENOMEM;
-	mr->domain = domain;
 	asked = summarise(attr, flags);
 	simnic_lock();
-	simnic_state()->last_registration = asked;
+	record(&asked);
 	if (!ret)
-		ret = establish(mr, &asked, attr);
+		ret = check_arguments(domain, &asked, attr->iov_count);
+	if (!ret)
+		ret = obtain(domain, &asked, attr, result);
 	simnic_unlock();
-	if (ret)
-		free(mr);
-	else
-		*result = &mr->fid;
 	return ret;
 }
 

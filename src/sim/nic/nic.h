@@ -22,6 +22,7 @@
 #include "hmem/simnic.h"
 #include "hmem/util.h"
 #include "memory.h"
+#include "profile.h"
 
 #define SIMNIC_TARGET_LIMIT 8
 
@@ -43,7 +44,9 @@ struct simnic_domain {
 	uint32_t api_version;
 	int mr_mode;
 	bool hmem;
-	pid_t thread_owner; /* 0 without a progress thread, which a forked child also lacks */
+	unsigned serial;
+	unsigned cxi_options; /* enum simnic_cxi_option */
+	pid_t thread_owner;   /* 0 without a progress thread, which a forked child also lacks */
 	pthread_t thread;
 	atomic_bool stopping;
 };
@@ -74,6 +77,7 @@ struct simnic_cntr {
 	bool waitable;
 	uint64_t value;
 	uint64_t errors;
+	uint64_t *writeback; /* gets the value after each success, unless it is NULL */
 };
 
 enum simnic_counted {
@@ -126,6 +130,8 @@ struct simnic_mr {
 	struct simnic_region region;
 	uint64_t access;
 	bool enabled;
+	bool cached;	/* so that it outlives its handles */
+	size_t handles; /* that are open */
 	RB_ENTRY(simnic_mr) by_desc;
 	RB_ENTRY(simnic_mr) by_key;
 };
@@ -138,7 +144,11 @@ void simnic_unlock(void);
  * done. */
 bool simnic_lock_reset(void);
 const struct simnic_switches *simnic_switches(void);
+uint64_t simnic_mode(void);
+int simnic_mr_mode(void);
+size_t simnic_inject_size(void);
 size_t simnic_iov_limit(void);
+size_t simnic_target_limit(void);
 size_t simnic_key_size(void);
 size_t simnic_max_msg_size(void);
 size_t simnic_prefix_size(void);
@@ -152,11 +162,13 @@ int simnic_violation(const char *rule, const void *addr);
 /* For table slots of any signature whose result is an integer. */
 ssize_t simnic_unsupported(void);
 #define SIMNIC_NO ((void *)simnic_unsupported)
-#define SIMNIC_FID_OPS(on_close, on_bind, on_control) \
+#define SIMNIC_EXTENDED_FID_OPS(on_close, on_bind, on_control, on_ops_open) \
 	{ \
-		sizeof(struct fi_ops), on_close, on_bind, on_control, SIMNIC_NO, SIMNIC_NO, \
+		sizeof(struct fi_ops), on_close, on_bind, on_control, on_ops_open, SIMNIC_NO, \
 			SIMNIC_NO \
 	}
+#define SIMNIC_FID_OPS(on_close, on_bind, on_control) \
+	SIMNIC_EXTENDED_FID_OPS(on_close, on_bind, on_control, SIMNIC_NO)
 
 /* These take the lock. Leaving gives -FI_EBUSY, and changes nothing, unless `*users` is 0. */
 void simnic_join(size_t *parent_users);
@@ -178,6 +190,10 @@ int simnic_ep_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep *
 		   void *context);
 int simnic_query_atomic(struct fid_domain *fid, enum fi_datatype datatype, enum fi_op op,
 			struct fi_atomic_attr *attr, uint64_t flags);
+int simnic_domain_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops,
+			   void *context);
+int simnic_cntr_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops,
+			 void *context);
 
 extern struct fi_ops_mr simnic_mr_ops;
 extern struct fi_ops_msg simnic_msg_ops;
@@ -186,6 +202,7 @@ extern struct fi_ops_rma simnic_rma_ops;
 extern struct fi_ops_atomic simnic_atomic_ops;
 
 /* Each gives NULL for any other object, such as a wrapper that a hook let through. */
+struct simnic_domain *simnic_as_domain(struct fid *fid);
 struct simnic_av *simnic_as_av(struct fid *fid);
 struct simnic_cq *simnic_as_cq(struct fid *fid);
 struct simnic_cntr *simnic_as_cntr(struct fid *fid);
@@ -218,6 +235,9 @@ bool simnic_mr_serves(const struct simnic_mr *mr, const struct simnic_ep *ep);
 
 /* For an endpoint that is closing. Gives -FI_EBUSY where its MRs had to close first. */
 int simnic_mr_unbind_all(struct simnic_ep *ep);
+
+/* For a domain that is closing. Takes the lock. */
+void simnic_mr_drop_cached(const struct simnic_domain *domain);
 
 /* progress.c. Attaching gives the endpoint its address; detaching drops its work. */
 int simnic_attach(struct simnic_ep *ep);

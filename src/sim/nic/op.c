@@ -31,7 +31,7 @@ static void copy_vector(struct simnic_list *list, const struct simnic_vector *ve
 		list->len = scale_and_add(list->len, vector->iov[i].iov_len, unit);
 	}
 	/* The mode lends a provider only the vectors that have several segments. */
-	if (simnic_switches()->mode & FI_ASYNC_IOV && vector->count > 1)
+	if (simnic_mode() & FI_ASYNC_IOV && vector->count > 1)
 		list->borrowed = *vector;
 }
 
@@ -119,7 +119,7 @@ static struct fi_context2 scribble_of(const struct simnic_op *op)
 
 int simnic_op_take_context(struct simnic_op *op)
 {
-	const uint64_t mode = simnic_switches()->mode;
+	const uint64_t mode = simnic_mode();
 	const struct fi_context2 scribble = scribble_of(op);
 
 	/* The modes do not cover an operation that reports no success. */

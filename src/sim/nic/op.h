@@ -147,7 +147,8 @@ int simnic_op_take_context(struct simnic_op *op);
 /* Counts a completion and writes its entry. Fills in the event's context. */
 void simnic_op_report(struct simnic_op *op, struct simnic_event *event);
 
-/* buffers.c. Each gives -FI_EINVAL for a violation. */
+/* buffers.c. Each check gives -FI_EINVAL for a violation. */
+bool simnic_buffers_on_device(const struct simnic_op *op);
 int simnic_buffers_check(const struct simnic_op *op);
 int simnic_buffers_check_region(const struct simnic_ep *ep, const struct simnic_region *region,
 				const void *addr, size_t len);

@@ -19,14 +19,20 @@ static void record(const struct simnic_request *request)
 	};
 }
 
+static bool is_refused_writemsg(const struct simnic_request *request)
+{
+	return simnic_profile()->refuses_writemsg_data && request->verb == SIMNIC_WRITE &&
+	       request->form == SIMNIC_MSG && request->flags & FI_REMOTE_CQ_DATA;
+}
+
 static int check_request(const struct simnic_request *request)
 {
 	for (enum simnic_role role = 0; role < SIMNIC_ROLES; role++)
 		if (request->vectors[role].count > simnic_iov_limit())
 			return -FI_EINVAL;
-	if (request->target_count > SIMNIC_TARGET_LIMIT)
+	if (request->target_count > simnic_target_limit())
 		return -FI_EINVAL;
-	if (request->flags & FI_TRIGGER)
+	if (request->flags & FI_TRIGGER || is_refused_writemsg(request))
 		return -FI_EBADFLAGS;
 	if (simnic_verb_is_atomic(request->verb) &&
 	    !simnic_alu_supports(request->verb, request->datatype, request->atomic_op))
@@ -93,9 +99,21 @@ static int check_lengths(const struct simnic_op *op)
 		return simnic_violation("no room for the prefix", op->context);
 	if (receives)
 		return op->flags & FI_MULTI_RECV && list->count != 1 ? -FI_EINVAL : 0;
-	if (len > simnic_max_msg_size() || (op->flags & FI_INJECT && len > SIMNIC_INJECT_SIZE))
+	if (len > simnic_max_msg_size() || (op->flags & FI_INJECT && len > simnic_inject_size()))
 		return -FI_EMSGSIZE;
 	return lengths_agree(op) ? 0 : -FI_EINVAL;
+}
+
+/* lnx does this on a libfabric without GPU support, as it registers buffers only when they are
+ * posted. */
+static int refuse_device_memory(const struct simnic_op *op)
+{
+	const int error = simnic_switches()->device_post_error;
+
+	if (!error || !simnic_buffers_on_device(op))
+		return 0;
+	simnic_state()->refused_posts++;
+	return -error;
 }
 
 static int admit(struct simnic_op *op, const struct simnic_request *request,
@@ -114,6 +132,8 @@ static int admit(struct simnic_op *op, const struct simnic_request *request,
 	ret = find_peer(op, request->peer);
 	if (!ret)
 		ret = check_lengths(op);
+	if (!ret)
+		ret = refuse_device_memory(op);
 	if (!ret)
 		ret = simnic_buffers_check(op);
 	if (!ret && op->flags & FI_INJECT)

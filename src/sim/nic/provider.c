@@ -6,10 +6,10 @@
 #include "wire.h"
 
 static struct fi_provider provider = {
-	.version = FI_VERSION(1, 0),
+	/* Of two providers with one name, libfabric hides that with the lower version. */
+	.version = FI_VERSION(32767, 0),
 	/* libfabric skips a provider that is older than the API which the application asks for. */
 	.fi_version = FI_VERSION(32767, 0),
-	.name = SIMNIC_PROVIDER,
 	.getinfo = simnic_getinfo,
 	.fabric = simnic_fabric_open,
 };
@@ -26,6 +26,9 @@ FI_EXT_INI;
 FI_EXT_INI
 {
 	if (!hmem_log_provider) {
+		if (!simnic_profile_choose())
+			return NULL;
+		provider.name = simnic_profile()->name;
 		hmem_log_provider = &provider;
 		pthread_atfork(NULL, NULL, resume_child);
 	}

@@ -186,7 +186,7 @@ void simnic_rx_arrive(struct simnic_ep *ep, struct simnic_packet *packet)
 
 	/* Peeks wait, so that they see every message that was sent before them. */
 	start_until(ep, FI_PEEK);
-	if (packet->header.verb != SIMNIC_SEND && !(simnic_switches()->mode & FI_RX_CQ_DATA)) {
+	if (packet->header.verb != SIMNIC_SEND && !(simnic_mode() & FI_RX_CQ_DATA)) {
 		const struct simnic_event event = describe(ep, &packet->header);
 
 		simnic_cq_write(ep->rx.cq, &event);

@@ -27,24 +27,56 @@ const struct simnic_switches *simnic_switches(void)
 	return &state.switches;
 }
 
+uint64_t simnic_mode(void)
+{
+	return state.switches.mode | simnic_profile()->mode;
+}
+
+int simnic_mr_mode(void)
+{
+	return state.switches.mr_mode | simnic_profile()->mr_mode;
+}
+
+/* A switch overrides the profile, and 0 leaves the choice to the next. */
+static size_t choose_limit(size_t by_switch, size_t by_profile, size_t by_default)
+{
+	if (by_switch)
+		return by_switch;
+	return by_profile ? by_profile : by_default;
+}
+
+size_t simnic_inject_size(void)
+{
+	return choose_limit(0, simnic_profile()->inject_size, SIMNIC_INJECT_SIZE);
+}
+
 size_t simnic_iov_limit(void)
 {
-	return state.switches.iov_limit ? state.switches.iov_limit : 8;
+	return choose_limit(state.switches.iov_limit, simnic_profile()->iov_limit, 8);
+}
+
+size_t simnic_target_limit(void)
+{
+	return choose_limit(0, simnic_profile()->iov_limit, SIMNIC_TARGET_LIMIT);
 }
 
 size_t simnic_key_size(void)
 {
-	return state.switches.mr_key_size ? hmem_min(state.switches.mr_key_size, 8) : 8;
+	const size_t by_profile =
+		simnic_mr_mode() & FI_MR_PROV_KEY ? 0 : simnic_profile()->client_key_size;
+
+	return hmem_min(choose_limit(state.switches.mr_key_size, by_profile, 8), 8);
 }
 
 size_t simnic_max_msg_size(void)
 {
-	return state.switches.max_msg_size ? state.switches.max_msg_size : SIZE_MAX / 4;
+	return choose_limit(state.switches.max_msg_size, simnic_profile()->max_msg_size,
+			    SIZE_MAX / 4);
 }
 
 size_t simnic_prefix_size(void)
 {
-	return state.switches.mode & FI_MSG_PREFIX ? SIMNIC_PREFIX_SIZE : 0;
+	return simnic_mode() & FI_MSG_PREFIX ? SIMNIC_PREFIX_SIZE : 0;
 }
 
 static bool is_due_to_fail(void)
