@@ -47,6 +47,7 @@ TESTS += $(BASIC_TESTS)
 include test/Makefile.gpu.inc
 include test/Makefile.nic.inc
 include test/invisible/Makefile.inc
+include test/profiles/Makefile.inc
 include test/Makefile.copy.inc
 include test/Makefile.contract.inc
 include test/Makefile.peer.inc
