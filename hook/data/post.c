@@ -317,7 +317,17 @@ void hmem_post_refused(struct hmem_ep *ep, const struct hmem_post *post, ssize_t
 		hmem_cq_try_drain(cq);
 }
 
-/* One try at a call. The form changes only if a flag has to, as only the msg forms take flags. */
+/*
+ * Only the msg forms take flags. Providers may ignore an endpoint's default flags, so the two that
+ * decide how long a bounce buffer is in use are spelt out as well.
+ */
+static bool needs_msg_form(const struct hmem_xfer *xfer, const struct hmem_post *post)
+{
+	return post->flags != xfer->flags ||
+	       (post->transfer.reason && post->flags & (FI_INJECT | FI_MULTI_RECV));
+}
+
+/* One try at a call. */
 static ssize_t post_once(struct hmem_ep *ep, const struct hmem_xfer *xfer, struct hmem_post *post,
 			 const struct hmem_scan *scan)
 {
@@ -332,7 +342,7 @@ static ssize_t post_once(struct hmem_ep *ep, const struct hmem_xfer *xfer, struc
 	inner.lists = post->transfer.lists;
 	inner.context = post->transfer.context;
 	inner.flags = post->flags;
-	if (inner.flags != xfer->flags)
+	if (needs_msg_form(xfer, post))
 		inner.form = HMEM_FORM_MSG;
 	return hmem_post_end(ep, post, xfer->call(ep->object.inner.ep, &inner));
 }

@@ -21,8 +21,10 @@ static int call_provider(const struct request *request)
 	if (request->form == FORM_REGV)
 		return fi_mr_regv(domain, attr->mr_iov, attr->iov_count, attr->access, attr->offset,
 				  attr->requested_key, request->flags, mr, attr->context);
-	return fi_mr_regattr(domain, request->original ? request->original : attr, request->flags,
-			     mr);
+	if (request->original)
+		return fi_mr_regattr(domain, request->original, request->flags, mr);
+	request->mr->inner_attr = request->attr;
+	return fi_mr_regattr(domain, &request->mr->inner_attr.attr, request->flags, mr);
 }
 
 /* Our registrations must not cost the application its key or its room. */

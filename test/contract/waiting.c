@@ -149,6 +149,30 @@ static void a_sleeper_gets_what_a_counter_read_takes(struct rig *rig)
 	}
 }
 
+/* That thread sleeps in the provider with no lock, which is safe only until the first record. */
+static void a_sleeper_from_before_any_device_traffic_is_woken(struct rig *rig)
+{
+	const struct op *recv;
+	const struct op *send;
+	pthread_t thread;
+	void *context;
+	int64_t start;
+
+	OPEN(rig, .counters = true, .wait_obj = FI_WAIT_UNSPEC);
+	exchange(rig, HOST);
+	OK(pthread_create(&thread, NULL, sleep_for_an_entry, rig->b.cq[RX]));
+	usleep(20000);
+	start = now_ms();
+	recv = post_recv(rig, DEVICE, LEN, 0);
+	send = post_send(rig, DEVICE, LEN, 0);
+	rig_wait_count(rig, rig->b.cntr[RX], 2);
+	OK(pthread_join(thread, &context));
+	assert_ptr_equal(context, recv);
+	assert_in_range(now_ms() - start, 0, PATIENCE_MS / 2);
+	expect_data(recv, send);
+	rig_done(rig, rig->a.cq[TX], send);
+}
+
 static void a_wait_set_sees_a_held_entry(struct rig *rig)
 {
 	struct message message;
@@ -219,6 +243,8 @@ int main(void)
 		RIG_TEST(a_wait_object_wakes_for_a_message, WITH_FD),
 		RIG_TEST(sread_returns_a_held_entry_at_once, ON_BOTH_PATHS | ON_REAL),
 		RIG_TEST(a_sleeper_gets_what_a_counter_read_takes, ON_BOTH_PATHS | ON_REAL),
+		RIG_TEST(a_sleeper_from_before_any_device_traffic_is_woken,
+			 ON_BOTH_PATHS | ON_REAL),
 		RIG_TEST(a_wait_set_sees_a_held_entry, WITH_FD),
 		RIG_TEST(a_poll_set_names_the_cq_with_an_entry, ON_REAL),
 	};

@@ -113,6 +113,68 @@ static void device_memory_is_a_target_or_is_refused(struct rig *rig)
 	rig_expect(target, LEN, 3);
 }
 
+/* Mercury and NIXL register every buffer for remote access, also those that only they use. */
+static void an_initiator_may_register_for_remote_access(struct rig *rig)
+{
+	char *local = rig_device(rig, LEN);
+	char *target = rig_host(rig, LEN);
+	struct fi_context2 context;
+	struct fi_rma_iov remote;
+	void *desc;
+
+	rig_set("INITIATOR_ONLY", "yes");
+	rig_open(rig,
+		 &(struct rig_options){ .caps = FI_RMA, .op_flags[TX] = FI_DELIVERY_COMPLETE });
+	desc = fi_mr_desc(
+		rig_register(rig, &rig->a, local, LEN, FI_READ | FI_WRITE | HMEM_FI_REMOTE_ACCESS));
+	remote = rig_expose(rig, &rig->b, target, LEN);
+	rig_fill(target, LEN, 3);
+	POST(rig,
+	     fi_read(rig->a.ep, local, LEN, desc, rig->a.peer, remote.addr, remote.key, &context));
+	rig_done(rig, rig->a.cq[TX], &context);
+	rig_expect(local, LEN, 3);
+	rig_fill(local, LEN, 4);
+	POST(rig,
+	     fi_write(rig->a.ep, local, LEN, desc, rig->a.peer, remote.addr, remote.key, &context));
+	rig_done(rig, rig->a.cq[TX], &context);
+
+	/* tcp ignores FI_DELIVERY_COMPLETE among the default flags, but answers a read in order. */
+	POST(rig,
+	     fi_read(rig->a.ep, local, 1, desc, rig->a.peer, remote.addr, remote.key, &context));
+	rig_done(rig, rig->a.cq[TX], &context);
+	rig_expect(target, LEN, 4);
+}
+
+static void no_peer_reaches_an_initiators_region(struct rig *rig)
+{
+	char *local = rig_device(rig, LEN);
+	char *source = rig_host(rig, 1);
+	struct fi_context2 context;
+	struct fi_rma_iov remote;
+
+	rig_set("INITIATOR_ONLY", "yes");
+	rig_open(rig,
+		 &(struct rig_options){ .caps = FI_RMA, .op_flags[TX] = FI_DELIVERY_COMPLETE });
+	remote = rig_expose(rig, &rig->b, local, LEN);
+	POST(rig, fi_write(rig->a.ep, source, 1, rig_desc(rig, &rig->a, source), rig->a.peer,
+			   remote.addr, remote.key, &context));
+	assert_int_not_equal(rig_wait(rig, rig->a.cq[TX]).err, 0);
+	rig_expect_blank(local, LEN);
+	nic->violations = 0;
+}
+
+/* No peer may access an endpoint that has FI_READ alone, whatever its registrations say. */
+static void remote_access_is_moot_without_the_capability(struct rig *rig)
+{
+	char *buf = rig_device(rig, LEN);
+
+	rig_open(rig, &(struct rig_options){ .caps = FI_RMA | FI_READ | FI_SEND | FI_RECV });
+	if (hmem_caps_allow_target(rig->a.info->caps))
+		skip();
+	send_with(rig, buf, LEN,
+		  fi_mr_desc(rig_register(rig, &rig->a, buf, LEN, LOCAL | FI_REMOTE_READ)));
+}
+
 static void managed_memory_stays_a_target(struct rig *rig)
 {
 	char *target = rig_alloc(rig, HMEM_GPU_MANAGED, LEN);
@@ -274,6 +336,10 @@ int main(void)
 		RIG_TEST(each_call_registers_device_memory_for_local_use, ON_BOTH_PATHS | ON_REAL),
 		RIG_TEST(each_call_finds_the_iface_and_device, ON_NIC_DIRECT, WITH_ANY),
 		RIG_TEST(device_memory_is_a_target_or_is_refused, ON_ALL),
+		RIG_TEST(an_initiator_may_register_for_remote_access, ON_ALL),
+		RIG_TEST(no_peer_reaches_an_initiators_region,
+			 ON_NIC_STAGED | ON_STRICT_STAGED | ON_SOCKETS),
+		RIG_TEST(remote_access_is_moot_without_the_capability, ON_REAL),
 		RIG_TEST(managed_memory_stays_a_target, ON_BOTH_PATHS | ON_RXM, WITH_ANY),
 		RIG_TEST(a_valid_descriptor_is_used_as_it_is, ON_DIRECT, WITH_ANY),
 		RIG_TEST(an_invalid_descriptor_is_replaced, ON_NIC, WITH_ANY),

@@ -30,7 +30,7 @@ static const struct {
 
 static const char *const settings[] = { "MODE",		  "RUNTIMES",	     "CACHE_MAX_COUNT",
 					"CACHE_MAX_SIZE", "BOUNCE_MAX_SIZE", "STATS",
-					"PEER",		  "PEER_ENGINES" };
+					"PEER",		  "PEER_ENGINES",    "INITIATOR_ONLY" };
 
 struct instance {
 	struct rig rig;
