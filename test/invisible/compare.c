@@ -159,11 +159,31 @@ static bool take_listed_extra(struct comparison *c)
 	return true;
 }
 
+static bool take_unrestricted(struct comparison *c, struct cursor *cursor)
+{
+	for (struct difference *row = c->table; has_more(cursor) && row < c->table + c->rows;
+	     row++) {
+		if (!row->unrestricted || fnmatch(row->calls, cursor->next->call, FNM_EXTMATCH) ||
+		    !row->is_allowed(&c->change))
+			continue;
+		row->seen++;
+		cursor->next++;
+		return true;
+	}
+	return false;
+}
+
+static bool take_listed_call(struct comparison *c)
+{
+	return take_listed_extra(c) || take_unrestricted(c, &c->hooked) ||
+	       take_unrestricted(c, &c->plain);
+}
+
 static void compare_next(struct comparison *c)
 {
 	const bool same_call = are_same_call(c);
 
-	if (!(same_call && compare_fields(c, true)) && take_listed_extra(c))
+	if (!(same_call && compare_fields(c, true)) && take_listed_call(c))
 		return;
 	if (same_call) {
 		compare_fields(c, false);

@@ -20,6 +20,7 @@ struct difference {
 	const char *calls; /* a pattern for fnmatch(), with FNM_EXTMATCH */
 	const char *field; /* likewise; NULL for an extra call */
 	size_t most_extra; /* in one step */
+	bool unrestricted; /* so that the calls may be changed, added or left out */
 	bool (*is_allowed)(const struct change *change);
 	const char *reason;
 	size_t seen;

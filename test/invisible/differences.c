@@ -94,6 +94,11 @@ static bool adds_completion_to_trigger(const struct change *change)
 	return is_triggered(change) && only_adds(change, FI_COMPLETION);
 }
 
+static bool follows_trigger(const struct change *change)
+{
+	return change->step->after_trigger;
+}
+
 static bool follows_failed_wait(const struct change *change)
 {
 	return is_step(change, "fi_cntr_wait(") && change->result != 0;
@@ -129,6 +134,10 @@ static struct difference differences[] = {
 		    "provider gets a copy that names its own." },
 	{ "fi_*msg", "flags", .is_allowed = adds_completion_to_trigger,
 	  .reason = "FI_COMPLETION tells the hook when it can free the copy of such a context." },
+	{ "fi_@(cq|cntr)_!(open)", .unrestricted = true, .is_allowed = follows_trigger,
+	  .reason = "After such a call the hook may have entries to hide, so it reads and waits on "
+		    "CQs and counters as it does for staged operations, and drains an endpoint's "
+		    "CQ when it closes. The program's results are still the same." },
 	{ "fi_cntr_readerr", .most_extra = 1, .is_allowed = follows_failed_wait,
 	  .reason = "After a failed fi_cntr_wait, the hook notes how many errors the program has "
 		    "been told of." },

@@ -136,7 +136,7 @@ void program_use_counter(struct fid_cntr *cntr)
 	STEP(fi_cntr_wait(cntr, 7, -1));
 	STEP(fi_cntr_wait(cntr, 8, 0));
 	STEP(fi_cntr_wait(cntr, 8, SHORT_WAIT_MS));
-	next_script.error = true;
+	next_script.counter_error = true;
 	STEP(fi_cntr_wait(cntr, 8, -1));
 	STEP(fi_cntr_readerr(cntr));
 }

@@ -173,6 +173,7 @@ static void post_triggered(const struct program *p, const struct call *call, str
 	args->context = KEEP(struct fi_triggered_context2, .event_type = FI_TRIGGER_THRESHOLD,
 			     .trigger.threshold = { p->cntr, 9 });
 	post(call, ep, args);
+	upcoming.after_trigger = true;
 	next_script.entries = 1;
 	STEP(fi_cq_read(p->cq, entry, 1));
 	program_observe(entry->op_context == args->context);
@@ -208,6 +209,11 @@ void program_trigger(const struct program *p, struct fid_ep *ep)
 	for (const struct call *call = calls; call < calls + CALL_COUNT; call++)
 		if (call->form == FORM_MSG && may_use(p, call))
 			post_triggered(p, call, ep);
+
+	upcoming.topic = "calls after triggered operations";
+	program_post_each(p, ep, ALL_FAMILIES);
+	program_read_cq(p->cq, FI_CQ_FORMAT_TAGGED);
+	program_use_counter(p->cntr);
 
 	/* This one asks for no entry, and is still waiting for its trigger at the end. */
 	args = make_args(p, 1, NULL);

@@ -172,7 +172,8 @@ static int cntr_wait(struct fid_cntr *cntr, uint64_t threshold, int timeout)
 	RECORD("fi_cntr_wait", ADDRESS(cntr), NUMBER(threshold), NUMBER(timeout));
 	if (object->value >= threshold)
 		return 0;
-	if (recording->script.error) {
+	if (recording->script.counter_error) {
+		recording->script.counter_error = false;
 		object->errors++;
 		return -FI_EAVAIL;
 	}

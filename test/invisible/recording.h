@@ -47,16 +47,18 @@ struct record {
 struct step {
 	const char *text;
 	const char *topic;
+	bool after_trigger; /* the program has made a call with FI_TRIGGER */
 	bool has_cq;
 	enum fi_cq_format cq_format; /* as the program asked for it */
 };
 
 /* What the provider is to do during the present step. */
 struct script {
-	int result;	/* of each call that opens and reads nothing */
-	size_t entries; /* that wait in a CQ */
-	bool error;	/* waits in a CQ or an EQ */
-	uint32_t event; /* waits in an EQ, unless it is 0 */
+	int result;	    /* of each call that opens and reads nothing */
+	size_t entries;	    /* that wait in a CQ */
+	bool error;	    /* waits in a CQ or an EQ */
+	bool counter_error; /* an operation fails during a wait on a counter */
+	uint32_t event;	    /* waits in an EQ, unless it is 0 */
 };
 
 struct recording {

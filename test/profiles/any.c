@@ -82,7 +82,7 @@ static void a_refused_post_is_staged_with_one_warning(struct rig *rig)
 		capture_begin();
 		rig_transfer(rig, from, to, SIZE);
 		rig_transfer(rig, from, to, SIZE);
-		assert_int_equal(capture_end("post_refused"), 1);
+		assert_int_equal(capture_end("staging device memory"), 1);
 		assert_int_equal(staged_for(&rig->a, "post_refused"), 2);
 		assert_int_equal(rig_stats(&rig->a).direct.operations, 0);
 		rig_close(rig);
@@ -159,7 +159,6 @@ int main(void)
 	int failed = 0;
 
 	setenv("FI_LOG_LEVEL", "warn", 1);
-	setenv("FI_LOG_PROV", "ofi_hook_hmem", 1);
 	for (size_t i = 0; i < HMEM_COUNT(profiles); i++)
 		failed |= profile_main(profiles[i], tests, HMEM_COUNT(tests));
 	return failed;
