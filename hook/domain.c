@@ -233,6 +233,8 @@ static void describe_provider(struct hmem_domain *domain, const struct fi_info *
 		abilities->obstacle[id] = domain->support.fallback[id];
 	abilities->registers_host =
 		info->domain_attr->mr_mode & FI_MR_LOCAL || info->mode & HMEM_FI_LOCAL_MR;
+	abilities->needs_no_desc = domain->support.native && !abilities->registers_host &&
+				   !(info->domain_attr->mr_mode & FI_MR_HMEM);
 	abilities->single_threaded = info->domain_attr->threading == FI_THREAD_DOMAIN;
 	abilities->uniform_vectors =
 		!hmem_has_quirk(domain->quirks, HMEM_QUIRK_TAKES_MIXED_VECTORS);

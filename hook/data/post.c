@@ -44,7 +44,9 @@ HMEM_INLINE bool scan_segment(const struct hmem_ep *ep, const void *buf, size_t 
 		hmem_host_learn_stack();
 	scan->addr = (uintptr_t)buf;
 	scan->len = len;
-	scan->found = len && !hmem_in_stack(buf) &&
+	/* Under FI_MR_LOCAL even an empty segment needs a descriptor. */
+	scan->found = (len || ep->port->domain->engine.abilities.registers_host) &&
+		      !hmem_in_stack(buf) &&
 		      hmem_device_query(ep->port->runtimes, buf, &scan->memory);
 	return !scan->found;
 }
@@ -113,12 +115,6 @@ static size_t first_list_bytes(const struct hmem_transfer *transfer)
 	return hmem_vector_bytes(list->iov, list->count) * list->unit;
 }
 
-/* The manual forbids injecting from device memory only where the provider demands FI_MR_HMEM. */
-static bool injects_device_memory(const struct hmem_domain *domain)
-{
-	return domain->support.native && !(domain->mr_mode & FI_MR_HMEM);
-}
-
 /* The provider is done with an injected buffer when the call returns. */
 static int plan_inject(const struct hmem_port *port, struct hmem_post *post, bool has_device_memory)
 {
@@ -132,7 +128,7 @@ static int plan_inject(const struct hmem_port *port, struct hmem_post *post, boo
 	if (port->profile.inject_size && bytes > most)
 		return HMEM_REFUSE(FI_EMSGSIZE, "cannot inject %zu bytes: inject_size is %zu",
 				   bytes, most);
-	if (!injects_device_memory(port->domain))
+	if (!port->domain->engine.abilities.needs_no_desc)
 		transfer->must_stage = FI_HOOK_HMEM_INJECT;
 	transfer->transient = transfer->list_count == 1;
 	return 0;
@@ -415,7 +411,8 @@ HMEM_INLINE bool is_routine(const struct hmem_ep *ep, const struct hmem_xfer *xf
 	const struct hmem_engine *engine = &domain->engine;
 
 	return xfer->lists->count == 1 && !xfer->is_atomic && scan->found &&
-	       !(xfer->flags & FI_MORE) && is_usual(ep, xfer->kind, xfer->flags) &&
+	       !engine->abilities.needs_no_desc && !(xfer->flags & FI_MORE) &&
+	       is_usual(ep, xfer->kind, xfer->flags) &&
 	       !(hmem_first_desc(xfer->lists) && engine->regions.count) &&
 	       !atomic_load_explicit(&engine->abilities.obstacle[scan->memory.runtime],
 				     memory_order_relaxed) &&

@@ -109,6 +109,11 @@ static int place_segment(struct preparation *prep, const struct hmem_list *list,
 		ret = try_direct(tracker->engine, tracker->space, &tracker->front, hold, &reason);
 	if (ret || reason)
 		return ret ? ret : stage_segment(prep, list, slot, hold, reason);
+
+	/* The registration has shown that the provider can move the memory, which is all it needs.
+	 */
+	if (tracker->engine->abilities.needs_no_desc)
+		return 0;
 	op->desc[slot] = hold->entry->registration.desc;
 	prep->changed = true;
 	return 0;
@@ -144,7 +149,8 @@ static bool classify(const struct preparation *prep, const struct hmem_scan *sca
 		*memory = scan->memory;
 		return true;
 	}
-	return segment->iov_len && !hmem_surely_host(segment->iov_base) &&
+	return (segment->iov_len || prep->op->tracker->engine->abilities.registers_host) &&
+	       !hmem_surely_host(segment->iov_base) &&
 	       hmem_device_query(prep->transfer->runtimes, segment->iov_base, memory);
 }
 
