@@ -46,6 +46,11 @@ static bool adds_hmem(const struct change *change)
 	return may_need_hmem(change->scenario) && only_adds(change, FI_HMEM);
 }
 
+static bool follows_domain(const struct change *change)
+{
+	return change->scenario->hmem == HMEM_ASKED_FOR && only_adds(change, FI_HMEM);
+}
+
 static bool adds_hmem_modes(const struct change *change)
 {
 	return may_need_hmem(change->scenario) && only_adds(change, FI_MR_HMEM | FI_MR_ALLOCATED);
@@ -111,6 +116,9 @@ static struct difference differences[] = {
 	{ OPENS, "@(info|tx|rx)->caps", .is_allowed = adds_hmem,
 	  .reason = "FI_HMEM cannot be added later, so it is added where the provider offers it "
 		    "and a GPU is in use, or the program can become an RMA target." },
+	{ "fi_endpoint", "info->caps", .is_allowed = follows_domain,
+	  .reason = "An endpoint gets FI_HMEM if its domain has it, so that device buffers work on "
+		    "all of them." },
 	{ OPENS, "domain->mr_mode", .is_allowed = adds_hmem_modes,
 	  .reason = "FI_MR_HMEM and FI_MR_ALLOCATED are the provider's conditions for FI_HMEM." },
 	{ "fi_cq_open", "attr->format", .is_allowed = widens_format,

@@ -10,7 +10,7 @@ enum {
 
 static const struct rig_options gpu_aware = { .caps = FI_HMEM | FI_TAGGED | FI_RMA | FI_ATOMIC };
 
-/* Whether the hook's behaviour matters is only as sure as the profile's habits. */
+/* The other tests prove nothing unless the NIC really behaves like cxi. */
 static void the_profile_has_the_habits(struct rig *rig)
 {
 	char *from = rig_device(rig, SIZE);

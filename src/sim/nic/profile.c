@@ -52,7 +52,7 @@ static const struct simnic_profile opx = {
 	/*
 	 * opx/src/fi_opx_mr.c, fi_opx_mr_reg_internal(), which has searched a cache since 1.22.
 	 * opx_hmem_cache_add_region() in opx/src/opx_hmem_cache.c gives each entry remote access,
-	 * and closing the MR leaves the entry in the cache.
+	 * and opx_mr_cache_close() leaves the entry in the cache.
 	 */
 	.ignores_iface = true,
 	.refuses_device_only = true,
