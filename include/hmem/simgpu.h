@@ -130,6 +130,12 @@ SIMGPU_API struct simgpu_pin *simgpu_pin_dmabuf(int fd, uint64_t offset, const v
 						size_t len);
 SIMGPU_API void simgpu_unpin(struct simgpu_pin *pin);
 
+/*
+ * Where the CPU can reach the pinned bytes, for a real NIC to register in their place. It lies at
+ * the same offset in a page as the device address. NULL if the bytes are in several pieces.
+ */
+SIMGPU_API void *simgpu_pin_alias(const struct simgpu_pin *pin);
+
 /* Whether these addresses still lead to the memory that was pinned. */
 SIMGPU_API bool simgpu_pin_is_current(const struct simgpu_pin *pin, const void *addr, size_t len);
 

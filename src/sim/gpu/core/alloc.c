@@ -105,6 +105,8 @@ uintptr_t sim_alloc(const struct sim_memory *wanted)
 			sim_place(wanted, block, on_host ? (uintptr_t)block->bytes : 0);
 
 		base = allocation ? allocation->memory.base : 0;
+		if (!on_host)
+			sim_block_align(block, base);
 		sim_block_release(block);
 	}
 	sim_unlock();

@@ -106,23 +106,35 @@ static void rest(struct resting range)
 	*oldest = range;
 }
 
+/* An allocation that need not start a page gets room to lie anywhere within one. */
+static size_t room_for(size_t size)
+{
+	return hmem_align_up(size, SIM_PAGE) + (size < HMEM_MIB ? SIM_PAGE : 0);
+}
+
 struct sim_block *sim_block_in_file(size_t size)
 {
-	const size_t alignment = size < LEAST_PUNCHED ? 1 : SIM_PAGE;
 	struct sim_block *block;
 	uintptr_t bytes;
 
 	if (file < 0 || !size || size > SIM_MEMORY_SIZE)
 		return NULL;
-	bytes = sim_space_take(&file_space, sim_footprint(size), alignment);
+	bytes = sim_space_take(&file_space, room_for(size), SIM_PAGE);
 	for (int i = 0; !bytes && i < MOST_RESTING; i++) {
 		rest((struct resting){ 0 });
-		bytes = sim_space_take(&file_space, sim_footprint(size), alignment);
+		bytes = sim_space_take(&file_space, room_for(size), SIM_PAGE);
 	}
 	block = bytes ? sim_block_wrap(SIM_IN_FILE, (void *)bytes, size) : NULL;
 	if (bytes && !block)
-		sim_space_give(&file_space, bytes, sim_footprint(size));
+		sim_space_give(&file_space, bytes, room_for(size));
 	return block;
+}
+
+/* As with real pages, the bytes lie at the same offset in theirs as the address does in its own. */
+void sim_block_align(struct sim_block *block, uintptr_t addr)
+{
+	block->lead = addr % SIM_PAGE;
+	block->bytes += block->lead;
 }
 
 struct sim_block *sim_block_by_id(uint64_t id)
@@ -139,15 +151,16 @@ static void destroy(struct sim_block *block)
 
 		munmap(block->bytes - lead, block->size + lead);
 	} else if (block->backing == SIM_IN_FILE) {
+		char *start = block->bytes - block->lead;
+		const size_t room = room_for(block->size);
+
 		if (block->size >= LEAST_PUNCHED)
-			fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-				  block->bytes - window, (off_t)block->size);
+			fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, start - window,
+				  (off_t)room);
 		if (block->published)
-			rest((struct resting){ (uintptr_t)block->bytes,
-					       sim_footprint(block->size) });
+			rest((struct resting){ (uintptr_t)start, room });
 		else
-			sim_space_give(&file_space, (uintptr_t)block->bytes,
-				       sim_footprint(block->size));
+			sim_space_give(&file_space, (uintptr_t)start, room);
 	}
 	RB_REMOVE(blocks, &blocks, block);
 	free(block);

@@ -19,6 +19,7 @@ struct sim_block {
 	enum sim_backing backing;
 	char *bytes;
 	size_t size;
+	size_t lead; /* unused bytes of the file before `bytes` */
 	unsigned users;
 	unsigned pins;
 	int owned_fd;
@@ -51,6 +52,7 @@ struct sim_allocation {
 bool sim_blocks_init(void);
 void sim_blocks_forked(void);
 struct sim_block *sim_block_in_file(size_t size);
+void sim_block_align(struct sim_block *block, uintptr_t addr); /* a new one in the file */
 struct sim_block *sim_block_wrap(enum sim_backing backing, void *bytes, size_t size);
 struct sim_block *sim_block_by_id(uint64_t id);
 void sim_block_release(struct sim_block *block);

@@ -166,6 +166,14 @@ static char *pinned_bytes(const struct simgpu_pin *pin, uintptr_t addr, size_t *
 	return part->block->bytes + part->piece.offset + skipped;
 }
 
+void *simgpu_pin_alias(const struct simgpu_pin *pin)
+{
+	size_t len = pin->len;
+	char *bytes = pinned_bytes(pin, pin->addr, &len);
+
+	return len == pin->len ? bytes : NULL;
+}
+
 bool simgpu_pin_is_current(const struct simgpu_pin *pin, const void *addr, size_t len)
 {
 	uintptr_t at = (uintptr_t)addr;
