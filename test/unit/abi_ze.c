@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Our Level Zero declarations against ze_api.h. */
-#include "../../src/client/ze_api.h"
+#include "../../src/sim/gpu/ze/libfabric_api.h"
 #include "abi_check.h"
 
 #if defined(HAVE_LEVEL_ZERO_ZE_API_H)
@@ -9,6 +9,7 @@
 static void constants_match(void **state)
 {
 	HMEM_ZE_CONSTANTS(SAME_CONSTANT);
+	SIM_ZE_CONSTANTS(SAME_CONSTANT);
 	SAME_VALUE(HMEM_ZE_INIT_GPU_ONLY, ZE_INIT_FLAG_GPU_ONLY);
 	SAME_VALUE(HMEM_ZE_READ_WRITE, ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE);
 }
@@ -70,6 +71,20 @@ static void memory_structures_match(void **state)
 	SAME_FIELD(hmem_ze_physical_desc, size, ze_physical_mem_desc_t, size);
 }
 
+static void device_structures_match(void **state)
+{
+	SAME_SIZE(sim_ze_device_properties, ze_device_properties_t);
+	SAME_FIELD(sim_ze_device_properties, type, ze_device_properties_t, type);
+	SAME_FIELD(sim_ze_device_properties, vendor, ze_device_properties_t, vendorId);
+	SAME_FIELD(sim_ze_device_properties, uuid, ze_device_properties_t, uuid);
+	SAME_FIELD(sim_ze_device_properties, name, ze_device_properties_t, name);
+	SAME_SIZE(sim_ze_queue_group, ze_command_queue_group_properties_t);
+	SAME_FIELD(sim_ze_queue_group, flags, ze_command_queue_group_properties_t, flags);
+	SAME_FIELD(sim_ze_queue_group, longest_fill_pattern, ze_command_queue_group_properties_t,
+		   maxMemoryFillPatternSize);
+	SAME_FIELD(sim_ze_queue_group, queues, ze_command_queue_group_properties_t, numQueues);
+}
+
 /* It is passed by value, where only the very type compares equal. Its size is checked above. */
 #define hmem_ipc_handle _ze_ipc_mem_handle_t
 
@@ -77,6 +92,7 @@ static void functions_match(void **state)
 {
 	HMEM_ZE_FUNCTIONS(SAME_FUNCTION);
 	HMEM_ZE_CLIENT_FUNCTIONS(SAME_FUNCTION);
+	SIM_ZE_FUNCTIONS(SAME_FUNCTION);
 }
 
 int main(void)
@@ -85,6 +101,7 @@ int main(void)
 		cmocka_unit_test(constants_match),
 		cmocka_unit_test(queue_structures_match),
 		cmocka_unit_test(memory_structures_match),
+		cmocka_unit_test(device_structures_match),
 		cmocka_unit_test(functions_match),
 	};
 

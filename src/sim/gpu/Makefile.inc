@@ -60,5 +60,5 @@ simze_PROGRAMS = out/lib/hmem-hook/sim/ze/libze_loader.so.1
 out_lib_hmem_hook_sim_ze_libze_loader_so_1_LDFLAGS = $(SIMGPU_RUNTIME_LINK)
 out_lib_hmem_hook_sim_ze_libze_loader_so_1_LDADD = $(SIMGPU_LIB)
 out_lib_hmem_hook_sim_ze_libze_loader_so_1_SOURCES = \
-	src/sim/gpu/ze/driver.c src/sim/gpu/ze/ipc.c src/sim/gpu/ze/list.c \
-	src/sim/gpu/ze/loader.h src/sim/gpu/ze/memory.c
+	src/sim/gpu/ze/driver.c src/sim/gpu/ze/ipc.c src/sim/gpu/ze/libfabric_api.h \
+	src/sim/gpu/ze/list.c src/sim/gpu/ze/loader.h src/sim/gpu/ze/memory.c src/sim/gpu/ze/queue.c

@@ -6,6 +6,7 @@
 
 enum {
 	MOST_CONTEXTS = 256,
+	INTEL = 0x8086,
 	INIT_DRIVER_TYPE_DESC = 0x20021
 };
 
@@ -32,7 +33,7 @@ int ze_check_desc(const void *desc, int stype)
 
 	if (!header)
 		return ZE_INVALID_POINTER;
-	return header->stype == stype && !header->next ? 0 : HMEM_ZE_INVALID_ARGUMENT;
+	return ze_type_is(header->stype, stype) && !header->next ? 0 : HMEM_ZE_INVALID_ARGUMENT;
 }
 
 /* A count of 0, or no array, asks how many there are. */
@@ -72,10 +73,57 @@ int zeDeviceGet(void *handle, uint32_t *count, void **found)
 	return enumerate(check_driver(handle), devices, SIMGPU_DEVICES, count, found);
 }
 
+static int check_device(const void *device)
+{
+	return ze_device_index(device) < 0 ? ZE_INVALID_HANDLE : ze_status();
+}
+
 int zeDeviceGetSubDevices(void *device, uint32_t *count, void **found)
 {
-	return enumerate(ze_device_index(device) < 0 ? ZE_INVALID_HANDLE : ze_status(), NULL, 0,
-			 count, found);
+	return enumerate(check_device(device), NULL, 0, count, found);
+}
+
+int zeDeviceGetProperties(void *device, struct sim_ze_device_properties *found)
+{
+	const int result = check_device(device);
+
+	if (result || !found)
+		return result ? result : ZE_INVALID_POINTER;
+	*found = (struct sim_ze_device_properties){ .stype = found->stype,
+						    .next = found->next,
+						    .type = SIM_ZE_GPU,
+						    .vendor = INTEL,
+						    .uuid = { (uint8_t)(1 +
+									ze_device_index(device)) },
+						    .name = "Simulated GPU" };
+	return 0;
+}
+
+/* A device has one group of one queue, which does everything. */
+int zeDeviceGetCommandQueueGroupProperties(void *device, uint32_t *count,
+					   struct sim_ze_queue_group *groups)
+{
+	const int result = check_device(device);
+
+	if (result || !count)
+		return result ? result : ZE_INVALID_POINTER;
+	if (*count && groups) {
+		groups->flags = SIM_ZE_GROUP_COMPUTE | SIM_ZE_GROUP_COPY;
+		groups->longest_fill_pattern = 1;
+		groups->queues = 1;
+	}
+	*count = 1;
+	return 0;
+}
+
+int zeDeviceCanAccessPeer(void *device, void *peer, uint8_t *can)
+{
+	const int result = check_device(device) ? check_device(device) : check_device(peer);
+
+	if (result || !can)
+		return result ? result : ZE_INVALID_POINTER;
+	*can = true;
+	return 0;
 }
 
 void *ze_device(int index)

@@ -59,6 +59,10 @@ SIMGPU_API int zeCommandListHostSynchronize(void *list, uint64_t timeout)
 
 int zeCommandListDestroy(void *list)
 {
+	if (ze_list_records(list)) {
+		ze_list_destroy(list);
+		return 0;
+	}
 	return destroy(zeCommandListHostSynchronize(list, UINT64_MAX), list, SIM_STREAM);
 }
 
@@ -151,10 +155,9 @@ static int signal_after(const struct sim_stream *stream, void *handle)
 	return 0;
 }
 
-int zeCommandListAppendMemoryCopy(void *handle, void *to, const void *from, size_t len, void *event,
-				  uint32_t wait_count, void **waits)
+static int copy_now(void *handle, const struct sim_copy *copy, void *event, uint32_t wait_count,
+		    void **waits)
 {
-	const struct sim_copy copy = { HMEM_ZE, (uintptr_t)to, (uintptr_t)from, len, false };
 	struct sim_object list = { 0 };
 	int result = find(ze_begin(SIMGPU_COPY), handle, SIM_STREAM, &list);
 	const struct sim_stream stream = { handle, list.owner, false };
@@ -163,13 +166,23 @@ int zeCommandListAppendMemoryCopy(void *handle, void *to, const void *from, size
 		result = await_all(wait_count, waits);
 	if (result)
 		return result;
-	if (is_hidden(list.owner, to) || is_hidden(list.owner, from))
+	if (is_hidden(list.owner, (void *)copy->to) || is_hidden(list.owner, (void *)copy->from))
 		return misuse("a list was given memory of another context");
-	if (!sim_copy_start(&stream, &copy))
+	if (!sim_copy_start(&stream, copy))
 		return HMEM_ZE_INVALID_ARGUMENT;
 	if (list.flags == HMEM_ZE_QUEUE_SYNCHRONOUS)
 		sim_wait(&stream, SIM_ALL_WORK);
-	else if (!sim_find(HMEM_ZE, copy.to) || !sim_find(HMEM_ZE, copy.from))
+	else if (!sim_find(HMEM_ZE, copy->to) || !sim_find(HMEM_ZE, copy->from))
 		sim_state.pageable_copies++;
 	return event ? signal_after(&stream, event) : 0;
+}
+
+int zeCommandListAppendMemoryCopy(void *list, void *to, const void *from, size_t len, void *event,
+				  uint32_t wait_count, void **waits)
+{
+	const struct sim_copy copy = { HMEM_ZE, (uintptr_t)to, (uintptr_t)from, len, false };
+
+	if (!ze_list_records(list))
+		return copy_now(list, &copy, event, wait_count, waits);
+	return event || wait_count ? HMEM_ZE_UNSUPPORTED_FEATURE : ze_list_record(list, &copy);
 }

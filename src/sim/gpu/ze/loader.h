@@ -3,11 +3,12 @@
 #ifndef HMEM_SIM_GPU_ZE_LOADER_H
 #define HMEM_SIM_GPU_ZE_LOADER_H
 
-#include "../../../client/ze_api.h"
 #include "../sim.h"
+#include "libfabric_api.h"
 
 HMEM_ZE_FUNCTIONS(SIM_DECLARE)
 HMEM_ZE_CLIENT_FUNCTIONS(SIM_DECLARE)
+SIM_ZE_FUNCTIONS(SIM_DECLARE)
 
 enum {
 	ZE_INVALID_HANDLE = 0x78000005,
@@ -37,6 +38,17 @@ int ze_check_context(const void *context);
 
 /* 0 if the descriptor has this type and nothing chained to it. */
 int ze_check_desc(const void *desc, int stype);
+
+/* Intel's driver does not look at a structure's type, and libfabric leaves some of them at 0. */
+static inline bool ze_type_is(int stype, int expected)
+{
+	return stype == expected || !stype;
+}
+
+/* Whether it is an ordinary list, whose copies wait for a queue. The other two need one. */
+bool ze_list_records(const void *list);
+int ze_list_record(void *list, const struct sim_copy *copy);
+void ze_list_destroy(void *list);
 
 void *ze_device(int index);
 int ze_device_index(const void *device); /* -1 if it is none */

@@ -136,7 +136,7 @@ int zeMemGetAllocProperties(void *context, const void *addr, struct hmem_ze_prop
 		return ZE_INVALID_POINTER;
 	result = sim_call(found->next ? SIMGPU_EXPORT : SIMGPU_QUERY) ? ze_check_context(context) :
 									HMEM_ZE_UNKNOWN;
-	if (result || found->stype != HMEM_ZE_PROPERTIES)
+	if (result || !ze_type_is(found->stype, HMEM_ZE_PROPERTIES))
 		return checked(result, false);
 	memory = ze_find(context, addr);
 	found->type = memory_type(memory);
