@@ -54,6 +54,7 @@ static void closing_releases_sends_in_flight(struct rig *rig)
 	const size_t len = rig->target == ON_RXM ? LEN : 300 * HMEM_KIB;
 	struct op *sends[COUNT];
 
+	rig_skip_if(rig->target & ON_VERBS_RDM, "with no hook too, rxm crashes in this close");
 	OPEN(rig, 0);
 	exchange(rig, DEVICE);
 	for (size_t i = 0; i < COUNT; i++)

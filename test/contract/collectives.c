@@ -275,7 +275,7 @@ static void the_other_collectives_take_device_memory(struct rig *rig)
 int main(void)
 {
 	static const struct rig_test tests[] = {
-		RIG_TEST(collectives_take_device_memory, ON_RXM),
+		RIG_TEST(collectives_take_device_memory, ON_RXM | ON_VERBS_RXM),
 		RIG_TEST(an_unsupported_collective_keeps_nothing, ON_BOTH_PATHS | ON_SHM),
 		RIG_TEST(the_other_collectives_take_device_memory, ON_BOTH_PATHS),
 	};

@@ -260,14 +260,16 @@ static void passes_on_the_cq_data_of_a_remote_write(struct rig *rig)
 	char *target = rig_host(rig, LEN);
 	struct fi_cq_err_entry entry;
 	struct op *write;
+	void *context;
 
 	OPEN(rig, .caps = FI_RMA);
 	exchange(rig, DEVICE);
 	write = new_send(rig, DEVICE, LEN);
 	write->args.remote = rig_expose(rig, &rig->b, target, LEN);
 	write->args.cq_data = 0xda7a;
+	context = rig_await_cq_data(rig);
 	POST(rig, op_call(rig->a.ep, write, CALL_WRITE, FORM_DATA));
-	entry = rig_done(rig, rig->b.cq[RX], NULL);
+	entry = rig_done(rig, rig->b.cq[RX], context);
 	assert_int_equal(entry.data, 0xda7a);
 	assert_true(entry.flags & FI_REMOTE_CQ_DATA && entry.flags & FI_REMOTE_WRITE);
 	rig_expect(target, LEN, write->seed);
@@ -317,14 +319,16 @@ int main(void)
 	static const struct rig_test tests[] = {
 		RIG_TEST(fills_every_format, ON_BOTH_PATHS | ON_REAL),
 		RIG_TEST(reports_the_format_that_the_provider_chose, ON_NIC_DIRECT | ON_REAL),
-		RIG_TEST(reads_long_mixed_batches, ON_NIC | ON_TCP),
+		RIG_TEST(reads_long_mixed_batches, ON_NIC | ON_TCP | ON_VERBS_RDM),
 		RIG_TEST(delivers_through_every_read_call, ON_ALL),
-		RIG_TEST(keeps_sources_with_their_entries, ON_BOTH_PATHS | ON_RXM | ON_SOCKETS),
+		RIG_TEST(keeps_sources_with_their_entries,
+			 ON_BOTH_PATHS | ON_RXM | ON_SOCKETS | ON_VERBS_RDM),
 		RIG_TEST(waits_out_its_timeout_past_hidden_entries, ON_BOTH_PATHS | ON_REAL),
 		RIG_TEST(signal_ends_a_blocking_read, ON_BOTH_PATHS | ON_REAL),
 		RIG_TEST(passes_on_the_cq_data_of_a_remote_write, ON_ALL),
 		RIG_TEST(never_follows_a_context, ON_BOTH_PATHS | ON_REAL),
-		RIG_TEST(shares_one_cq_between_both_directions, ON_NIC | ON_SHM | ON_SOCKETS),
+		RIG_TEST(shares_one_cq_between_both_directions,
+			 ON_NIC | ON_SHM | ON_SOCKETS | ON_VERBS_RDM),
 	};
 
 	return rig_main(tests, HMEM_COUNT(tests));

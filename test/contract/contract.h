@@ -54,10 +54,10 @@ static inline bool ignores_timeouts(const struct rig *rig)
 	return rig->target == ON_SHM && before(1, 18);
 }
 
-/* 1.17's net provider reports unsignalled operations too. */
+/* 1.17's net provider reports unsignalled operations too, and verbs all receives. */
 static inline bool signals_everything(const struct rig *rig)
 {
-	return rig->target == ON_TCP && before(1, 18);
+	return (rig->target == ON_TCP && before(1, 18)) || rig->target == ON_VERBS_MSG;
 }
 
 static inline void close_ep(struct fid_ep **ep)

@@ -232,7 +232,8 @@ int main(void)
 	static const struct rig_test tests[] = {
 		RIG_TEST(runs_on_counters_alone_in_bounded_memory, ON_ALL),
 		RIG_TEST(runs_without_a_cq, ON_SOCKETS),
-		RIG_TEST(unsignalled_sends_do_not_pile_up, ON_BOTH_PATHS | ON_SHM | ON_RXM),
+		RIG_TEST(unsignalled_sends_do_not_pile_up,
+			 ON_BOTH_PATHS | ON_SHM | ON_RXM | ON_VERBS),
 		RIG_TEST(never_counts_before_the_data, ON_ALL),
 		RIG_TEST(never_counts_before_the_data_among_host_receives, ON_ALL),
 		RIG_TEST(never_counts_a_read_before_the_data, ON_ALL),

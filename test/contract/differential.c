@@ -202,7 +202,8 @@ static void plan_access(struct run *run, struct step *step, char *bytes)
 
 static void plan(struct run *run, struct step *step, uint64_t *found)
 {
-	const unsigned messages = 1U << CALL_SEND | 1U << CALL_TSEND;
+	const bool has_tags = run->rig->options.caps & FI_TAGGED;
+	const unsigned messages = 1U << CALL_SEND | (unsigned)has_tags << CALL_TSEND;
 	const unsigned rma = 1U << CALL_WRITE | 1U << CALL_READ;
 	const unsigned atomics = 1U << CALL_ATOMIC | 1U << CALL_FETCH | 1U << CALL_COMPARE;
 	const bool has_atomics = run->rig->options.caps & FI_ATOMIC;
@@ -318,6 +319,24 @@ static void await_target(struct run *run, const struct step *step)
 	}
 }
 
+/* Where there are no counters, the entries vouch for the data. */
+static void await_round(struct run *run)
+{
+	struct rig *rig = run->rig;
+
+	if (!rig->options.counters) {
+		take_entries(run, TX);
+		take_entries(run, RX);
+		return;
+	}
+	rig_wait_count(rig, rig->b.cntr[RX], run->counts[RX]);
+	rig_wait_count(rig, rig->a.cntr[TX], run->counts[TX]);
+	for (struct step *step = run->steps; step < run->steps + ROUND; step++) {
+		step->found[TX_COUNT] = fi_cntr_read(rig->a.cntr[TX]);
+		step->found[RX_COUNT] = fi_cntr_read(rig->b.cntr[RX]);
+	}
+}
+
 /* The data is hashed before any entry is read: the counters alone must vouch for it. */
 static void play_round(struct run *run, uint64_t (*found)[FINDINGS])
 {
@@ -328,19 +347,17 @@ static void play_round(struct run *run, uint64_t (*found)[FINDINGS])
 		plan(run, step, *found++);
 		if (step->calls[RX] && !step->unexpected)
 			post(run, step, RX);
+		else if (!step->calls[RX] && call_has_cq_data(step->calls[TX]))
+			rig_await_cq_data(rig);
 		post(run, step, TX);
 	}
 	rig_progress(rig);
 	for (struct step *step = end; step-- > run->steps;)
 		if (step->unexpected)
 			post(run, step, RX);
-	rig_wait_count(rig, rig->b.cntr[RX], run->counts[RX]);
-	rig_wait_count(rig, rig->a.cntr[TX], run->counts[TX]);
-	for (struct step *step = run->steps; step < end; step++) {
+	await_round(run);
+	for (struct step *step = run->steps; step < end; step++)
 		step->found[SINK_HASH] = hash_sink(run, step->sink);
-		step->found[TX_COUNT] = fi_cntr_read(rig->a.cntr[TX]);
-		step->found[RX_COUNT] = fi_cntr_read(rig->b.cntr[RX]);
-	}
 	for (struct step *step = run->steps; step < end; step++)
 		await_target(run, step);
 	take_entries(run, TX);
@@ -364,6 +381,14 @@ static void compare_round(const struct run *run, size_t first, uint64_t (*plain)
 	}
 }
 
+/* verbs has no tags, and its atomics take one word. */
+static uint64_t usable_caps(const struct rig *rig)
+{
+	if (rig->target == ON_VERBS_MSG)
+		return FI_RMA;
+	return FI_TAGGED | FI_RMA | (rig->target == ON_TCP ? 0 : FI_ATOMIC);
+}
+
 /* With no hook it fills `plain`, and with the hook it checks against that. */
 static void play(struct rig *rig, bool hooked, size_t length, uint64_t (*plain)[FINDINGS])
 {
@@ -378,8 +403,8 @@ static void play(struct rig *rig, bool hooked, size_t length, uint64_t (*plain)[
 					  rig_device(rig, ROUND * SLOT) },
 			     .expected = rig_host(rig, ROUND * SLOT),
 			     .scratch = rig_host(rig, 2 * SLOT) };
-	OPEN(rig, .caps = FI_TAGGED | FI_RMA | (rig->target == ON_TCP ? 0 : FI_ATOMIC),
-	     .counters = true, .selective = rig->argument, .unhooked = { !hooked, !hooked });
+	OPEN(rig, .caps = usable_caps(rig), .counters = rig->target != ON_VERBS_MSG,
+	     .selective = rig->argument, .unhooked = { !hooked, !hooked });
 	for (enum memory memory = HOST; memory <= (hooked && rig->peers ? DEVICE : HOST); memory++)
 		run->remotes[memory] = rig_expose(rig, &rig->b, run->targets[memory], ROUND * SLOT);
 	for (size_t first = 0; first < length; first += ROUND) {

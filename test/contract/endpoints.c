@@ -295,9 +295,10 @@ static void a_connection_receives_through_a_shared_context(struct rig *rig)
 int main(void)
 {
 	static const struct rig_test tests[] = {
-		RIG_TEST(connected_endpoints_carry_device_memory, ON_TCP | ON_SOCKETS),
-		RIG_TEST(a_shutdown_event_names_our_endpoint, ON_TCP | ON_SOCKETS),
-		RIG_TEST(a_rejection_names_our_endpoint, ON_TCP | ON_SOCKETS),
+		RIG_TEST(connected_endpoints_carry_device_memory,
+			 ON_TCP | ON_SOCKETS | ON_VERBS_MSG),
+		RIG_TEST(a_shutdown_event_names_our_endpoint, ON_TCP | ON_SOCKETS | ON_VERBS_MSG),
+		RIG_TEST(a_rejection_names_our_endpoint, ON_TCP | ON_SOCKETS | ON_VERBS_MSG),
 		RIG_TEST(an_eq_returns_what_was_written_to_it, ON_TCP),
 		RIG_TEST(datagrams_carry_device_memory, ON_UDP | ON_SOCKETS),
 		RIG_TEST(scalable_contexts_carry_device_memory, ON_SOCKETS),
@@ -305,7 +306,7 @@ int main(void)
 		RIG_TEST(endpoints_share_a_receive_context, ON_SOCKETS),
 		RIG_TEST(a_shared_receive_can_be_unsignalled, ON_SOCKETS),
 		RIG_TEST(a_shared_receive_can_be_cancelled, ON_SOCKETS),
-		RIG_TEST(a_connection_receives_through_a_shared_context, ON_TCP),
+		RIG_TEST(a_connection_receives_through_a_shared_context, ON_TCP | ON_VERBS_MSG),
 	};
 
 	return rig_main(tests, HMEM_COUNT(tests));

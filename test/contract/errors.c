@@ -130,11 +130,17 @@ static struct fi_cq_err_entry truncate_into(struct rig *rig, const struct op *re
 }
 
 /* Providers disagree about lengths and about what is delivered, so host memory is the yardstick. */
+static void require_truncation(const struct rig *rig)
+{
+	rig_skip_if(rig->target == ON_VERBS_MSG, "on verbs a long message ends the connection");
+}
+
 static void truncates_as_on_host_memory(struct rig *rig)
 {
 	struct fi_cq_err_entry entries[2];
 	bool delivered = false;
 
+	require_truncation(rig);
 	for (enum memory memory = HOST; memory <= DEVICE; memory++) {
 		const struct op *recv;
 		const struct op *send;
@@ -161,6 +167,7 @@ static void reports_the_truncation_of_an_unsignalled_receive(struct rig *rig)
 {
 	const struct op *send;
 
+	require_truncation(rig);
 	OPEN(rig, .selective = true);
 	assert_true(truncate_into(rig, post_recv(rig, DEVICE, LEN, 0), &send).flags & FI_RECV);
 }

@@ -206,7 +206,8 @@ static void forwards_other_options(struct rig *rig)
 int main(void)
 {
 	static const struct rig_test tests[] = {
-		RIG_TEST(leaves_the_fabric_inside_a_provider_alone, ON_RXM | ON_RXD | ON_SHM),
+		RIG_TEST(leaves_the_fabric_inside_a_provider_alone,
+			 ON_RXM | ON_RXD | ON_SHM | ON_VERBS_RDM),
 		RIG_TEST(forwards_open_ops_and_set_ops, ON_NIC_DIRECT),
 		RIG_TEST(passes_a_peer_domain_through, ON_NIC_DIRECT),
 		RIG_TEST(a_peer_cq_never_sees_a_context_of_ours, ON_NIC),

@@ -8,6 +8,11 @@ enum {
 	PIECE = 256
 };
 
+static void require_cancel(const struct rig *rig)
+{
+	rig_skip_if(rig->target == ON_VERBS_MSG, "verbs has no fi_cancel()");
+}
+
 static void cancel(struct rig *rig, void *context)
 {
 	OK(fi_cancel(&rig->b.ep->fid, context));
@@ -16,6 +21,7 @@ static void cancel(struct rig *rig, void *context)
 
 static void cancels_the_receive_that_is_named(struct rig *rig)
 {
+	require_cancel(rig);
 	OPEN(rig, .selective = true);
 	exchange(rig, DEVICE);
 	for (int i = 0; i < 4; i++) {
@@ -42,6 +48,7 @@ static void cancels_one_of_several_with_the_same_context(struct rig *rig)
 {
 	struct fi_context2 context;
 
+	require_cancel(rig);
 	OPEN(rig, 0);
 	for (int i = 0; i < 3; i++)
 		post_with_context(rig, i == 1 ? HOST : DEVICE, &context);
@@ -58,6 +65,7 @@ static void cancel_skips_a_twin_that_has_completed(struct rig *rig)
 	const struct op *first;
 	const struct op *send;
 
+	require_cancel(rig);
 	OPEN(rig, 0);
 	first = post_with_context(rig, DEVICE, &context);
 	post_with_context(rig, DEVICE, &context);

@@ -60,8 +60,8 @@ static void connects_through_other_hooks(struct rig *rig)
 int main(void)
 {
 	static const struct rig_test tests[] = {
-		RIG_TEST(stacks_with_other_hooks, ON_NIC | ON_RXM | ON_SHM),
-		RIG_TEST(connects_through_other_hooks, ON_TCP),
+		RIG_TEST(stacks_with_other_hooks, ON_NIC | ON_RXM | ON_SHM | ON_VERBS_RDM),
+		RIG_TEST(connects_through_other_hooks, ON_TCP | ON_VERBS_MSG),
 	};
 	int failed = 0;
 

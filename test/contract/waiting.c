@@ -234,7 +234,7 @@ int main(void)
 {
 	/* shm and the simulated NIC have no file descriptor to wait on. */
 	enum {
-		WITH_FD = ON_RXM | ON_TCP | ON_SOCKETS
+		WITH_FD = ON_RXM | ON_TCP | ON_SOCKETS | ON_VERBS
 	};
 	static const struct rig_test tests[] = {
 		RIG_TEST(trywait_sees_a_held_entry, WITH_FD),

@@ -29,7 +29,8 @@ struct trial {
 	struct call_args args;
 	struct fi_context2 context;
 	struct fi_context2 peer_context;
-	uint64_t *peer_words; /* the other end's buffer, in host memory */
+	uint64_t *peer_words;  /* the other end's buffer, in host memory */
+	void *cq_data_context; /* of the entry that a remote write leaves there */
 	bool has_device;
 };
 
@@ -107,7 +108,7 @@ static void prepare(struct trial *t, struct rig *rig, const char *const layouts[
 }
 
 /* Node b's half of a message. */
-static void post_peer(struct trial *t)
+static void post_message(struct trial *t)
 {
 	struct rig *rig = t->rig;
 	struct call_args args = { .data = { .iov = { { t->peer_words, BYTES } },
@@ -118,8 +119,15 @@ static void post_peer(struct trial *t)
 				  .context = &t->peer_context };
 	const struct call opposite = { "", t->call->family ^ 1, FORM_PLAIN };
 
+	POST(rig, call_post(&opposite, rig->b.ep, &args));
+}
+
+static void post_peer(struct trial *t)
+{
 	if (t->call->family < CALL_WRITE)
-		POST(rig, call_post(&opposite, rig->b.ep, &args));
+		post_message(t);
+	else if (call_has_cq_data(t->call))
+		t->cq_data_context = rig_await_cq_data(t->rig);
 }
 
 /* Writes and atomics may complete before they have landed. */
@@ -149,7 +157,7 @@ static void check_entries(struct trial *t)
 	if (call->family < CALL_WRITE)
 		entry = rig_done(rig, rig->b.cq[RX], &t->peer_context);
 	else if (call_has_cq_data(call))
-		entry = rig_done(rig, rig->b.cq[RX], NULL);
+		entry = rig_done(rig, rig->b.cq[RX], t->cq_data_context);
 	assert_int_equal(!!(entry.flags & FI_REMOTE_CQ_DATA), call_has_cq_data(call));
 	assert_true(!call_has_cq_data(call) || entry.data == CQ_DATA);
 }
@@ -221,6 +229,8 @@ static void open_for(struct rig *rig)
 	/* net 1.17 grants FI_ATOMIC, and answers every such call with -FI_ENOSYS. */
 	if (caps & FI_ATOMIC && rig->target == ON_TCP)
 		skip();
+	rig_skip_if(caps & FI_ATOMIC && rig->target == ON_VERBS_MSG,
+		    "verbs takes atomics on one word only, which test/verbs/calls tries");
 	rig_open(rig, &(struct rig_options){ .caps = caps });
 }
 

@@ -9,23 +9,27 @@
 struct scene {
 	char *device;
 	char *target;
+	size_t len; /* LEN, unless the provider's messages are shorter */
 	struct fi_rma_iov remote;
 	struct fi_context2 context;
 };
 
 static struct scene set_scene(struct rig *rig, struct rig_options options)
 {
-	struct scene scene = { .device = rig_device(rig, LEN), .target = rig_host(rig, LEN) };
+	struct scene scene;
 
 	options.caps |= FI_RMA;
 	rig_open(rig, &options);
-	scene.remote = rig_expose(rig, &rig->b, scene.target, LEN);
+	scene = (struct scene){ .len = rig_longest(rig, LEN) };
+	scene.device = rig_device(rig, scene.len);
+	scene.target = rig_host(rig, scene.len);
+	scene.remote = rig_expose(rig, &rig->b, scene.target, scene.len);
 	return scene;
 }
 
 static ssize_t post(struct rig *rig, struct scene *scene, bool write, uint64_t flags)
 {
-	const struct iovec iov = { scene->device, LEN };
+	const struct iovec iov = { scene->device, scene->len };
 	const struct fi_msg_rma msg = {
 		&iov, NULL, 1, rig->a.peer, &scene->remote, 1, &scene->context, 42
 	};
@@ -77,10 +81,11 @@ static void remote_cq_data_comes_once_and_last(struct rig *rig)
 {
 	struct scene scene = set_scene(rig, (struct rig_options){ 0 });
 
-	rig_fill(scene.device, LEN, 1);
+	rig_fill(scene.device, scene.len, 1);
+	rig_await_cq_data(rig);
 	OK(post(rig, &scene, true, FI_COMPLETION | FI_REMOTE_CQ_DATA));
 	assert_int_equal(rig_wait(rig, rig->b.cq[RX]).data, 42);
-	rig_expect(scene.target, LEN, 1);
+	rig_expect(scene.target, scene.len, 1);
 	rig_done(rig, rig->a.cq[TX], &scene.context);
 	rig_expect_quiet(rig, rig->b.cq[RX]);
 }

@@ -55,7 +55,8 @@ static void each_call_registers_device_memory_for_local_use(struct rig *rig)
 	rig_open(rig, NULL);
 	for (enum form form = REG; form < FORMS; form++) {
 		OK(register_by(form, &rig->a, buf, LEN, LOCAL, 7, &mr));
-		assert_ptr_equal(mr->fid.context, &mr);
+		/* The MRs that verbs takes from its cache have no context. */
+		assert_true(mr->fid.context == &mr || rig->target == ON_VERBS_MSG);
 		send_with(rig, buf, LEN, fi_mr_desc(mr));
 		OK(fi_close(&mr->fid));
 	}
@@ -347,7 +348,7 @@ int main(void)
 		RIG_TEST(rubbish_in_the_iface_is_ignored, ON_NIC_DIRECT),
 		RIG_TEST(our_keys_yield_to_the_applications, ON_NIC_DIRECT),
 		RIG_TEST(a_key_in_use_by_a_transfer_is_not_lost, ON_NIC_DIRECT),
-		RIG_TEST(a_program_with_fi_hmem_keeps_working, ON_NIC_DIRECT | ON_SHM),
+		RIG_TEST(a_program_with_fi_hmem_keeps_working, ON_NIC_DIRECT | ON_SHM | ON_VERBS),
 		RIG_TEST(nothing_is_staged_once_cuda_calls_are_forbidden, ON_NIC_DIRECT),
 		RIG_TEST(an_unsupported_iface_is_staged, ON_NIC_DIRECT, WITH_ANY),
 	};

@@ -8,11 +8,17 @@ static const size_t sizes[] = {
 	0, 1, 7, 64, 255, 256, 4095, 4097, 16 * HMEM_KIB + 1, 256 * HMEM_KIB, HMEM_MIB + 3, LARGEST
 };
 
-static void sweep_sizes(struct rig *rig, char *from, char *to)
+static void sweep_sizes(struct rig *rig, char *(*source)(struct rig *, size_t),
+			char *(*sink)(struct rig *, size_t))
 {
+	char *from = source(rig, rig_longest(rig, LARGEST));
+	char *to = sink(rig, rig_longest(rig, LARGEST) + 64);
+
 	for (size_t i = 0; i < HMEM_COUNT(sizes); i++) {
-		rig_transfer(rig, from, to, sizes[i]);
-		rig_expect_blank(to + sizes[i], 64);
+		const size_t len = rig_longest(rig, sizes[i]);
+
+		rig_transfer(rig, from, to, len);
+		rig_expect_blank(to + len, 64);
 	}
 }
 
@@ -21,7 +27,7 @@ static void moves_0_bytes_to_64_mib(struct rig *rig)
 	struct fi_hook_hmem_stats stats;
 
 	rig_open(rig, NULL);
-	sweep_sizes(rig, rig_device(rig, LARGEST), rig_device(rig, LARGEST + 64));
+	sweep_sizes(rig, rig_device, rig_device);
 	stats = rig_stats(&rig->a);
 	assert_int_equal((rig->direct ? stats.direct : stats.staged).operations,
 			 HMEM_COUNT(sizes) - 1);
@@ -31,35 +37,41 @@ static void moves_0_bytes_to_64_mib(struct rig *rig)
 static void sends_to_an_unhooked_peer(struct rig *rig)
 {
 	rig_open(rig, &(struct rig_options){ .unhooked = { false, true } });
-	sweep_sizes(rig, rig_device(rig, LARGEST), rig_host(rig, LARGEST + 64));
+	sweep_sizes(rig, rig_device, rig_host);
 }
 
 static void receives_from_an_unhooked_peer(struct rig *rig)
 {
 	rig_open(rig, &(struct rig_options){ .unhooked = { true, false } });
-	sweep_sizes(rig, rig_host(rig, LARGEST), rig_device(rig, LARGEST + 64));
+	sweep_sizes(rig, rig_host, rig_device);
 }
 
 static void reads_and_writes_every_size(struct rig *rig)
 {
-	char *source = rig_device(rig, LARGEST);
-	char *back = rig_device(rig, LARGEST + 64);
 	struct fi_context2 context;
 	struct fi_rma_iov remote;
+	size_t largest;
+	char *source;
+	char *back;
 
 	rig_open(rig,
 		 &(struct rig_options){ .caps = FI_RMA, .op_flags[TX] = FI_DELIVERY_COMPLETE });
-	remote = rig_expose(rig, &rig->b, rig_host(rig, LARGEST), LARGEST);
+	largest = rig_longest(rig, LARGEST);
+	source = rig_device(rig, largest);
+	back = rig_device(rig, largest + 64);
+	remote = rig_expose(rig, &rig->b, rig_host(rig, largest), largest);
 	for (unsigned i = 1; i < HMEM_COUNT(sizes); i++) {
-		rig_fill(source, sizes[i], i);
-		POST(rig, fi_write(rig->a.ep, source, sizes[i], NULL, rig->a.peer, remote.addr,
+		const size_t len = hmem_min(sizes[i], largest);
+
+		rig_fill(source, len, i);
+		POST(rig, fi_write(rig->a.ep, source, len, NULL, rig->a.peer, remote.addr,
 				   remote.key, &context));
 		rig_done(rig, rig->a.cq[TX], &context);
-		POST(rig, fi_read(rig->a.ep, back, sizes[i], NULL, rig->a.peer, remote.addr,
-				  remote.key, &context));
+		POST(rig, fi_read(rig->a.ep, back, len, NULL, rig->a.peer, remote.addr, remote.key,
+				  &context));
 		rig_done(rig, rig->a.cq[TX], &context);
-		rig_expect(back, sizes[i], i);
-		rig_expect_blank(back + sizes[i], 64);
+		rig_expect(back, len, i);
+		rig_expect_blank(back + len, 64);
 	}
 }
 
@@ -71,8 +83,7 @@ static void registers_once_for_1000_sends(struct rig *rig)
 	struct fi_hook_hmem_stats stats;
 
 	rig_open(rig, NULL);
-	if (!rig->direct)
-		skip();
+	rig_skip_if(!rig->direct, "this libfabric has no direct path");
 	for (size_t i = 0; i < 1000; i++)
 		rig_transfer(rig, from + i * 1000, to, 512);
 	stats = rig_stats(&rig->a);
@@ -252,7 +263,7 @@ int main(void)
 		RIG_TEST(receives_from_an_unhooked_peer, ON_REAL),
 		RIG_TEST(reads_and_writes_every_size, ON_STRICT_STAGED | ON_REAL),
 		RIG_TEST(registers_once_for_1000_sends, ON_DIRECT, WITH_ANY),
-		RIG_TEST(registers_once_for_1000_sends, ON_SHM),
+		RIG_TEST(registers_once_for_1000_sends, ON_SHM | ON_BEDS),
 		RIG_TEST(registers_whole_allocations_for_local_access, ON_NIC_DIRECT, WITH_ANY),
 		RIG_TEST(pins_and_registers_bounce_buffers_once, ON_STRICT_STAGED, WITH_ANY),
 		RIG_TEST(copies_back_only_what_arrived, ON_ALL),

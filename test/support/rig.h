@@ -7,10 +7,12 @@
  *   HMEM_TEST_FILTER=pattern     run only tests whose "name/target" matches this glob
  *   HMEM_TEST_PEERS=1            run every test as peers too, whether or not it asks for that
  *   HMEM_TEST_REAL_GPU=1         use the real driver; tests that need the simulator are skipped
+ *   HMEM_TEST_GPU=ze             run the tests for CUDA on this simulated runtime instead
  *   HMEM_TEST_HMEM_PROVIDER=shm  real providers that take the direct path in this libfabric,
  *                                separated by commas; "verbs" stands for "verbs;ofi_rxm" too
  *   HMEM_TEST_TARGETS=efa,psm3   run only on these targets, which rig_targets.c names
  *   HMEM_TEST_PROVIDER_PATH=dir  further folders for FI_PROVIDER_PATH, which the rig sets
+ *   HMEM_TEST_PLUGIN_FOLDER=dir  its first folder, in place of the plugin's own
  *   HMEM_TEST_VERBS_ADDRESS=ip   the address of the RDMA device that the verbs targets use
  *
  * The targets verbs-rxm, verbs-rxm-local, verbs-msg, efa and psm3 need a test bed, so they run only
@@ -83,6 +85,7 @@ struct rig_description {
 	enum rig_target target;
 	const char *name;
 	const char *provider;
+	const char *asked_as;	     /* the name in the hints, if it is another */
 	enum fi_ep_type type;	     /* FI_EP_RDM, for tests that name none */
 	enum fi_cq_format format;    /* FI_CQ_FORMAT_TAGGED, likewise */
 	int mr_mode;		     /* offered in the hints */
@@ -203,7 +206,7 @@ void rig_skip_as_unsupported(int ret, int inner_ret);
 /* The provider's own handle for one of the node's, or NULL for NULL. */
 void *rig_inner(const struct node *node, void *handle);
 
-/* Loads and initialises a simulated runtime. */
+/* Loads and initialises a simulated runtime. HMEM_TEST_GPU may put another in CUDA's place. */
 struct hmem_gpu *rig_load_gpu(enum rig_runtime runtime);
 
 /* Sets FI_OFI_HOOK_HMEM_<name> for this test. It takes effect at rig_open(), as do NIC switches. */
@@ -218,6 +221,9 @@ void rig_close(struct rig *rig);
  * to enable an endpoint whose name is still in /dev/shm when that id comes round again.
  */
 void rig_remove_shm_regions(pid_t owner);
+
+/* Whether HMEM_TEST_HMEM_PROVIDER names the provider or its core. */
+bool rig_provider_goes_direct(const char *provider);
 
 /* The address that the target's endpoints bind, or NULL. */
 const char *rig_source(const struct rig *rig);
@@ -287,6 +293,15 @@ void rig_expect_quiet(const struct rig *rig, struct fid_cq *cq);
 
 /* Drives the peer, and not this counter's CQs, until the counter reaches the value. */
 void rig_wait_count(const struct rig *rig, struct fid_cntr *cntr, uint64_t value);
+
+/*
+ * Under FI_RX_CQ_DATA a remote write with CQ data uses up a receive, so this posts one on node b.
+ * Returns the context that the write's entry will have there, which is NULL otherwise.
+ */
+void *rig_await_cq_data(struct rig *rig);
+
+/* `len`, or the provider's longest message if that is shorter. */
+size_t rig_longest(const struct rig *rig, size_t len);
 
 /* Sends new bytes from `from` on node a to `to` on node b, and checks both entries and the data. */
 void rig_transfer(struct rig *rig, void *from, void *to, size_t len);

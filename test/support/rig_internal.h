@@ -14,9 +14,6 @@ extern const size_t rig_target_count;
 bool rig_target_is_chosen(const struct rig_description *target);
 bool rig_chosen_targets_exist(void);
 
-/* Whether HMEM_TEST_HMEM_PROVIDER names the provider or its core. */
-bool rig_provider_goes_direct(const char *provider);
-
 void rig_close_registrations(struct rig *rig);
 void rig_free_buffers(struct rig *rig);
 

@@ -12,6 +12,7 @@
 
 enum {
 	SECONDS_PER_TEST = 900,
+	SECONDS_ON_A_BED = 180, /* where a crash in a provider tends to leave its lock held */
 	COOPERATIONS = OVER_THE_WIRE + 1
 };
 
@@ -55,6 +56,17 @@ static bool on_real_gpu(void)
 	return getenv("HMEM_TEST_REAL_GPU") != NULL;
 }
 
+/* The runtime's row in the table, or for CUDA that of the runtime that HMEM_TEST_GPU names. */
+static size_t runtime_index(enum rig_runtime runtime)
+{
+	const char *name = runtime == WITH_CUDA ? getenv("HMEM_TEST_GPU") : NULL;
+
+	for (size_t i = 0; name && runtimes[i].library; i++)
+		if (!strcmp(name, runtimes[i].name))
+			return i;
+	return (size_t)__builtin_ctz(runtime);
+}
+
 static struct simgpu_state *find_sim(void)
 {
 	void *library = dlopen(SIMGPU_LIBRARY, RTLD_NOW | RTLD_NOLOAD);
@@ -76,7 +88,7 @@ struct simgpu_state *sim(void)
 
 struct hmem_gpu *rig_load_gpu(enum rig_runtime runtime)
 {
-	const int index = __builtin_ctz(runtime);
+	const size_t index = runtime_index(runtime);
 
 	return hmem_gpu_open(runtimes[index].id, built("hmem-hook/sim", runtimes[index].library));
 }
@@ -112,7 +124,8 @@ static int set_up(void **state)
 {
 	struct rig *rig = *state;
 
-	alarm(SECONDS_PER_TEST);
+	alarm(rig->target & ON_BEDS && !getenv("HMEM_TEST_LENGTH") ? SECONDS_ON_A_BED :
+								     SECONDS_PER_TEST);
 	for (size_t i = 0; i < HMEM_COUNT(settings); i++)
 		rig_set(settings[i], NULL);
 	rig_set("PEER", rig->peers ? "1" : NULL);
@@ -129,8 +142,9 @@ static int set_up(void **state)
 	}
 	if (rig->target == ON_TCP && fi_version() < FI_VERSION(1, 18))
 		rig->provider = "net";
-	rig->direct = rig->target & ON_DIRECT || (rig_provider_goes_direct(rig->provider) && gpu &&
-						  hmem_gpu_runtime(gpu) == HMEM_CUDA);
+	rig->direct = rig->target & ON_DIRECT ||
+		      (rig_provider_goes_direct(rig->provider) && gpu &&
+		       hmem_gpu_runtime(gpu) == runtimes[runtime_index(WITH_CUDA)].id);
 	return 0;
 }
 
@@ -189,7 +203,7 @@ static size_t list_instances(const struct rig_test *tests, size_t count, struct 
 				continue;
 			snprintf(instance->name, sizeof(instance->name), "%s/%s%s/%s", test->name,
 				 prefixes[peers], target->name,
-				 runtimes[__builtin_ctz(rig_runtime)].name);
+				 runtimes[runtime_index(rig_runtime)].name);
 			if (filter && fnmatch(filter, instance->name, 0))
 				continue;
 			instance->test = test;
@@ -234,7 +248,7 @@ static int run_group(const struct rig_test *tests, size_t count)
 	int failed = !instances || !units || (listed && !load_simulators());
 
 	if (listed && !failed)
-		failed = _cmocka_run_group_tests(runtimes[__builtin_ctz(rig_runtime)].name, units,
+		failed = _cmocka_run_group_tests(runtimes[runtime_index(rig_runtime)].name, units,
 						 listed, NULL, NULL);
 	free(instances);
 	free(units);
@@ -243,10 +257,11 @@ static int run_group(const struct rig_test *tests, size_t count)
 
 static void set_environment(void)
 {
+	const char *plugin = getenv("HMEM_TEST_PLUGIN_FOLDER");
 	const char *further = getenv("HMEM_TEST_PROVIDER_PATH");
 	char path[3 * PATH_MAX];
 
-	snprintf(path, sizeof(path), "%s:", built("libfabric", ""));
+	snprintf(path, sizeof(path), "%s:", plugin ? plugin : built("libfabric", ""));
 	snprintf(path + strlen(path), PATH_MAX, "%s", built("hmem-hook/sim/nic", ""));
 	if (further)
 		snprintf(path + strlen(path), PATH_MAX, ":%s", further);

@@ -32,6 +32,11 @@ static struct rig_options with_defaults(const struct rig *rig, const struct rig_
 	return options;
 }
 
+static const char *provider_for(const struct rig *rig, const struct rig_options *options)
+{
+	return rig->target == ON_TCP && options->type == FI_EP_MSG ? "tcp" : rig->provider;
+}
+
 static struct fi_info *make_hints(const struct rig *rig, const struct rig_options *options)
 {
 	struct fi_info *hints = fi_allocinfo();
@@ -49,7 +54,8 @@ static struct fi_info *make_hints(const struct rig *rig, const struct rig_option
 	if (options->type != FI_EP_DGRAM)
 		hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
 	hints->fabric_attr->prov_name =
-		strdup(rig->target == ON_TCP && options->type == FI_EP_MSG ? "tcp" : rig->provider);
+		strdup(rig->description->asked_as ? rig->description->asked_as :
+						    provider_for(rig, options));
 	return hints;
 }
 
@@ -62,7 +68,7 @@ static int query(const struct rig *rig, const struct rig_options *given, struct 
 		fi_getinfo(options.api_version, source, NULL, source ? FI_SOURCE : 0, hints, info);
 
 	/* Asked for "tcp", libfabric would rather layer rxm over it than give nothing. */
-	if (!ret && strcmp((*info)->fabric_attr->prov_name, hints->fabric_attr->prov_name) != 0) {
+	if (!ret && strcmp((*info)->fabric_attr->prov_name, provider_for(rig, &options)) != 0) {
 		fi_freeinfo(*info);
 		ret = -FI_ENODATA;
 	}
@@ -337,10 +343,23 @@ static void close_node(struct node *node)
 	fi_freeinfo(open.info);
 }
 
+/* With no hook too, rxm crashes in fi_close() on a completion of verbs that it has yet to read. */
+static void let_transfers_finish(const struct rig *rig)
+{
+	int64_t deadline = hmem_deadline(QUIET_MS);
+
+	if (rig->a.ep || rig->b.ep)
+		while (rig_retry(rig, &deadline))
+			continue;
+	rig_progress(rig);
+}
+
 void rig_close(struct rig *rig)
 {
 	const bool mrs_first = rig->target & ON_NIC && !nic->switches.mr_outlives_ep;
 
+	if (rig->target & ON_VERBS_RDM)
+		let_transfers_finish(rig);
 	if (mrs_first)
 		rig_close_registrations(rig);
 	for (struct node *node = &rig->a; node <= &rig->b; node++) {
@@ -438,6 +457,23 @@ void rig_wait_count(const struct rig *rig, struct fid_cntr *cntr, uint64_t value
 		drive(on_a ? &rig->b : &rig->a);
 		sched_yield();
 	}
+}
+
+void *rig_await_cq_data(struct rig *rig)
+{
+	const size_t len = sizeof(struct fi_context2);
+	char *buf;
+
+	if (!((rig->b.info->mode | rig->b.info->rx_attr->mode) & FI_RX_CQ_DATA))
+		return NULL;
+	buf = rig_host(rig, len);
+	POST(rig, fi_recv(rig->b.ep, buf, len, rig_desc(rig, &rig->b, buf), FI_ADDR_UNSPEC, buf));
+	return buf;
+}
+
+size_t rig_longest(const struct rig *rig, size_t len)
+{
+	return hmem_min(len, rig->a.info->ep_attr->max_msg_size);
 }
 
 void rig_transfer(struct rig *rig, void *from, void *to, size_t len)

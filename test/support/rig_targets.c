@@ -26,10 +26,11 @@ const struct rig_description rig_targets[] = {
 	{ ON_SOCKETS, "sockets", "sockets", .mr_mode = MR_PLAIN, .source = LOOPBACK },
 	{ ON_RXD, "rxd", "udp;ofi_rxd", .mr_mode = MR_PLAIN, .source = LOOPBACK },
 	{ ON_UDP, "udp", "udp", .mr_mode = MR_PLAIN, .source = LOOPBACK },
-	{ ON_VERBS_RXM, "verbs-rxm", "verbs;ofi_rxm", .mr_mode = MR_BASIC,
+	/* Intel's libfabric finds nothing under the layered name. */
+	{ ON_VERBS_RXM, "verbs-rxm", "verbs;ofi_rxm", .asked_as = "verbs", .mr_mode = MR_BASIC,
 	  .source_variable = VERBS_ADDRESS },
-	{ ON_VERBS_RXM_LOCAL, "verbs-rxm-local", "verbs;ofi_rxm", .mr_mode = MR_BASIC | FI_MR_LOCAL,
-	  .source_variable = VERBS_ADDRESS },
+	{ ON_VERBS_RXM_LOCAL, "verbs-rxm-local", "verbs;ofi_rxm", .asked_as = "verbs",
+	  .mr_mode = MR_BASIC | FI_MR_LOCAL, .source_variable = VERBS_ADDRESS },
 	/* verbs' own CQ refuses the tagged format. */
 	{ ON_VERBS_MSG, "verbs-msg", "verbs", .type = FI_EP_MSG, .format = FI_CQ_FORMAT_DATA,
 	  .mr_mode = MR_BASIC | FI_MR_LOCAL, .mode = FI_RX_CQ_DATA,
