@@ -26,4 +26,4 @@ EXTRA_DIST += $(CLI_TESTS) test/cli/common.bash
 # These take minutes and need more than the build does, so `make check` leaves them out.
 EXTRA_DIST += \
 	test/cli/install test/mpi/device.c test/mpi/gpu.h test/mpi/host.c test/mpi/jobs.h \
-	test/mpi/run test/mpi/window.c
+	test/mpi/common.bash test/mpi/run test/mpi/window.c

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Hands CUDA device buffers to an MPI that has no GPU support. */
+/* Hands CUDA device buffers to an MPI that has no GPU support. An argument names a case to omit. */
+#include <string.h>
+
 #include "gpu.h"
 
 enum {
@@ -9,6 +11,7 @@ enum {
 
 static unsigned char host[LARGEST + SPARE];
 static char *device;
+static const char *omitted;
 static int rank;
 
 static void require_status(const MPI_Status *status, int len, int from)
@@ -96,14 +99,17 @@ static void move_and_verify(void (*move)(int len, int from), int len, int from)
 
 static void try_all_sizes(const char *name, void (*move)(int len, int from))
 {
+	if (omitted && !strcmp(name, omitted))
+		return;
 	for (int len = 4; len <= LARGEST; len *= 4)
 		for (int from = 0; from < 2; from++)
 			move_and_verify(move, len, from);
 	report(rank, name);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+	omitted = argc > 1 ? argv[1] : NULL;
 	rank = start_job();
 	gpu_open();
 	device = gpu_allocate(sizeof(host));
