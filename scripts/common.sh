@@ -3,6 +3,7 @@
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 JOBS=$(nproc)
+CACHE=${HMEM_CONDA_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/hmem-hook}
 # shellcheck disable=SC2034  # for the scripts that source this
 BUILD_PACKAGES="gcc libc6-dev make autoconf automake pkg-config libfabric-dev libbsd-dev"
 
@@ -65,7 +66,7 @@ build_in() {
 
 # conda_env NAME SPEC...: prints the prefix of a conda-forge environment, creating it if need be.
 conda_env() {
-	local prefix=${HMEM_CONDA_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/hmem-hook}/$1
+	local prefix=$CACHE/$1
 	shift
 	if [ ! -e "$prefix/.complete" ]; then
 		command -v micromamba >/dev/null || return 1

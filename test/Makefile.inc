@@ -52,4 +52,5 @@ include test/Makefile.copy.inc
 include test/Makefile.contract.inc
 include test/Makefile.peer.inc
 include test/Makefile.robust.inc
+include test/verbs/Makefile.inc
 endif
