@@ -61,15 +61,16 @@ static void device_buffers_move_under_the_scalable_mode(struct rig *rig)
 	rig_transfer(rig, rig_device(rig, SIZE), rig_device(rig, SIZE), SIZE);
 }
 
-/* A peer that knows only the key that the program chose writes at offset 0 of the window. */
+/* A peer writes at offset 0 under the window's key. */
 static void expect_own_window(struct rig *rig, struct fid_mr *mr, const char *window)
 {
 	char *from = rig_host(rig, WINDOW);
 	struct fi_context2 context;
 
-	assert_int_equal(fi_mr_key(mr), WINDOW_KEY);
+	if (!(rig->a.info->domain_attr->mr_mode & FI_MR_PROV_KEY))
+		assert_int_equal(fi_mr_key(mr), WINDOW_KEY);
 	rig_fill(from, WINDOW, 2);
-	POST(rig, fi_write(rig->b.ep, from, WINDOW, NULL, rig->b.peer, 0, WINDOW_KEY, &context));
+	POST(rig, fi_write(rig->b.ep, from, WINDOW, NULL, rig->b.peer, 0, fi_mr_key(mr), &context));
 	rig_done(rig, rig->b.cq[TX], &context);
 	rig_expect(window, WINDOW, 2);
 	rig_expect_blank(window - WINDOW, WINDOW);
@@ -105,6 +106,21 @@ static void a_later_window_never_gets_the_hooks_mr(struct rig *rig)
 	rig_transfer(rig, memory + SIZE / 2, rig_host(rig, WINDOW), WINDOW);
 }
 
+/* Under FI_MR_PROV_KEY no key would give a shared MR away, so the hook must make none. */
+static void a_later_window_keeps_its_base_under_provider_keys(struct rig *rig)
+{
+	char *memory = rig_device(rig, SIZE);
+	struct fid_mr *mr;
+
+	rig_skip_if(!shares_mrs(), "opx has no MR cache before libfabric 1.22");
+	nic->switches.mr_mode = FI_MR_PROV_KEY;
+	profile_open(rig, &with_rma);
+	rig_transfer(rig, memory + SIZE / 2, rig_host(rig, WINDOW), WINDOW);
+	assert_int_equal(staged_for(&rig->a, "shared_mrs"), 1);
+	if (register_window(&rig->a, memory + WINDOW, 0, &mr) == 0)
+		expect_own_window(rig, mr, memory + WINDOW);
+}
+
 /* opx keeps the descriptor of a dma-buf for later, and the hook closes its own at once. */
 static void the_hook_gives_it_no_dmabuf(struct rig *rig)
 {
@@ -128,6 +144,7 @@ int main(void)
 		RIG_TEST(device_buffers_move_under_the_scalable_mode, ON_NIC_DIRECT),
 		RIG_TEST(a_device_window_registers, ON_NIC_DIRECT, WITH_CUDA | WITH_HIP6),
 		RIG_TEST(a_later_window_never_gets_the_hooks_mr, ON_NIC_DIRECT),
+		RIG_TEST(a_later_window_keeps_its_base_under_provider_keys, ON_NIC_DIRECT),
 		RIG_TEST(the_hook_gives_it_no_dmabuf, ON_NIC_DIRECT),
 	};
 
