@@ -86,6 +86,10 @@ static int find_hmem_variant(const struct hmem_fabric *fabric, const struct fi_i
 		return -FI_ENOMEM;
 	hmem_inner_caps_apply(&wanted, hints);
 	forget_addresses_and_handles(hints);
+
+	/* Intel's libfabric finds a layered provider only by the name of its core. */
+	if (hints->fabric_attr->prov_name)
+		*strchrnul(hints->fabric_attr->prov_name, ';') = '\0';
 	ret = query(version, hints, info, caps);
 	if (!ret && !caps->hmem && hints->tx_attr && hints->tx_attr->inject_size) {
 		hints->tx_attr->inject_size = 0;
