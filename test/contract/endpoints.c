@@ -251,17 +251,13 @@ static void a_shared_receive_can_be_cancelled(struct rig *rig)
 static struct fid_ep *connect_with_shared_rx(struct rig *rig)
 {
 	struct fi_eq_cm_entry entry;
-	char name[256];
-	size_t len = sizeof(name);
+	const void *name;
 	struct fid_ep *srx;
 	uint32_t event;
 
 	OPEN(rig, .type = FI_EP_MSG, .no_endpoints = true);
 	OK(fi_srx_context(rig->b.domain, rig->b.info->rx_attr, &srx, NULL));
-	OK(fi_passive_ep(rig->b.fabric, rig->b.info, &rig->b.pep, NULL));
-	OK(fi_pep_bind(rig->b.pep, &rig->b.eq->fid, 0));
-	OK(fi_listen(rig->b.pep));
-	OK(fi_getname(&rig->b.pep->fid, name, &len));
+	name = rig_listen(rig);
 	rig->a.ep = open_sharing(rig, &rig->a, NULL);
 	OK(fi_connect(rig->a.ep, name, NULL, 0));
 	assert_int_equal(next_event(rig, rig->b.eq, &event, &entry), sizeof(entry));

@@ -234,6 +234,12 @@ struct fi_info *rig_info(const struct rig *rig, const struct rig_options *option
 /* Binds the node's AV, CQs and counters to an endpoint, as the options say, and enables it. */
 void rig_bind(const struct rig *rig, const struct node *node, struct fid_ep *ep);
 
+/*
+ * Makes node b listen, and returns its address. That also becomes the destination in node a's
+ * info, as older releases of verbs resolve it when they open the endpoint.
+ */
+const void *rig_listen(struct rig *rig);
+
 /* Returns the address of `ep` in the node's AV. */
 fi_addr_t rig_address(const struct node *node, struct fid_ep *ep);
 

@@ -11,6 +11,7 @@
 #include "rig_internal.h"
 
 enum {
+	LONGEST_NAME = 256,
 	QUIET_MS = 20
 };
 
@@ -220,7 +221,7 @@ void rig_bind(const struct rig *rig, const struct node *node, struct fid_ep *ep)
 
 fi_addr_t rig_address(const struct node *node, struct fid_ep *ep)
 {
-	char name[256] = "";
+	char name[LONGEST_NAME] = "";
 	size_t len = sizeof(name);
 	fi_addr_t addr;
 
@@ -248,16 +249,28 @@ static struct fi_eq_cm_entry await_event(const struct node *node, const struct n
 	return entry;
 }
 
-static void connect_nodes(struct rig *rig)
+const void *rig_listen(struct rig *rig)
 {
-	struct fi_eq_cm_entry request;
-	char name[256];
-	size_t len = sizeof(name);
+	struct fi_info *client = rig->a.info;
+	size_t len = LONGEST_NAME;
+	char *name = malloc(len);
 
+	assert_non_null(name);
+	free(client->dest_addr);
+	client->dest_addr = name;
 	OK(fi_passive_ep(rig->b.fabric, rig->b.info, &rig->b.pep, NULL));
 	OK(fi_pep_bind(rig->b.pep, &rig->b.eq->fid, 0));
 	OK(fi_listen(rig->b.pep));
 	OK(fi_getname(&rig->b.pep->fid, name, &len));
+	client->dest_addrlen = len;
+	return name;
+}
+
+static void connect_nodes(struct rig *rig)
+{
+	const void *name = rig_listen(rig);
+	struct fi_eq_cm_entry request;
+
 	OK(fi_endpoint(rig->a.domain, rig->a.info, &rig->a.ep, NULL));
 	rig_bind(rig, &rig->a, rig->a.ep);
 	OK(fi_connect(rig->a.ep, name, NULL, 0));
