@@ -279,7 +279,9 @@ static void passes_on_the_cq_data_of_a_remote_write(struct rig *rig)
 
 static void never_follows_a_context(struct rig *rig)
 {
-	void *const contexts[] = { NULL, (void *)1, (void *)UINTPTR_MAX };
+	/* verbs marks its own unsignalled operations with the highest address. */
+	const uintptr_t highest = UINTPTR_MAX - (rig->target == ON_VERBS_MSG);
+	void *const contexts[] = { NULL, (void *)1, (void *)highest };
 
 	OPEN(rig, 0);
 	for (size_t i = 0; i < 2 * HMEM_COUNT(contexts); i++) {

@@ -29,8 +29,9 @@ static void moves_0_bytes_to_64_mib(struct rig *rig)
 	rig_open(rig, NULL);
 	sweep_sizes(rig, rig_device, rig_device);
 	stats = rig_stats(&rig->a);
-	assert_int_equal((rig->direct ? stats.direct : stats.staged).operations,
-			 HMEM_COUNT(sizes) - 1);
+	/* The empty message counts only where the provider needs a descriptor even for that. */
+	assert_in_range((rig->direct ? stats.direct : stats.staged).operations,
+			HMEM_COUNT(sizes) - 1, HMEM_COUNT(sizes) - !(rig->target & ON_VERBS));
 	assert_int_equal((rig->direct ? stats.staged : stats.direct).operations, 0);
 }
 
