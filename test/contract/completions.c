@@ -109,6 +109,7 @@ static size_t open_in_format(struct rig *rig, enum fi_cq_format format)
 
 static void fills_every_format(struct rig *rig)
 {
+	need_ordered_completions(rig);
 	for (enum fi_cq_format format = 0; format < HMEM_COUNT(entry_sizes); format++) {
 		const size_t size = open_in_format(rig, format);
 
@@ -151,6 +152,7 @@ static enum fi_wait_obj any_wait_object(const struct rig *rig)
 
 static void delivers_through_every_read_call(struct rig *rig)
 {
+	need_blocking_reads(rig);
 	OPEN(rig, .caps = FI_SOURCE, .wait_obj = any_wait_object(rig));
 	exchange(rig, HOST);
 	for (int i = 0; i < 8; i++) {
@@ -215,6 +217,7 @@ static void waits_out_its_timeout_past_hidden_entries(struct rig *rig)
 	const struct op *send;
 	int64_t start;
 
+	need_blocking_reads(rig);
 	skip_if(ignores_timeouts(rig) || signals_everything(rig));
 	OPEN(rig, .selective = true, .wait_obj = any_wait_object(rig));
 	exchange(rig, HOST);
@@ -235,6 +238,7 @@ static void *signal_soon(void *cq)
 
 static void signal_ends_a_blocking_read(struct rig *rig)
 {
+	need_blocking_reads(rig);
 	OPEN(rig, .wait_obj = any_wait_object(rig));
 	for (enum memory memory = HOST; memory <= DEVICE; memory++) {
 		struct fi_cq_tagged_entry entry;
@@ -269,7 +273,10 @@ static void passes_on_the_cq_data_of_a_remote_write(struct rig *rig)
 	write->args.cq_data = 0xda7a;
 	context = rig_await_cq_data(rig);
 	POST(rig, op_call(rig->a.ep, write, CALL_WRITE, FORM_DATA));
-	entry = rig_done(rig, rig->b.cq[RX], context);
+	entry = rig_wait(rig, rig->b.cq[RX]);
+	assert_int_equal(entry.err, 0);
+	/* efa leaves the context of an earlier operation in the entry. */
+	assert_true(entry.op_context == context || rig->target == ON_EFA);
 	assert_int_equal(entry.data, 0xda7a);
 	assert_true(entry.flags & FI_REMOTE_CQ_DATA && entry.flags & FI_REMOTE_WRITE);
 	rig_expect(target, LEN, write->seed);
@@ -283,6 +290,8 @@ static void never_follows_a_context(struct rig *rig)
 	const uintptr_t highest = UINTPTR_MAX - (rig->target == ON_VERBS_MSG);
 	void *const contexts[] = { NULL, (void *)1, (void *)highest };
 
+	rig_skip_if(rig->description->mode & FI_CONTEXT,
+		    "under FI_CONTEXT the provider follows it");
 	OPEN(rig, 0);
 	for (size_t i = 0; i < 2 * HMEM_COUNT(contexts); i++) {
 		struct op *recv = new_recv(rig, i % 2 ? HOST : DEVICE, LEN);

@@ -54,10 +54,22 @@ static inline bool ignores_timeouts(const struct rig *rig)
 	return rig->target == ON_SHM && before(1, 18);
 }
 
-/* 1.17's net provider reports unsignalled operations too, and verbs all receives. */
+/* 1.17's net and efa report unsignalled operations too, and verbs all receives. */
 static inline bool signals_everything(const struct rig *rig)
 {
-	return (rig->target == ON_TCP && before(1, 18)) || rig->target == ON_VERBS_MSG;
+	return (rig->target & (ON_TCP | ON_EFA) && before(1, 18)) || rig->target == ON_VERBS_MSG;
+}
+
+/* efa promises no order of completions, and puts copies to device memory off to batch them. */
+static inline void need_ordered_completions(const struct rig *rig)
+{
+	rig_skip_if(rig->target == ON_EFA && rig->direct,
+		    "efa completes receives into device memory out of order");
+}
+
+static inline void need_blocking_reads(const struct rig *rig)
+{
+	rig_skip_if(rig->target == ON_PSM3, "Intel's psm3 answers a blocking read with -FI_ENOSYS");
 }
 
 static inline void close_ep(struct fid_ep **ep)

@@ -135,6 +135,7 @@ static void keeps_the_entries_behind_a_count(struct rig *rig)
 	const struct op *recvs[WINDOW];
 	const struct op *sends[WINDOW];
 
+	need_ordered_completions(rig);
 	OPEN(rig, .counters = true);
 	for (size_t i = 0; i < WINDOW; i++) {
 		recvs[i] = post_recv(rig, i % 2 ? HOST : DEVICE, LEN, 0);
@@ -203,7 +204,8 @@ static void sets_adds_and_waits(struct rig *rig)
 	int64_t start;
 
 	nic->switches.entry_delay = 3;
-	OPEN(rig, .counters = true);
+	/* With no hook too, efa 1.22 to 2.6 takes a lock twice in a thread-safe fi_cntr_wait(). */
+	OPEN(rig, .counters = true, .threading = rig->target == ON_EFA ? FI_THREAD_DOMAIN : 0);
 	cntr = rig->b.cntr[RX];
 	exchange(rig, DEVICE);
 	rig_wait_count(rig, cntr, 1);

@@ -124,8 +124,12 @@ static void lay_out(struct run *run, struct step *step, enum list which, size_t 
 	const size_t unit = atomic ? sizeof(uint64_t) : 1;
 	size_t offset = ((size_t)(step - run->steps) * LISTS + which) * SLOT + pick(run, 8) * unit;
 
-	/* Some providers take an atomic's operands in one segment only. */
+	/*
+	 * Some providers take an atomic's operands in one segment only. psm3 does so for receives,
+	 * and its long writes from several segments do not land, with no hook too.
+	 */
 	const bool cut = call_takes_vector(step->calls[side]) &&
+			 (run->rig->target != ON_PSM3 || (side == TX && step->calls[RX])) &&
 			 (!atomic || run->rig->target & ON_NIC) && len >= 3 * unit;
 
 	list->count = cut ? 1 + pick(run, 3) : 1;
@@ -247,10 +251,13 @@ static uint64_t hash_sink(struct run *run, const struct call_list *list)
 	return hash;
 }
 
-/* On sockets, the writer's FI_COMPLETION decides whether a selective target gets its entry. */
+/*
+ * On sockets, the writer's FI_COMPLETION decides whether a selective target gets its entry. On efa
+ * it gets none for a write that the provider emulates.
+ */
 static bool reports_remote_writes(const struct rig *rig)
 {
-	return rig->target != ON_SOCKETS || !rig->options.selective;
+	return !(rig->target & (ON_SOCKETS | ON_EFA)) || !rig->options.selective;
 }
 
 static void note_entry(struct run *run, enum side side, const struct fi_cq_err_entry *entry)
@@ -389,6 +396,12 @@ static uint64_t usable_caps(const struct rig *rig)
 	return FI_TAGGED | FI_RMA | (rig->target == ON_TCP ? 0 : FI_ATOMIC);
 }
 
+/* efa 2.6 does not count the injects that its device writes. Below API 1.18 it emulates them. */
+static uint32_t api_version(const struct rig *rig)
+{
+	return rig->target == ON_EFA && !rig->direct && !before(2, 6) ? FI_VERSION(1, 17) : 0;
+}
+
 /* With no hook it fills `plain`, and with the hook it checks against that. */
 static void play(struct rig *rig, bool hooked, size_t length, uint64_t (*plain)[FINDINGS])
 {
@@ -404,7 +417,8 @@ static void play(struct rig *rig, bool hooked, size_t length, uint64_t (*plain)[
 			     .expected = rig_host(rig, ROUND * SLOT),
 			     .scratch = rig_host(rig, 2 * SLOT) };
 	OPEN(rig, .caps = usable_caps(rig), .counters = rig->target != ON_VERBS_MSG,
-	     .selective = rig->argument, .unhooked = { !hooked, !hooked });
+	     .selective = rig->argument, .unhooked = { !hooked, !hooked },
+	     .api_version = api_version(rig));
 	for (enum memory memory = HOST; memory <= (hooked && rig->peers ? DEVICE : HOST); memory++)
 		run->remotes[memory] = rig_expose(rig, &rig->b, run->targets[memory], ROUND * SLOT);
 	for (size_t first = 0; first < length; first += ROUND) {
@@ -431,6 +445,10 @@ static void matches_a_run_with_no_hook(struct rig *rig)
 	uint64_t(*plain)[FINDINGS] = memset(rig_host(rig, size), 0, size);
 
 	skip_if(rig->argument && signals_everything(rig));
+	rig_skip_if(rig->argument && rig->target == ON_PSM3,
+		    "psm3 reports some unsignalled receives, under a context of its own");
+	rig_skip_if(rig->target == ON_EFA && before(1, 18),
+		    "efa 1.17 does not count injected writes");
 	play(rig, false, length, plain);
 	play(rig, true, length, plain);
 }

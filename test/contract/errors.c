@@ -141,6 +141,9 @@ static void truncates_as_on_host_memory(struct rig *rig)
 	bool delivered = false;
 
 	require_truncation(rig);
+	rig_skip_if(
+		rig->target == ON_EFA && rig->direct,
+		"efa delivers part of a truncated message to host memory, and none to a device");
 	for (enum memory memory = HOST; memory <= DEVICE; memory++) {
 		const struct op *recv;
 		const struct op *send;

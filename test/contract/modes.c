@@ -110,6 +110,7 @@ static void completes_an_fi_more_chain(struct rig *rig)
 	const struct op *recvs[CHAIN];
 	const struct op *sends[CHAIN];
 
+	need_ordered_completions(rig);
 	nic->switches.holds_more = true;
 	OPEN(rig, 0);
 	exchange(rig, DEVICE);
@@ -246,7 +247,7 @@ static void takes_as_many_segments_as_the_provider(struct rig *rig)
 		split(rig, &rig->a, send, limit + 1);
 		assert_int_equal(op_call(rig->a.ep, send, CALL_SEND, FORM_VECTOR), -FI_EINVAL);
 		split(rig, &rig->a, send, limit);
-		split(rig, &rig->b, recv, limit);
+		split(rig, &rig->b, recv, hmem_min(limit, rig->b.info->rx_attr->iov_limit));
 		op_post(rig, rig->b.ep, recv, CALL_RECV, 0);
 		expect_delivery(rig, recv, op_post(rig, rig->a.ep, send, CALL_SEND, 0));
 	}

@@ -24,7 +24,8 @@ static void cancels_the_receive_that_is_named(struct rig *rig)
 	require_cancel(rig);
 	OPEN(rig, .selective = true);
 	exchange(rig, DEVICE);
-	for (int i = 0; i < 4; i++) {
+	/* psm3 cannot cancel an unsignalled receive, which on host memory reaches it as it is. */
+	for (int i = rig->target == ON_PSM3; i < 4; i++) {
 		const struct op *kept = post_recv(rig, DEVICE, LEN, FI_COMPLETION);
 		struct op *doomed =
 			post_recv(rig, i % 2 ? DEVICE : HOST, LEN, i / 2 * FI_COMPLETION);
@@ -224,6 +225,7 @@ static void claims_messages_in_any_order(struct rig *rig)
 	const struct op *sends[3];
 	struct op *recvs[3];
 
+	need_ordered_completions(rig);
 	open_for_peeks(rig);
 	for (size_t i = 0; i < 3; i++) {
 		sends[i] = send_unexpected(rig, 100 + i);

@@ -10,7 +10,8 @@ static void reports_only_what_was_asked_for(struct rig *rig)
 	const struct op *recvs[COUNT];
 	const struct op *sends[COUNT];
 
-	skip_if(signals_everything(rig));
+	need_ordered_completions(rig);
+	rig_skip_if(signals_everything(rig), "the provider reports unsignalled operations too");
 	OPEN(rig, .selective = true);
 	for (size_t i = 0; i < COUNT; i++) {
 		const uint64_t flags = i % 3 == 2 ? FI_COMPLETION : 0;
@@ -71,7 +72,7 @@ static void expect_defaults(struct rig *rig, struct fid_ep *tx, struct fid_ep *r
 
 static void follows_default_flags(struct rig *rig)
 {
-	skip_if(signals_everything(rig));
+	rig_skip_if(signals_everything(rig), "the provider reports unsignalled operations too");
 	for (enum side side = TX; side <= RX; side++) {
 		struct rig_options options = { .selective = true };
 

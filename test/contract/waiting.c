@@ -129,6 +129,7 @@ static void *sleep_for_an_entry(void *cq)
 
 static void a_sleeper_gets_what_a_counter_read_takes(struct rig *rig)
 {
+	need_blocking_reads(rig);
 	OPEN(rig, .counters = true, .wait_obj = FI_WAIT_UNSPEC);
 	for (uint64_t i = 1; i <= 5; i++) {
 		const struct op *recv = post_recv(rig, DEVICE, LEN, 0);
@@ -158,6 +159,7 @@ static void a_sleeper_from_before_any_device_traffic_is_woken(struct rig *rig)
 	void *context;
 	int64_t start;
 
+	need_blocking_reads(rig);
 	OPEN(rig, .counters = true, .wait_obj = FI_WAIT_UNSPEC);
 	exchange(rig, HOST);
 	OK(pthread_create(&thread, NULL, sleep_for_an_entry, rig->b.cq[RX]));

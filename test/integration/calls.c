@@ -244,12 +244,21 @@ static void moves_every_layout(struct rig *rig)
 	const struct call *call = rig->argument;
 	struct trial t;
 
-	/* With no hook too, sockets handles only the first segment of an atomic's vectors. */
-	const bool single = rig->target == ON_SOCKETS && call->family >= CALL_ATOMIC;
+	/*
+	 * With no hook too, sockets handles only the first segment of an atomic's vectors, and efa
+	 * up to 2.6 gives each segment of the results the same bytes.
+	 */
+	bool single = (rig->target == ON_SOCKETS && call->family >= CALL_ATOMIC) ||
+		      (rig->target == ON_EFA && call->family >= CALL_FETCH && !rig->direct);
+
+	/* And efa copies the descriptors of an atomic's results, even if there is no array. */
+	const bool needs_array = rig->target == ON_EFA && call->family >= CALL_FETCH;
 
 	open_for(rig);
+	single |= is_receive(call) && rig->a.info->rx_attr->iov_limit == 1;
 	for (size_t i = 0; i < 2 * HMEM_COUNT(single_layouts); i++) {
-		prepare(&t, rig, single ? single_layouts[i / 2] : layout(call, i / 2), i % 2);
+		prepare(&t, rig, single ? single_layouts[i / 2] : layout(call, i / 2),
+			i % 2 || needs_array);
 		run_trial(&t);
 	}
 	rig_expect_quiet(rig, rig->a.cq[TX]);

@@ -55,8 +55,8 @@ static void each_call_registers_device_memory_for_local_use(struct rig *rig)
 	rig_open(rig, NULL);
 	for (enum form form = REG; form < FORMS; form++) {
 		OK(register_by(form, &rig->a, buf, LEN, LOCAL, 7, &mr));
-		/* The MRs that verbs takes from its cache have no context. */
-		assert_true(mr->fid.context == &mr || rig->target == ON_VERBS_MSG);
+		/* The MRs that verbs and efa 1.x take from their caches have no context. */
+		assert_true(mr->fid.context == &mr || rig->target & (ON_VERBS_MSG | ON_EFA));
 		send_with(rig, buf, LEN, fi_mr_desc(mr));
 		OK(fi_close(&mr->fid));
 	}

@@ -57,7 +57,9 @@ static void reads_and_writes_every_size(struct rig *rig)
 
 	rig_open(rig,
 		 &(struct rig_options){ .caps = FI_RMA, .op_flags[TX] = FI_DELIVERY_COMPLETE });
-	largest = rig_longest(rig, LARGEST);
+	/* With no hook too, psm3 stays in a write of 1 MiB until another thread drives the target.
+	 */
+	largest = rig_longest(rig, rig->target == ON_PSM3 ? 256 * HMEM_KIB : LARGEST);
 	source = rig_device(rig, largest);
 	back = rig_device(rig, largest + 64);
 	remote = rig_expose(rig, &rig->b, rig_host(rig, largest), largest);

@@ -70,6 +70,7 @@ static void a_short_message_brings_no_old_bytes(struct rig *rig)
 {
 	static const size_t lens[] = { 0, 1, LEN / 2, LEN / 2 + 1, LEN - 1 };
 
+	rig_skip_if(rig->target == ON_PSM3, "psm3 receives into one segment only");
 	open_with_secrets(rig, 0);
 	for (size_t i = 0; i < HMEM_COUNT(lens); i++) {
 		char *to = rig_device(rig, LEN);
