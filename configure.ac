@@ -30,6 +30,11 @@ CPPFLAGS="$CPPFLAGS $CUDA_CFLAGS -D__HIP_PLATFORM_AMD__"
 AC_CHECK_HEADERS([cuda.h hip/hip_runtime_api.h hsa/hsa.h level_zero/ze_api.h])
 CPPFLAGS=$saved_CPPFLAGS
 
+dnl The stand-in for an EFA device needs rdma-core's headers (Debian: libibverbs-dev).
+AC_CHECK_TYPE([struct efadv_cq_init_attr], [have_efadv=yes], [have_efadv=no],
+  [#include <infiniband/efadv.h>])
+AM_CONDITIONAL([HAVE_EFADV], [test "$have_efadv" = yes])
+
 AC_ARG_ENABLE([werror],
   [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
 WARNINGS="-Wall -Wextra -Wno-unused-parameter -Wshadow -Wformat=2 -Wstrict-prototypes"

@@ -53,4 +53,5 @@ include test/Makefile.contract.inc
 include test/Makefile.peer.inc
 include test/Makefile.robust.inc
 include test/verbs/Makefile.inc
+include test/providers/Makefile.inc
 endif
