@@ -82,7 +82,7 @@ static void send_over_two_mappings(struct rig *rig)
 {
 	char *start = scene_map(2);
 	char *from = start + HMEM_GPU_CHUNK - SHORT / 2;
-	char *to = rig_host(rig, SHORT);
+	char *to = rig_device(rig, SHORT);
 
 	assert_int_equal(scene_route(&rig->a, from, SHORT).path, FI_HOOK_HMEM_DIRECT);
 	rig_transfer(rig, from, to, SHORT);
@@ -100,7 +100,7 @@ static void efa_direct_goes_direct_over_two_mappings(struct rig *rig)
 	bed_open(rig, &efa_direct);
 	send_over_two_mappings(rig);
 	assert_int_equal(rig_stats(&rig->a).direct.operations, 2);
-	assert_int_equal(bed_standin()->device_bytes, 2 * SHORT);
+	assert_int_equal(bed_standin()->device_bytes, 4 * SHORT);
 }
 
 /* efa sets SYNC_MEMOPS at an MR's first transfer, and CUDA refuses that for mapped memory. */
