@@ -218,7 +218,8 @@ static void waits_out_its_timeout_past_hidden_entries(struct rig *rig)
 	int64_t start;
 
 	need_blocking_reads(rig);
-	skip_if(ignores_timeouts(rig) || signals_everything(rig));
+	rig_skip_if(ignores_timeouts(rig), "the provider ignores timeouts");
+	rig_skip_if(signals_everything(rig), "the provider reports unsignalled operations too");
 	OPEN(rig, .selective = true, .wait_obj = any_wait_object(rig));
 	exchange(rig, HOST);
 	recv = post_recv(rig, DEVICE, LEN, 0);

@@ -444,7 +444,8 @@ static void matches_a_run_with_no_hook(struct rig *rig)
 	const size_t size = length * FINDINGS * sizeof(uint64_t);
 	uint64_t(*plain)[FINDINGS] = memset(rig_host(rig, size), 0, size);
 
-	skip_if(rig->argument && signals_everything(rig));
+	rig_skip_if(rig->argument && signals_everything(rig),
+		    "the provider reports unsignalled operations too");
 	rig_skip_if(rig->argument && rig->target == ON_PSM3,
 		    "psm3 reports some unsignalled receives, under a context of its own");
 	rig_skip_if(rig->target == ON_EFA && before(1, 18),

@@ -83,7 +83,7 @@ static void fi_inject_flag_can_be_unsignalled(struct rig *rig)
 	const struct op *recv;
 	const struct op *send;
 
-	skip_if(signals_everything(rig));
+	rig_skip_if(signals_everything(rig), "the provider reports unsignalled operations too");
 	OPEN(rig, .selective = true);
 	recv = post_recv(rig, DEVICE, LEN, FI_COMPLETION);
 	send = post_send(rig, DEVICE, 48, FI_INJECT);

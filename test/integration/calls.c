@@ -230,7 +230,7 @@ static void open_for(struct rig *rig)
 	if (caps & FI_ATOMIC && rig->target == ON_TCP)
 		skip();
 	rig_skip_if(caps & FI_ATOMIC && rig->target == ON_VERBS_MSG,
-		    "verbs takes atomics on one word only, which test/verbs/calls tries");
+		    "verbs takes atomics on one word only, which test/verbs/habits tries");
 	rig_open(rig, &(struct rig_options){ .caps = caps });
 }
 

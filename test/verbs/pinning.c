@@ -34,13 +34,17 @@ static void a_flush_releases_freed_device_memory(struct rig *rig)
 	assert_int_equal(sim()->dead_bytes, 0);
 }
 
-static void with_no_cache_a_free_releases_at_once(struct rig *rig)
+/* The hook empties verbs' cache from time to time, while the program polls. */
+static void with_no_cache_polling_releases_freed_memory(struct rig *rig)
 {
+	int64_t deadline = 0;
+
 	require_direct_path(rig);
 	rig_set("CACHE_MAX_COUNT", "0");
 	OPEN(rig, 0);
 	send_and_free(rig);
-	assert_int_equal(sim()->dead_bytes, 0);
+	while (sim()->dead_bytes)
+		assert_true(rig_retry(rig, &deadline));
 }
 
 /* The limit does not bind a process that has CAP_IPC_LOCK. */
@@ -114,7 +118,7 @@ int main(void)
 {
 	static const struct rig_test tests[] = {
 		RIG_TEST(a_flush_releases_freed_device_memory, ON_VERBS),
-		RIG_TEST(with_no_cache_a_free_releases_at_once, ON_VERBS),
+		RIG_TEST(with_no_cache_polling_releases_freed_memory, ON_VERBS),
 		RIG_TEST(idle_bounce_buffers_leave_room_for_an_endpoint, ON_VERBS_RXM_LOCAL),
 	};
 	int failed = 0;
