@@ -8,14 +8,20 @@ static const size_t sizes[] = {
 	0, 1, 7, 64, 255, 256, 4095, 4097, 16 * HMEM_KIB + 1, 256 * HMEM_KIB, HMEM_MIB + 3, LARGEST
 };
 
+/* psm3 can stay in a call that moves 1 MiB or more until another thread drives the peer. */
+static size_t longest(struct rig *rig, size_t len)
+{
+	return rig_longest(rig, rig->target == ON_PSM3 ? hmem_min(len, 256 * HMEM_KIB) : len);
+}
+
 static void sweep_sizes(struct rig *rig, char *(*source)(struct rig *, size_t),
 			char *(*sink)(struct rig *, size_t))
 {
-	char *from = source(rig, rig_longest(rig, LARGEST));
-	char *to = sink(rig, rig_longest(rig, LARGEST) + 64);
+	char *from = source(rig, longest(rig, LARGEST));
+	char *to = sink(rig, longest(rig, LARGEST) + 64);
 
 	for (size_t i = 0; i < HMEM_COUNT(sizes); i++) {
-		const size_t len = rig_longest(rig, sizes[i]);
+		const size_t len = longest(rig, sizes[i]);
 
 		rig_transfer(rig, from, to, len);
 		rig_expect_blank(to + len, 64);
@@ -57,9 +63,7 @@ static void reads_and_writes_every_size(struct rig *rig)
 
 	rig_open(rig,
 		 &(struct rig_options){ .caps = FI_RMA, .op_flags[TX] = FI_DELIVERY_COMPLETE });
-	/* With no hook too, psm3 stays in a write of 1 MiB until another thread drives the target.
-	 */
-	largest = rig_longest(rig, rig->target == ON_PSM3 ? 256 * HMEM_KIB : LARGEST);
+	largest = longest(rig, LARGEST);
 	source = rig_device(rig, largest);
 	back = rig_device(rig, largest + 64);
 	remote = rig_expose(rig, &rig->b, rig_host(rig, largest), largest);
