@@ -28,7 +28,7 @@ static const struct row {
 	{ "verbs*",          FIRST,    LATEST,   HMEM_QUIRK_GIVES_UP_DMABUF,         "verbs/src/verbs_mr.c:112" },
 	{ "verbs*",          FIRST,    LATEST,   HMEM_QUIRK_KEEPS_CLOSED_MRS,        "util/src/util_mr_cache.c:409" },
 	{ "verbs*",          FIRST,    LATEST,   HMEM_QUIRK_QUERY_BINDS_ADDRESS,     "verbs/src/verbs_init.c:300" },
-	{ "verbs;ofi_rxm/*", FIRST,    LATEST,   HMEM_QUIRK_HMEM_COSTS_NOTHING,      "rxm/src/rxm_ep.c:50" },
+	{ "verbs;ofi_rxm/*", FIRST,    LATEST,   HMEM_QUIRK_HMEM_COSTS_NOTHING,      "rxm/src/rxm_ep.c:50, given the next row" },
 	{ "verbs;ofi_rxm/*", FIRST,    LATEST,   HMEM_QUIRK_HMEM_ON_DOMAIN_SUFFICES, "rxm/src/rxm_ep.c:50" },
 	{ "verbs;ofi_rxm/*", FIRST,    LATEST,   HMEM_QUIRK_NIC_SERVES_RMA,          "verbs/src/verbs_mr.c:151" },
 
@@ -42,10 +42,10 @@ static const struct row {
 	{ "efa/*",           FIRST,    V(2, 1),  HMEM_QUIRK_KEEPS_CLOSED_MRS,        "efa/src/efa_mr.c:155 in 2.1.0" },
 	{ "efa/*",           V(2, 5),  LATEST,   HMEM_QUIRK_GIVES_UP_DMABUF,         "efa/src/efa_mr.c:383" },
 	{ "efa/*",           V(1, 17), V(1, 17), HMEM_QUIRK_FAILED_QUERY_BREAKS,     "efa/src/efa_user_info.c:591 in 1.17.0" },
-	{ "efa/efa",         FIRST,    LATEST,   HMEM_QUIRK_STALE_REMOTE_CONTEXT,    "efa/src/rdm/efa_rdm_ep_utils.c:177" },
+	{ "efa/efa",         FIRST,    LATEST,   HMEM_QUIRK_STALE_REMOTE_CONTEXT,    "efa/src/rdm/efa_rdm_ep_utils.c:181" },
 	{ "efa/efa",         V(1, 18), LATEST,   HMEM_QUIRK_IPC_WITHIN_NODE,         "efa/src/rdm/efa_rdm_mr.c:770" },
 	{ "efa/efa",         V(1, 18), LATEST,   HMEM_QUIRK_HMEM_CLOSES_SHM,         "efa/src/rdm/efa_rdm_ep_fiops.c:1300" },
-	{ "efa/efa-direct",  FIRST,    LATEST,   HMEM_QUIRK_HMEM_COSTS_NOTHING,      "efa/src/efa_domain.c:286" },
+	{ "efa/efa-direct",  FIRST,    LATEST,   HMEM_QUIRK_HMEM_COSTS_NOTHING,      "efa/src/efa_domain.c:296" },
 	{ "efa/efa-direct",  V(2, 5),  LATEST,   HMEM_QUIRK_CHECKS_ACCESS,           "efa/src/efa_mr.c:534" },
 
 	{ "cxi/*",           FIRST,    LATEST,   HMEM_QUIRK_TAKES_DEVICE_OPERANDS,   "cxi/src/cxip_atomic.c:723" },

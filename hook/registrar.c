@@ -114,6 +114,10 @@ static int register_dmabuf(const struct attempt *attempt)
 	if (domain->api_version < FI_VERSION(1, 20) ||
 	    !hmem_has_quirk(domain->quirks, HMEM_QUIRK_IMPORTS_DMABUF))
 		return -FI_EOPNOTSUPP;
+	/* Such a provider would register the buffer again by its address, which has just failed. */
+	if (hmem_has_quirk(domain->quirks, HMEM_QUIRK_IGNORES_DESC) &&
+	    !domain->engine.abilities.registers_host)
+		return -FI_EOPNOTSUPP;
 	ret = hmem_device_open_dmabuf(attempt->memory, attempt->addr, attempt->len, &dmabuf);
 	if (ret)
 		return ret;
@@ -211,6 +215,14 @@ static void forget(struct hmem_domain *domain, struct hmem_own_mr *own)
 	free(own);
 }
 
+void hmem_domain_note_closed_mr(struct hmem_domain *domain)
+{
+	if (!hmem_has_quirk(domain->quirks, HMEM_QUIRK_KEEPS_CLOSED_MRS))
+		return;
+	domain->has_closed_mrs = true;
+	hmem_raise(&domain->engine.caching);
+}
+
 static void scope_close_mr(struct hmem_registrar *registrar,
 			   const struct hmem_registration *registration)
 {
@@ -219,8 +231,8 @@ static void scope_close_mr(struct hmem_registrar *registrar,
 	struct hmem_own_mr *own = registration->mr;
 	const int ret = own->mr ? fi_close(&own->mr->fid) : 0;
 
-	if (own->is_device && hmem_has_quirk(domain->quirks, HMEM_QUIRK_KEEPS_CLOSED_MRS))
-		domain->has_closed_mrs = true;
+	if (own->is_device)
+		hmem_domain_note_closed_mr(domain);
 	pthread_mutex_lock(&domain->own_mr_lock);
 	if (ret) {
 		own->stuck = true;

@@ -24,6 +24,9 @@ void hmem_domain_close_stuck_mrs(struct hmem_domain *domain);
 /* Closes the MRs that are still in use, so that their endpoint can close. */
 void hmem_scope_revoke(const struct hmem_scope *scope);
 
+/* Records that an MR of device memory has closed, which the provider's own cache may keep. */
+void hmem_domain_note_closed_mr(struct hmem_domain *domain);
+
 /* Makes a provider with a cache of its own let go of the device memory whose MRs we have closed. */
 void hmem_domain_purge_closed_mrs(struct hmem_domain *domain);
 

@@ -44,6 +44,8 @@ static int mr_close(struct hmem_object *object)
 		list_regions(mr, true);
 	else if (mr->served)
 		hmem_peer_unserve(mr->domain->agent, mr->served);
+	else if (mr->hides_iface)
+		hmem_domain_note_closed_mr(mr->domain);
 	return ret;
 }
 

@@ -153,6 +153,20 @@ static bool is_initiator_only(const struct hmem_domain *domain)
 	       (domain->caps & (FI_RMA | FI_ATOMIC) && !hmem_caps_allow_target(domain->caps));
 }
 
+/*
+ * With a peer-memory module, the NIC can be a target although libfabric knows no GPU. The provider
+ * then takes the memory for the host's, and its cache never hears that an allocation was freed.
+ */
+static int register_for_nic_alone(struct request *request)
+{
+	const struct fi_mr_attr *attr = &request->attr.attr;
+
+	hmem_domain_note_closed_mr(request->domain);
+	hmem_domain_purge_closed_mrs(request->domain);
+	request->mr->hides_iface = true;
+	return register_in_place_of_device(request, attr->mr_iov, attr->iov_count);
+}
+
 static int register_for_staging(struct request *request, enum fi_hook_hmem_reason reason)
 {
 	const struct fi_mr_attr *attr = &request->attr.attr;
@@ -163,9 +177,9 @@ static int register_for_staging(struct request *request, enum fi_hook_hmem_reaso
 	if (request->managed)
 		return register_in_place_of_device(request, attr->mr_iov, attr->iov_count);
 
-	/* With a peer-memory module, the NIC can be a target although libfabric knows no GPU. */
-	if (remote && hmem_has_quirk(domain->quirks, HMEM_QUIRK_NIC_SERVES_RMA) &&
-	    !register_in_place_of_device(request, attr->mr_iov, attr->iov_count))
+	if (remote && !is_initiator_only(domain) &&
+	    hmem_has_quirk(domain->quirks, HMEM_QUIRK_NIC_SERVES_RMA) &&
+	    !register_for_nic_alone(request))
 		return 0;
 	if (remote && !domain->agent && !is_initiator_only(domain))
 		return HMEM_REFUSE(

@@ -11,8 +11,9 @@ struct mr {
 	struct hmem_domain *domain;
 	struct hmem_object *bound_ep; /* referenced */
 	struct hmem_served *served;   /* if our agent serves peers' accesses to it */
-	bool renamed; /* the application's key was taken, and the inner MR has one of ours */
-	bool listed;  /* `regions` are in the engine's tree */
+	bool renamed;	  /* the application's key was taken, and the inner MR has one of ours */
+	bool hides_iface; /* the provider has registered device memory as host memory */
+	bool listed;	  /* `regions` are in the engine's tree */
 	union hmem_mr_attr inner_attr; /* kept in case the provider points into it */
 	size_t region_count;
 	struct hmem_region regions[]; /* the device memory that the provider has registered */
