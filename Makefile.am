@@ -24,7 +24,7 @@ noinst_LIBRARIES += src/libengine.a
 src_libengine_a_SOURCES = \
 	include/hmem/bounce.h include/hmem/cache.h include/hmem/compat.h include/hmem/device.h \
 	include/hmem/engine.h include/hmem/host.h include/hmem/lock.h include/hmem/log.h \
-	include/hmem/op.h include/hmem/records.h include/hmem/regions.h include/hmem/registrar.h \
+	include/hmem/op.h include/hmem/records.h include/hmem/regions.h include/hmem/mr_ops.h \
 	include/hmem/settings.h include/hmem/stats.h include/hmem/symbols.h \
 	include/hmem/tracker.h include/hmem/util.h \
 	src/base/lock.c src/base/log.c src/base/settings.c src/base/stats.c src/base/symbols.c \

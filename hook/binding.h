@@ -5,18 +5,18 @@
 
 #include "endpoint.h"
 
-void hmem_port_init_bindings(struct hmem_port *port);
-void hmem_port_inherit_bindings(struct hmem_port *port, const struct hmem_port *scalable);
+void hmem_ep_init_bindings(struct hmem_ep_core *core);
+void hmem_ep_inherit_bindings(struct hmem_ep_core *core, const struct hmem_ep_core *scalable);
 int hmem_ep_bind(struct hmem_object *object, struct fid *other, uint64_t flags);
-void hmem_port_unbind(struct hmem_port *port);
+void hmem_ep_unbind(struct hmem_ep_core *core);
 
 /* The CQ where this side's operations complete, as far as we know. May be NULL. */
-struct hmem_cq *hmem_port_cq(const struct hmem_port *port, enum hmem_side_id side);
+struct hmem_cq *hmem_ep_cq(const struct hmem_ep_core *core, enum hmem_dir dir);
 
-/* Finishes every operation that has completed on the port's CQs. */
-void hmem_port_drain(struct hmem_port *port);
+/* Finishes every operation that has completed on the endpoint's CQs. */
+void hmem_ep_drain(struct hmem_ep_core *core);
 
 /* For a side with no CQ: binds one of our own, so that we learn of completions. */
-int hmem_ep_provide_cq(struct hmem_ep *ep, enum hmem_side_id side);
+int hmem_ep_provide_cq(struct hmem_ep *ep, enum hmem_dir dir);
 
 #endif

@@ -28,37 +28,37 @@ struct hmem_stx_attr {
 	struct hmem_stx_attr *next;
 };
 
-void hmem_profile_read_tx(struct hmem_profile *profile, const struct fi_tx_attr *attr)
+void hmem_ep_attr_read_tx(struct hmem_ep_attr *ep_attr, const struct fi_tx_attr *attr)
 {
 	if (!attr)
 		return;
-	profile->op_flags[HMEM_TX] = attr->op_flags;
-	profile->inject_size = hmem_max(profile->inject_size, attr->inject_size);
+	ep_attr->op_flags[HMEM_TX] = attr->op_flags;
+	ep_attr->inject_size = hmem_max(ep_attr->inject_size, attr->inject_size);
 	if (attr->iov_limit)
-		profile->iov_limit[HMEM_TX] = attr->iov_limit;
+		ep_attr->iov_limit[HMEM_TX] = attr->iov_limit;
 }
 
-void hmem_profile_read_rx(struct hmem_profile *profile, const struct fi_rx_attr *attr)
+void hmem_ep_attr_read_rx(struct hmem_ep_attr *ep_attr, const struct fi_rx_attr *attr)
 {
 	if (!attr)
 		return;
-	profile->op_flags[HMEM_RX] = attr->op_flags;
+	ep_attr->op_flags[HMEM_RX] = attr->op_flags;
 	if (attr->iov_limit)
-		profile->iov_limit[HMEM_RX] = attr->iov_limit;
+		ep_attr->iov_limit[HMEM_RX] = attr->iov_limit;
 }
 
-void hmem_profile_read(struct hmem_profile *profile, const struct fi_info *info)
+void hmem_ep_attr_read(struct hmem_ep_attr *ep_attr, const struct fi_info *info)
 {
 	if (!info)
 		return;
-	profile->caps = info->caps;
-	hmem_profile_read_tx(profile, info->tx_attr);
-	hmem_profile_read_rx(profile, info->rx_attr);
+	ep_attr->caps = info->caps;
+	hmem_ep_attr_read_tx(ep_attr, info->tx_attr);
+	hmem_ep_attr_read_rx(ep_attr, info->rx_attr);
 	if (!info->ep_attr)
 		return;
-	profile->prefix_size = info->mode & FI_MSG_PREFIX ? info->ep_attr->msg_prefix_size : 0;
+	ep_attr->prefix_size = info->mode & FI_MSG_PREFIX ? info->ep_attr->msg_prefix_size : 0;
 	if (info->ep_attr->max_msg_size)
-		profile->max_msg_size = info->ep_attr->max_msg_size;
+		ep_attr->max_msg_size = info->ep_attr->max_msg_size;
 }
 
 void hmem_domain_add_caps(struct hmem_domain *domain, uint64_t caps)
@@ -70,25 +70,25 @@ void hmem_domain_add_caps(struct hmem_domain *domain, uint64_t caps)
 		hmem_engine_flush(&domain->engine);
 }
 
-void hmem_domain_drive(struct hmem_domain *domain)
+void hmem_domain_progress(struct hmem_domain *domain)
 {
-	hmem_chunks_drive(domain);
-	if (domain->agent)
-		hmem_peer_drive(domain->agent);
+	hmem_chunks_progress(domain);
+	if (domain->peer)
+		hmem_peer_drive(domain->peer);
 }
 
 static int close_inner(struct hmem_domain *domain)
 {
 	int ret;
 
-	if (!domain->agent)
+	if (!domain->peer)
 		return fi_close(domain->object.inner.fid);
-	hmem_peer_unpublish(domain->agent);
+	hmem_peer_unpublish(domain->peer);
 	ret = fi_close(domain->object.inner.fid);
 	if (ret)
-		hmem_peer_publish(domain->agent);
+		hmem_peer_publish(domain->peer);
 	else
-		hmem_peer_close(domain->agent);
+		hmem_peer_close(domain->peer);
 	return ret;
 }
 
@@ -203,13 +203,13 @@ static void read_info(struct hmem_domain *domain, const struct fi_info *info)
 {
 	const char *provider = info->fabric_attr ? info->fabric_attr->prov_name : NULL;
 	const bool needs_descriptors =
-		domain->engine.abilities.registers_host ||
+		domain->engine.prov.registers_host ||
 		(domain->support.domain.hmem && domain->support.domain.mr_mode) ||
 		info->domain_attr->mr_mode & FI_MR_HMEM;
 
-	domain->profile = (struct hmem_profile){ .iov_limit = { SIZE_MAX, SIZE_MAX },
+	domain->ep_attr = (struct hmem_ep_attr){ .iov_limit = { SIZE_MAX, SIZE_MAX },
 						 .max_msg_size = SIZE_MAX };
-	hmem_profile_read(&domain->profile, info);
+	hmem_ep_attr_read(&domain->ep_attr, info);
 	domain->mr_mode = info->domain_attr->mr_mode;
 	domain->mr_key_size = info->domain_attr->mr_key_size;
 	/* Parts are posted from whichever CQ or counter is read, so one must be, and any may be. */
@@ -227,28 +227,27 @@ static void read_info(struct hmem_domain *domain, const struct fi_info *info)
 
 static void describe_provider(struct hmem_domain *domain, const struct fi_info *info)
 {
-	struct hmem_abilities *abilities = &domain->engine.abilities;
+	struct hmem_prov_attr *prov = &domain->engine.prov;
 
 	for (enum hmem_runtime_id id = 0; id < HMEM_RUNTIME_COUNT; id++)
-		abilities->obstacle[id] = domain->support.fallback[id];
-	abilities->registers_host =
+		prov->fallback[id] = domain->support.fallback[id];
+	prov->registers_host =
 		info->domain_attr->mr_mode & FI_MR_LOCAL || info->mode & HMEM_FI_LOCAL_MR;
-	abilities->needs_no_desc = domain->support.native && !abilities->registers_host &&
-				   !(info->domain_attr->mr_mode & FI_MR_HMEM);
-	abilities->single_threaded = info->domain_attr->threading == FI_THREAD_DOMAIN;
-	abilities->uniform_vectors =
-		!hmem_has_quirk(domain->quirks, HMEM_QUIRK_TAKES_MIXED_VECTORS);
-	abilities->signals_cq_data = hmem_has_quirk(domain->quirks, HMEM_QUIRK_SIGNALS_CQ_DATA);
+	prov->needs_no_desc = domain->support.native && !prov->registers_host &&
+			      !(info->domain_attr->mr_mode & FI_MR_HMEM);
+	prov->single_threaded = info->domain_attr->threading == FI_THREAD_DOMAIN;
+	prov->uniform_vectors = !hmem_has_quirk(domain->quirks, HMEM_QUIRK_TAKES_MIXED_VECTORS);
+	prov->signals_cq_data = hmem_has_quirk(domain->quirks, HMEM_QUIRK_SIGNALS_CQ_DATA);
 }
 
 static int start_cooperating(struct hmem_domain *domain, const struct fi_info *info)
 {
 	const int ret = hmem_peer_open(domain, info);
 
-	if (domain->agent) {
+	if (domain->peer) {
 		domain->support.domain.rma = domain->support.endpoints.rma = true;
-		domain->engine.abilities.single_threaded = false;
-		domain->engine.gated = true;
+		domain->engine.prov.single_threaded = false;
+		domain->engine.serialized = true;
 	}
 	return ret;
 }
@@ -272,7 +271,7 @@ static int configure(struct hmem_domain *domain, const struct hmem_fabric *fabri
 
 	/* This also attaches to the runtimes, which keeps that work out of the first message. */
 	domain->drops_more = hmem_device_in_use(settings->runtimes) && !domain->support.native;
-	domain->peer_obstacle = HMEM_SETTING_PREFIX "PEER is not set";
+	domain->peer_off_reason = HMEM_SETTING_PREFIX "PEER is not set";
 	return settings->peer ? start_cooperating(domain, info) : 0;
 }
 
@@ -286,11 +285,11 @@ static int open_inner(struct hmem_domain *domain, struct hmem_fabric *fabric, st
 	if (!ret)
 		ret = hmem_open_inner_domain(fabric, inner_info, &domain->object.inner.domain,
 					     flags, context);
-	if (ret || !domain->agent)
+	if (ret || !domain->peer)
 		return ret;
-	ret = hmem_peer_publish(domain->agent);
+	ret = hmem_peer_publish(domain->peer);
 	if (ret) {
-		hmem_peer_unpublish(domain->agent);
+		hmem_peer_unpublish(domain->peer);
 		hmem_fabric_discard(fabric, domain->object.inner.fid);
 	}
 	return ret;
@@ -309,8 +308,8 @@ int hmem_domain_open(struct hmem_fabric *fabric, struct fi_info *info, struct fi
 	if (!ret)
 		ret = open_inner(domain, fabric, info, flags, context);
 	if (ret) {
-		if (domain->agent)
-			hmem_peer_close(domain->agent);
+		if (domain->peer)
+			hmem_peer_close(domain->peer);
 		hmem_local_peers_free(&domain->local_peers);
 		hmem_object_free(&domain->object);
 		return ret;
@@ -325,7 +324,7 @@ int hmem_domain_open(struct hmem_fabric *fabric, struct fi_info *info, struct fi
 	hmem_scope_open(&domain->scope, domain, NULL);
 	hmem_object_init(&domain->object, &domain_class, &fabric->object);
 	domain->object.outer.domain.ops = &domain_ops.ops;
-	domain->object.outer.domain.mr = &hmem_mr_ops;
+	domain->object.outer.domain.mr = &hmem_domain_mr_ops;
 	hmem_directory_add(&domain->object);
 	hmem_report_opened(domain);
 	*opened = &domain->object.outer.domain;

@@ -8,15 +8,15 @@
 #include "negotiate.h"
 #include "registrar.h"
 
-enum hmem_side_id {
+enum hmem_dir {
 	HMEM_TX,
 	HMEM_RX
 };
 
 /* What the application was promised for an endpoint. Contexts inherit it. */
-struct hmem_profile {
+struct hmem_ep_attr {
 	uint64_t caps;
-	uint64_t op_flags[2]; /* by enum hmem_side_id, as are the limits */
+	uint64_t op_flags[2]; /* by enum hmem_dir, as are the limits */
 	size_t iov_limit[2];
 	size_t inject_size;
 	size_t prefix_size;
@@ -33,7 +33,7 @@ struct hmem_domain {
 	struct hmem_quirks quirks;
 	struct hmem_support support;
 	struct hmem_local_peers local_peers; /* empty unless transmits to them must be staged */
-	struct hmem_profile profile;
+	struct hmem_ep_attr ep_attr;
 	uint32_t api_version;
 	int mr_mode;
 	size_t mr_key_size;
@@ -42,14 +42,14 @@ struct hmem_domain {
 	bool may_chunk;
 	bool hides_descriptors; /* they are optional, and would have to be bound to each endpoint */
 	bool binds_mrs;		/* so each endpoint has a scope of its own */
-	struct hmem_agent *agent;  /* NULL unless it cooperates with peers */
-	const char *peer_obstacle; /* if not, why */
+	struct hmem_peer_domain *peer; /* NULL unless it cooperates with peers */
+	const char *peer_off_reason;   /* if not, why */
 	char name[2 * FI_NAME_MAX];
 
-	/* At most one is set: an endpoint that may not look for CUDA memory would miss a stand-in.
+	/* At most one is set: an endpoint that may not look for CUDA memory would miss a dummy MR.
 	 */
 	atomic_bool forbids_cuda_calls;
-	atomic_bool has_cuda_stand_ins;
+	atomic_bool has_cuda_dummy_mrs;
 
 	_Atomic uint64_t caps;	/* those of its own info and of all its endpoints' together */
 	atomic_bool drops_more; /* FI_MORE is taken out of every call: see hmem_host_flags() */
@@ -60,7 +60,7 @@ struct hmem_domain {
 	atomic_size_t sleeper_count;
 
 	bool has_eq;
-	atomic_size_t most_peers;
+	atomic_size_t max_peers;
 	atomic_uint errors_read; /* from its CQs, by the application */
 	_Atomic uint64_t keys_issued;
 
@@ -97,11 +97,11 @@ static inline void hmem_domain_idle(struct hmem_domain *domain)
 void hmem_domain_add_caps(struct hmem_domain *domain, uint64_t caps);
 
 /* Under no lock. Programs may wait on any CQ or counter, and expect progress of all from it. */
-void hmem_domain_drive(struct hmem_domain *domain);
+void hmem_domain_progress(struct hmem_domain *domain);
 
 /* Overrides `profile` with what the info or attributes state. Each may be NULL. */
-void hmem_profile_read(struct hmem_profile *profile, const struct fi_info *info);
-void hmem_profile_read_tx(struct hmem_profile *profile, const struct fi_tx_attr *attr);
-void hmem_profile_read_rx(struct hmem_profile *profile, const struct fi_rx_attr *attr);
+void hmem_ep_attr_read(struct hmem_ep_attr *ep_attr, const struct fi_info *info);
+void hmem_ep_attr_read_tx(struct hmem_ep_attr *ep_attr, const struct fi_tx_attr *attr);
+void hmem_ep_attr_read_rx(struct hmem_ep_attr *ep_attr, const struct fi_rx_attr *attr);
 
 #endif

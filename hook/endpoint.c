@@ -19,104 +19,104 @@ static void wrap(struct hmem_ep *ep, struct hmem_object *parent, struct fid_ep *
 
 static bool is_alias(const struct hmem_ep *ep)
 {
-	return ep->port != &ep->own_port;
+	return ep->core != &ep->own_core;
 }
 
-static bool cancel_ours(struct hmem_ep *ep, struct hmem_tracker *tracker, const void *context,
+static bool cancel_ours(struct hmem_ep *ep, struct hmem_op_pool *pool, const void *context,
 			bool receive, ssize_t *ret);
 
-static void release_idle_mrs(struct hmem_port *port)
+static void release_idle_mrs(struct hmem_ep_core *core)
 {
-	if (!hmem_tracker_is_idle(port->tracker))
-		hmem_port_drain(port);
-	hmem_space_flush(&port->scope->space);
+	if (!hmem_op_pool_is_idle(core->pool))
+		hmem_ep_drain(core);
+	hmem_space_flush(&core->scope->space);
 }
 
 /* Under FI_MR_ENDPOINT, some providers want an endpoint's MRs closed before it, and others after.
  */
 static int close_with_bound_mrs(struct hmem_ep *ep)
 {
-	struct hmem_port *port = ep->port;
+	struct hmem_ep_core *core = ep->core;
 	ssize_t ignored;
 	int ret;
 
-	release_idle_mrs(port);
+	release_idle_mrs(core);
 	ret = fi_close(ep->object.inner.fid);
 
 	/* Any other reference is an alias, context or MR of the application's, which it must close.
 	 */
-	if (ret != -FI_EBUSY || ep->object.refs > 1 || hmem_tracker_is_idle(port->tracker))
+	if (ret != -FI_EBUSY || ep->object.refs > 1 || hmem_op_pool_is_idle(core->pool))
 		return ret;
-	port->tracker->hides_cancels = true;
-	while (cancel_ours(ep, port->tracker, HMEM_ANY_CONTEXT, true, &ignored))
+	core->pool->hides_cancels = true;
+	while (cancel_ours(ep, core->pool, HMEM_ANY_CONTEXT, true, &ignored))
 		continue;
-	release_idle_mrs(port);
-	port->tracker->hides_cancels = false;
-	hmem_scope_revoke(port->scope);
+	release_idle_mrs(core);
+	core->pool->hides_cancels = false;
+	hmem_scope_revoke(core->scope);
 	return fi_close(ep->object.inner.fid);
 }
 
-static void pause_own_work(struct hmem_port *port, bool paused)
+static void pause_own_work(struct hmem_ep_core *core, bool paused)
 {
-	hmem_chunks_pause(port, paused);
-	if (port->member)
-		hmem_peer_pause(port->member, paused);
+	hmem_chunks_pause(core, paused);
+	if (core->peer)
+		hmem_peer_pause(core->peer, paused);
 }
 
 static int ep_close(struct hmem_object *object)
 {
 	struct hmem_ep *ep = HMEM_SELF(struct hmem_ep, object);
-	struct hmem_port *port = ep->port;
+	struct hmem_ep_core *core = ep->core;
 	int ret;
 
 	if (is_alias(ep))
 		return fi_close(object->inner.fid);
 
-	pause_own_work(port, true);
-	ret = port->owns_scope ? close_with_bound_mrs(ep) : fi_close(object->inner.fid);
+	pause_own_work(core, true);
+	ret = core->owns_scope ? close_with_bound_mrs(ep) : fi_close(object->inner.fid);
 	if (ret) {
-		pause_own_work(port, false);
+		pause_own_work(core, false);
 		return ret;
 	}
 
 	/* Finish what has completed, including whatever the close itself has cancelled. */
-	if (!hmem_tracker_is_idle(port->tracker))
-		hmem_port_drain(port);
-	if (port->member)
-		hmem_peer_leave(port->member);
-	if (port->has_chunked)
-		hmem_chunks_abandon(port);
+	if (!hmem_op_pool_is_idle(core->pool))
+		hmem_ep_drain(core);
+	if (core->peer)
+		hmem_peer_leave(core->peer);
+	if (core->has_chunked)
+		hmem_chunks_abandon(core);
 	else
-		hmem_tracker_close(port->tracker);
-	hmem_port_unbind(port);
-	if (port->owns_scope)
-		hmem_space_flush(&port->scope->space);
-	hmem_domain_close_stuck_mrs(port->domain);
+		hmem_op_pool_close(core->pool);
+	hmem_ep_unbind(core);
+	if (core->owns_scope)
+		hmem_space_flush(&core->scope->space);
+	hmem_domain_close_stuck_mrs(core->domain);
 	return 0;
 }
 
 static void ep_destroy(struct hmem_object *object)
 {
-	struct hmem_port *port = &HMEM_SELF(struct hmem_ep, object)->own_port;
+	struct hmem_ep_core *core = &HMEM_SELF(struct hmem_ep, object)->own_core;
 
-	if (port->owns_scope) {
-		hmem_space_close(&port->domain->engine, &port->scope->space);
-		free(port->scope);
+	if (core->owns_scope) {
+		hmem_space_close(&core->domain->engine, &core->scope->space);
+		free(core->scope);
 	}
 }
 
-static void set_side_flags(struct hmem_ep *ep, enum hmem_side_id side, uint64_t flags)
+static void set_dir_flags(struct hmem_ep *ep, enum hmem_dir dir, uint64_t flags)
 {
-	if (flags & ~ep->op_flags[side] & FI_TRIGGER)
-		ep->port->diversions++;
-	ep->op_flags[side] = flags;
+	if (flags & ~ep->op_flags[dir] & FI_TRIGGER)
+		ep->core->slow_path_reasons++;
+	ep->op_flags[dir] = flags;
 }
 
 /* The flags name one side, and replace its defaults. */
 static void set_op_flags(struct hmem_ep *ep, uint64_t flags)
 {
-	set_side_flags(ep, flags & FI_TRANSMIT ? HMEM_TX : HMEM_RX,
-		       flags & ~(FI_TRANSMIT | FI_RECV));
+	set_dir_flags(ep, flags & FI_TRANSMIT ? HMEM_TX : HMEM_RX,
+		      flags & ~(FI_TRANSMIT | FI_RECV));
 }
 
 static int open_alias(struct hmem_ep *ep, const struct fi_alias *request)
@@ -131,7 +131,7 @@ static int open_alias(struct hmem_ep *ep, const struct fi_alias *request)
 		free(alias);
 		return ret;
 	}
-	alias->port = ep->port;
+	alias->core = ep->core;
 	alias->op_flags[HMEM_TX] = ep->op_flags[HMEM_TX];
 	alias->op_flags[HMEM_RX] = ep->op_flags[HMEM_RX];
 	set_op_flags(alias, request->flags);
@@ -148,8 +148,8 @@ static int ep_control(struct hmem_object *object, int command, void *arg)
 	if (command == FI_ALIAS && arg)
 		return open_alias(ep, arg);
 	hmem_nesting_enter();
-	if (command == FI_ENABLE && ep->port->member && !is_alias(ep))
-		ret = hmem_peer_enable(ep->port->member);
+	if (command == FI_ENABLE && ep->core->peer && !is_alias(ep))
+		ret = hmem_peer_enable(ep->core->peer);
 	else
 		ret = fi_control(object->inner.fid, command, arg);
 	hmem_nesting_leave();
@@ -165,35 +165,34 @@ static const struct hmem_class ep_class = {
 	.control = ep_control,
 };
 
-/* Returns false if no operation of ours in this tracker has the context. */
-static bool cancel_ours(struct hmem_ep *ep, struct hmem_tracker *tracker, const void *context,
+/* Returns false if no operation of ours in this operation pool has the context. */
+static bool cancel_ours(struct hmem_ep *ep, struct hmem_op_pool *pool, const void *context,
 			bool receive, ssize_t *ret)
 {
-	struct hmem_op *op = hmem_tracker_pick(tracker, context, receive);
+	struct hmem_op *op = hmem_op_pool_pick(pool, context, receive);
 
 	if (!op)
 		return false;
 	/* The record goes with its error entry, whatever the call returns. */
-	*ret = fi_cancel(ep->object.inner.fid, op->flags & HMEM_OP_UNSWAPPED ? op->context : op);
-	hmem_op_unpin(op);
+	*ret = fi_cancel(ep->object.inner.fid, op->flags & HMEM_OP_USER_CONTEXT ? op->context : op);
+	hmem_op_unref(op);
 	return true;
 }
 
 static ssize_t ep_cancel(fid_t fid, void *context)
 {
 	struct hmem_ep *ep = HMEM_SELF(struct hmem_ep, fid);
-	struct hmem_port *port = ep->port;
-	struct hmem_tracker *receives =
-		port->shared_rx ? port->shared_rx->port->tracker : port->tracker;
+	struct hmem_ep_core *core = ep->core;
+	struct hmem_op_pool *receives = core->shared_rx ? core->shared_rx->core->pool : core->pool;
 	ssize_t ret;
 
 	/* Contexts may repeat, so we must not pick a receive that has completed unnoticed. */
-	if (hmem_tracker_has_twins(receives, context))
-		hmem_port_drain(port);
+	if (hmem_op_pool_has_twins(receives, context))
+		hmem_ep_drain(core);
 	if (cancel_ours(ep, receives, context, true, &ret))
 		return ret;
 	ret = fi_cancel(ep->object.inner.fid, context);
-	cancel_ours(ep, port->tracker, context, false, &ret);
+	cancel_ours(ep, core->pool, context, false, &ret);
 	return ret;
 }
 
@@ -203,23 +202,23 @@ static ssize_t ep_cancel(fid_t fid, void *context)
  */
 static int forbid_cuda_calls(struct hmem_ep *ep, int level, int name, const void *value, size_t len)
 {
-	struct hmem_port *port = ep->port;
-	struct hmem_domain *domain = port->domain;
+	struct hmem_ep_core *core = ep->core;
+	struct hmem_domain *domain = core->domain;
 	const unsigned cuda = 1U << HMEM_CUDA;
-	const enum fi_hook_hmem_reason obstacle = domain->engine.abilities.obstacle[HMEM_CUDA];
-	const bool registers_itself = domain->support.native && !domain->has_cuda_stand_ins &&
+	const enum fi_hook_hmem_reason obstacle = domain->engine.prov.fallback[HMEM_CUDA];
+	const bool registers_itself = domain->support.native && !domain->has_cuda_dummy_mrs &&
 				      (!obstacle || obstacle == FI_HOOK_HMEM_DESC_IGNORED ||
 				       obstacle == FI_HOOK_HMEM_SHARED_MRS);
 	int ret;
 
-	if (!registers_itself && hmem_device_loaded(port->runtimes & cuda))
+	if (!registers_itself && hmem_device_loaded(core->runtimes & cuda))
 		return HMEM_REFUSE(FI_EOPNOTSUPP,
 				   "cannot forbid CUDA calls: they are how this endpoint finds and "
 				   "moves device memory; leave cuda out of " HMEM_SETTING_PREFIX
 				   "RUNTIMES");
 	ret = hmem_setopt(&ep->object.outer.fid, level, name, value, len);
 	if (!ret) {
-		port->runtimes &= ~cuda;
+		core->runtimes &= ~cuda;
 		domain->forbids_cuda_calls = true;
 	}
 	return ret;
@@ -237,7 +236,7 @@ static int ep_setopt(fid_t fid, int level, int name, const void *value, size_t l
 		return forbid_cuda_calls(ep, level, name, value, len);
 	ret = hmem_setopt(fid, level, name, value, len);
 	if (!ret && about_cuda)
-		ep->port->runtimes = ep->port->domain->engine.settings.runtimes;
+		ep->core->runtimes = ep->core->domain->engine.settings.runtimes;
 	return ret;
 }
 
@@ -245,28 +244,27 @@ static int ep_setopt(fid_t fid, int level, int name, const void *value, size_t l
 static struct hmem_ep *create_ep(struct hmem_domain *domain, struct hmem_scope *scope)
 {
 	struct hmem_ep *ep = hmem_object_alloc(sizeof(*ep));
-	struct hmem_port *port;
+	struct hmem_ep_core *core;
 
 	if (!ep)
 		return NULL;
-	port = ep->port = &ep->own_port;
-	port->domain = domain;
-	port->profile = domain->profile;
-	port->runtimes = domain->engine.settings.runtimes;
-	port->scope = scope ? scope : &domain->scope;
+	core = ep->core = &ep->own_core;
+	core->domain = domain;
+	core->attr = domain->ep_attr;
+	core->runtimes = domain->engine.settings.runtimes;
+	core->scope = scope ? scope : &domain->scope;
 	if (!scope && domain->binds_mrs) {
-		port->scope = hmem_object_alloc(sizeof(*port->scope));
-		port->owns_scope = port->scope != NULL;
-		if (port->scope)
-			hmem_scope_open(port->scope, domain, NULL);
+		core->scope = hmem_object_alloc(sizeof(*core->scope));
+		core->owns_scope = core->scope != NULL;
+		if (core->scope)
+			hmem_scope_open(core->scope, domain, NULL);
 	}
-	if (!port->scope ||
-	    hmem_tracker_open(&domain->engine, &port->scope->space, &port->tracker)) {
+	if (!core->scope || hmem_op_pool_open(&domain->engine, &core->scope->space, &core->pool)) {
 		ep_destroy(&ep->object);
 		free(ep);
 		return NULL;
 	}
-	hmem_port_init_bindings(port);
+	hmem_ep_init_bindings(core);
 	return ep;
 }
 
@@ -274,31 +272,31 @@ static struct hmem_ep *create_ep(struct hmem_domain *domain, struct hmem_scope *
 static int finish_ep(struct hmem_ep *ep, int ret, struct hmem_object *parent,
 		     struct fid_ep **opened)
 {
-	struct hmem_port *port = ep->port;
+	struct hmem_ep_core *core = ep->core;
 
 	if (ret) {
-		hmem_tracker_close(port->tracker);
-		hmem_port_unbind(port);
+		hmem_op_pool_close(core->pool);
+		hmem_ep_unbind(core);
 		ep_destroy(&ep->object);
 		hmem_object_free(&ep->object);
 		return ret;
 	}
-	if (port->owns_scope)
-		port->scope->bind_to = ep->object.inner.ep;
-	set_side_flags(ep, HMEM_TX, port->profile.op_flags[HMEM_TX]);
-	set_side_flags(ep, HMEM_RX, port->profile.op_flags[HMEM_RX]);
+	if (core->owns_scope)
+		core->scope->bind_to = ep->object.inner.ep;
+	set_dir_flags(ep, HMEM_TX, core->attr.op_flags[HMEM_TX]);
+	set_dir_flags(ep, HMEM_RX, core->attr.op_flags[HMEM_RX]);
 	wrap(ep, parent, opened);
 	return 0;
 }
 
 static struct hmem_ep *create_context(const struct hmem_ep *sep)
 {
-	struct hmem_ep *ep = create_ep(sep->port->domain, sep->port->scope);
+	struct hmem_ep *ep = create_ep(sep->core->domain, sep->core->scope);
 
 	if (ep) {
-		ep->port->profile = sep->port->profile;
-		ep->port->runtimes = sep->port->runtimes;
-		hmem_port_inherit_bindings(ep->port, sep->port);
+		ep->core->attr = sep->core->attr;
+		ep->core->runtimes = sep->core->runtimes;
+		hmem_ep_inherit_bindings(ep->core, sep->core);
 	}
 	return ep;
 }
@@ -312,8 +310,8 @@ static int ep_tx_ctx(struct fid_ep *fid, int index, struct fi_tx_attr *attr, str
 
 	if (!ep)
 		return -FI_ENOMEM;
-	hmem_profile_read_tx(&ep->port->profile, attr);
-	attr = hmem_inner_tx_attr(&sep->port->domain->support.endpoints, attr, &ep->inner_attr);
+	hmem_ep_attr_read_tx(&ep->core->attr, attr);
+	attr = hmem_inner_tx_attr(&sep->core->domain->support.endpoints, attr, &ep->inner_attr);
 	ret = fi_tx_context(sep->object.inner.ep, index, attr, &ep->object.inner.ep, context);
 	return finish_ep(ep, ret, &sep->object, tx);
 }
@@ -327,8 +325,8 @@ static int ep_rx_ctx(struct fid_ep *fid, int index, struct fi_rx_attr *attr, str
 
 	if (!ep)
 		return -FI_ENOMEM;
-	hmem_profile_read_rx(&ep->port->profile, attr);
-	attr = hmem_inner_rx_attr(&sep->port->domain->support.endpoints, attr, &ep->inner_attr);
+	hmem_ep_attr_read_rx(&ep->core->attr, attr);
+	attr = hmem_inner_rx_attr(&sep->core->domain->support.endpoints, attr, &ep->inner_attr);
 	ret = fi_rx_context(sep->object.inner.ep, index, attr, &ep->object.inner.ep, context);
 	return finish_ep(ep, ret, &sep->object, rx);
 }
@@ -369,7 +367,7 @@ static void wrap(struct hmem_ep *ep, struct hmem_object *parent, struct fid_ep *
 	outer->tagged = &hmem_tagged_ops;
 	outer->atomic = &hmem_atomic_ops;
 	outer->collective = &hmem_collective_ops;
-	if (ep->port->domain->agent)
+	if (ep->core->domain->peer)
 		hmem_peer_join(ep);
 	hmem_directory_add(&ep->object);
 	*opened = outer;
@@ -401,7 +399,7 @@ static int open_endpoint(struct fid_domain *fid, struct fi_info *info, bool scal
 	ep = create_ep(domain, NULL);
 	if (!ep)
 		return -FI_ENOMEM;
-	hmem_profile_read(&ep->port->profile, info);
+	hmem_ep_attr_read(&ep->core->attr, info);
 	hmem_domain_add_caps(domain, info->caps);
 	ret = hmem_inner_info(&domain->support.endpoints, info, &domain->object, &ep->object,
 			      &inner_info);
@@ -448,8 +446,8 @@ int hmem_srx_ctx(struct fid_domain *fid, struct fi_rx_attr *attr, struct fid_ep 
 	ep = create_ep(domain, NULL);
 	if (!ep)
 		return -FI_ENOMEM;
-	ep->port->is_shared_rx = true;
-	hmem_profile_read_rx(&ep->port->profile, attr);
+	ep->core->is_shared_rx = true;
+	hmem_ep_attr_read_rx(&ep->core->attr, attr);
 	attr = hmem_inner_rx_attr(&domain->support.endpoints, attr, &ep->inner_attr);
 	ret = fi_srx_context(domain->object.inner.domain, attr, &ep->object.inner.ep, context);
 	return finish_ep(ep, ret, &domain->object, srx);

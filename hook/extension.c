@@ -43,7 +43,7 @@ static int query_runtime(struct fi_hook_hmem_ops *hook, const char *runtime,
 		return -FI_EINVAL;
 	*route = (struct fi_hook_hmem_route){ FI_HOOK_HMEM_HOST, FI_HOOK_HMEM_NO_REASON };
 	if (engine->settings.runtimes & 1U << id) {
-		route->reason = engine->abilities.obstacle[id];
+		route->reason = engine->prov.fallback[id];
 		route->path = hmem_engine_path(engine, route->reason);
 	}
 	return 0;
@@ -55,8 +55,8 @@ static int flush(struct fi_hook_hmem_ops *hook)
 
 	hmem_engine_flush(&domain->engine);
 	hmem_domain_purge_closed_mrs(domain);
-	if (domain->agent)
-		hmem_peer_flush(domain->agent);
+	if (domain->peer)
+		hmem_peer_flush(domain->peer);
 	return 0;
 }
 
@@ -67,8 +67,8 @@ static int query_cooperation(struct fi_hook_hmem_ops *hook,
 
 	if (!cooperation)
 		return -FI_EINVAL;
-	cooperation->obstacle = domain->peer_obstacle;
-	cooperation->copiers = domain->agent ? hmem_peer_copiers(domain->agent) : 0;
+	cooperation->obstacle = domain->peer_off_reason;
+	cooperation->copiers = domain->peer ? hmem_peer_copiers(domain->peer) : 0;
 	return 0;
 }
 

@@ -10,7 +10,7 @@
 #define FIRST_KEY 0xe5c3a1f7d9b8e6d2ULL
 
 enum {
-	MOST_KEY_TRIES = 256
+	MAX_KEY_TRIES = 256
 };
 
 struct hmem_own_mr {
@@ -79,7 +79,7 @@ static int register_with_free_key(const struct attempt *attempt, union hmem_mr_a
 				  uint64_t flags)
 {
 	struct hmem_domain *domain = attempt->scope->domain;
-	const int tries = domain->mr_mode & FI_MR_PROV_KEY ? 1 : MOST_KEY_TRIES;
+	const int tries = domain->mr_mode & FI_MR_PROV_KEY ? 1 : MAX_KEY_TRIES;
 	int ret = -FI_ENOKEY;
 
 	attr->attr.iov_count = 1;
@@ -116,7 +116,7 @@ static int register_dmabuf(const struct attempt *attempt)
 		return -FI_EOPNOTSUPP;
 	/* Such a provider would register the buffer again by its address, which has just failed. */
 	if (hmem_has_quirk(domain->quirks, HMEM_QUIRK_IGNORES_DESC) &&
-	    !domain->engine.abilities.registers_host)
+	    !domain->engine.prov.registers_host)
 		return -FI_EOPNOTSUPP;
 	ret = hmem_device_open_dmabuf(attempt->memory, attempt->addr, attempt->len, &dmabuf);
 	if (ret)
@@ -176,15 +176,15 @@ static int make_registration(struct attempt *attempt)
 
 	/* The NIC knows nothing of the driver's streams, and would overtake a cudaMemcpy(). */
 	memory = *attempt->memory;
-	if (!hmem_device_order(&memory, attempt->addr))
+	if (!hmem_device_set_sync_memops(&memory, attempt->addr))
 		return HMEM_ERROR_UNORDERED;
 	return hmem_device_run(attempt->memory, register_device, attempt);
 }
 
-static int scope_open_mr(struct hmem_registrar *registrar, const struct hmem_memory *memory,
+static int scope_open_mr(struct hmem_mr_ops *mr_ops, const struct hmem_memory *memory,
 			 uintptr_t addr, size_t len, struct hmem_registration *registration)
 {
-	struct hmem_scope *scope = HMEM_CONTAINER(registrar, struct hmem_scope, registrar);
+	struct hmem_scope *scope = HMEM_CONTAINER(mr_ops, struct hmem_scope, mr_ops);
 	struct hmem_domain *domain = scope->domain;
 	struct hmem_own_mr *own = calloc(1, sizeof(*own));
 	struct attempt attempt = { scope, memory, addr, len, own };
@@ -220,14 +220,12 @@ void hmem_domain_note_closed_mr(struct hmem_domain *domain)
 	if (!hmem_has_quirk(domain->quirks, HMEM_QUIRK_KEEPS_CLOSED_MRS))
 		return;
 	domain->has_closed_mrs = true;
-	hmem_raise(&domain->engine.caching);
+	hmem_set_flag(&domain->engine.caching);
 }
 
-static void scope_close_mr(struct hmem_registrar *registrar,
-			   const struct hmem_registration *registration)
+static void scope_close_mr(struct hmem_mr_ops *mr_ops, const struct hmem_registration *registration)
 {
-	struct hmem_domain *domain =
-		HMEM_CONTAINER(registrar, struct hmem_scope, registrar)->domain;
+	struct hmem_domain *domain = HMEM_CONTAINER(mr_ops, struct hmem_scope, mr_ops)->domain;
 	struct hmem_own_mr *own = registration->mr;
 	const int ret = own->mr ? fi_close(&own->mr->fid) : 0;
 
@@ -286,8 +284,8 @@ void hmem_scope_revoke(const struct hmem_scope *scope)
 
 void hmem_scope_open(struct hmem_scope *scope, struct hmem_domain *domain, struct fid_ep *bind_to)
 {
-	scope->registrar = (struct hmem_registrar){ scope_open_mr, scope_close_mr };
+	scope->mr_ops = (struct hmem_mr_ops){ scope_open_mr, scope_close_mr };
 	scope->domain = domain;
 	scope->bind_to = bind_to;
-	hmem_space_open(&domain->engine, &scope->space, &scope->registrar);
+	hmem_space_open(&domain->engine, &scope->space, &scope->mr_ops);
 }

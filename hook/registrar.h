@@ -7,10 +7,10 @@
 
 struct hmem_domain;
 
-/* A space of the engine, with the registrar that serves it. */
+/* A space of the engine, with the `mr_ops` that serves it. */
 struct hmem_scope {
 	struct hmem_space space;
-	struct hmem_registrar registrar;
+	struct hmem_mr_ops mr_ops;
 	struct hmem_domain *domain;
 	struct fid_ep *bind_to; /* the inner endpoint, under FI_MR_ENDPOINT */
 };

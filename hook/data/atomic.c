@@ -24,7 +24,7 @@ struct atomic {
 	enum hmem_kind kind;
 	enum fi_datatype datatype;
 	size_t list_count;
-	struct hmem_list lists[HMEM_MOST_LISTS];
+	struct hmem_list lists[HMEM_MAX_LISTS];
 	struct hmem_scan scan;
 };
 
@@ -50,7 +50,7 @@ HMEM_INLINE void describe(struct atomic *atomic, struct fid_ep *ep, enum hmem_ki
 
 HMEM_INLINE bool is_host(struct atomic *atomic, uint64_t flags)
 {
-	if (!(flags & FI_TRIGGER) && hmem_no_runtime() && !hmem_may_divert(atomic->ep))
+	if (!(flags & FI_TRIGGER) && hmem_no_runtime() && !hmem_has_slow_path(atomic->ep))
 		return true;
 	return hmem_scan_lists(atomic->ep, atomic->lists, atomic->list_count, &atomic->scan) &&
 	       !(flags & FI_TRIGGER);
@@ -65,7 +65,7 @@ static ssize_t host_result(const struct atomic *atomic, ssize_t ret)
 {
 	size_t bytes = 0;
 
-	if (HMEM_LIKELY(!hmem_needs_attention(atomic->ep, atomic->kind)))
+	if (HMEM_LIKELY(!hmem_notes_host_ops(atomic->ep, atomic->kind)))
 		return ret;
 	for (size_t i = 0; i < atomic->list_count; i++)
 		bytes += elements(&atomic->lists[i]) * atomic->lists[i].unit;
@@ -84,7 +84,7 @@ static struct fi_msg_atomic as_msg(const struct hmem_xfer *xfer)
 	return (struct fi_msg_atomic){ .msg_iov = ioc_of(operand),
 				       .desc = operand->desc,
 				       .iov_count = operand->count,
-				       .addr = xfer->peer,
+				       .addr = xfer->addr,
 				       .rma_iov = (const void *)xfer->rma_iov,
 				       .rma_iov_count = xfer->rma_iov_count,
 				       .datatype = xfer->datatype,
@@ -166,7 +166,7 @@ static ssize_t post_msg(struct atomic *atomic, enum hmem_form form, const struct
 				  .form = form,
 				  .flags = flags,
 				  .context = msg->context,
-				  .peer = msg->addr,
+				  .addr = msg->addr,
 				  .data = msg->data,
 				  .lists = atomic->lists,
 				  .list_count = atomic->list_count,

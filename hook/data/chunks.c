@@ -21,40 +21,40 @@ struct hmem_chunked {
 	unsigned in_flight;
 	bool blocks_port;
 	bool error_counted; /* by the provider */
-	struct hmem_held_entry result;
+	struct hmem_comp result;
 	LIST_ENTRY(hmem_chunked) link;
-	TAILQ_ENTRY(hmem_chunked) backlog_link; /* while it blocks the port */
+	TAILQ_ENTRY(hmem_chunked) backlog_link; /* while it blocks the endpoint */
 };
 
 bool hmem_chunks_apply(struct hmem_ep *ep, const struct fi_msg_rma *msg, uint64_t flags)
 {
-	struct hmem_port *port = ep->port;
-	struct hmem_engine *engine = &port->domain->engine;
+	struct hmem_ep_core *core = ep->core;
+	struct hmem_engine *engine = &core->domain->engine;
 	const struct iovec *iov = msg->msg_iov;
 	struct fi_hook_hmem_route route;
 
-	if (!port->domain->may_chunk || !port->sides[HMEM_TX].cq)
+	if (!core->domain->may_chunk || !core->dirs[HMEM_TX].cq)
 		return false;
 	/* The target, or a trigger, would see each part counted. */
-	if (port->profile.caps & (FI_RMA_EVENT | FI_TRIGGER) || flags & (FI_INJECT | FI_FENCE))
+	if (core->attr.caps & (FI_RMA_EVENT | FI_TRIGGER) || flags & (FI_INJECT | FI_FENCE))
 		return false;
 	if (msg->iov_count != 1 || msg->rma_iov_count != 1 || !msg->rma_iov ||
-	    msg->rma_iov->len != iov->iov_len || iov->iov_len > port->profile.max_msg_size)
+	    msg->rma_iov->len != iov->iov_len || iov->iov_len > core->attr.max_msg_size)
 		return false;
 	if (msg->desc && engine->regions.count)
 		return false;
-	return !hmem_op_route(engine, &port->scope->space, iov->iov_base, iov->iov_len, &route) &&
+	return !hmem_op_route(engine, &core->scope->space, iov->iov_base, iov->iov_len, &route) &&
 	       route.path == FI_HOOK_HMEM_STAGED;
 }
 
 static struct hmem_cq *cq_of(const struct hmem_chunked *job)
 {
-	return job->ep->port->sides[HMEM_TX].cq;
+	return job->ep->core->dirs[HMEM_TX].cq;
 }
 
 static struct hmem_cntr *counter_of(const struct hmem_chunked *job)
 {
-	return job->ep->port->counters[job->kind].cntr;
+	return job->ep->core->counters[job->kind].cntr;
 }
 
 /* Remote CQ data tells the target that everything is there, so it goes last and alone. */
@@ -110,13 +110,13 @@ static bool has_more_to_post(const struct hmem_chunked *job)
 
 static void block_port(struct hmem_chunked *job, bool blocked)
 {
-	struct hmem_domain *domain = job->ep->port->domain;
+	struct hmem_domain *domain = job->ep->core->domain;
 
 	if (job->blocks_port == blocked)
 		return;
 	job->blocks_port = blocked;
-	job->ep->port->backlog += blocked ? 1U : -1U;
-	job->ep->port->diversions += blocked ? 1U : -1U;
+	job->ep->core->backlog += blocked ? 1U : -1U;
+	job->ep->core->slow_path_reasons += blocked ? 1U : -1U;
 	hmem_lock(&domain->backlog_lock);
 	if (blocked)
 		TAILQ_INSERT_TAIL(&domain->backlog, job, backlog_link);
@@ -126,7 +126,7 @@ static void block_port(struct hmem_chunked *job, bool blocked)
 	hmem_unlock(&domain->backlog_lock);
 }
 
-void hmem_chunks_drive(struct hmem_domain *domain)
+void hmem_chunks_progress(struct hmem_domain *domain)
 {
 	struct hmem_chunked *job;
 	struct hmem_cq *cq = NULL;
@@ -173,18 +173,18 @@ static void destroy(struct hmem_chunked *job)
 /* The provider counts every part. Each was hidden as it came, and now one is shown. */
 static void report(struct hmem_chunked *job)
 {
-	const bool selective = job->ep->port->sides[HMEM_TX].selective;
+	const bool selective = job->ep->core->dirs[HMEM_TX].selective;
 	struct hmem_cntr *cntr = counter_of(job);
 	struct hmem_cq *cq = cq_of(job);
 
 	if (cntr && !job->result.error)
-		cntr->tally.parts--;
+		cntr->adjust.parts--;
 	else if (cntr && !job->error_counted)
 		fi_cntr_adderr(cntr->object.inner.cntr, 1);
 	if (job->result.error)
 		job->result.entry.len = 0;
 	if ((job->result.error || !selective || job->flags & FI_COMPLETION) && !cq->is_private)
-		hmem_held_push(&cq->held, &job->result);
+		hmem_comp_queue_push(&cq->comps, &job->result);
 	destroy(job);
 }
 
@@ -200,7 +200,7 @@ void hmem_chunks_advance(struct hmem_cq *cq)
 
 	LIST_FOREACH_SAFE(job, &cq->chunked, link, next) {
 		post_parts(job);
-		if (is_over(job) && !hmem_held_reserve(&cq->held, 1))
+		if (is_over(job) && !hmem_comp_queue_reserve(&cq->comps, 1))
 			report(job);
 	}
 }
@@ -213,14 +213,14 @@ void hmem_chunks_complete(struct hmem_op *part, const struct hmem_completion *co
 	int error = completion->error;
 
 	if (cntr && !error)
-		cntr->tally.parts++;
+		cntr->adjust.parts++;
 	else if (cntr && job->error_counted)
-		cntr->tally.failed_parts++;
+		cntr->adjust.failed_parts++;
 	job->error_counted |= error != 0;
 
 	/* Once the error count has risen, the application may have reused the buffer. */
-	for (uint32_t i = 0; job->result.error && i < part->hold_count; i++)
-		part->holds[i].flow = HMEM_FLOW_OUT;
+	for (uint32_t i = 0; job->result.error && i < part->segment_count; i++)
+		part->segments[i].flow = HMEM_FLOW_OUT;
 	if (hmem_op_complete(part, completion) == HMEM_FAIL)
 		error = FI_EIO;
 	if (!job->result.error) {
@@ -240,8 +240,8 @@ ssize_t hmem_chunks_start(struct hmem_ep *ep, enum hmem_kind kind, const struct 
 			  uint64_t flags)
 {
 	struct hmem_chunked *job;
-	struct hmem_cq *cq = ep->port->sides[HMEM_TX].cq;
-	ssize_t ret = hmem_post_await_turn(ep->port);
+	struct hmem_cq *cq = ep->core->dirs[HMEM_TX].cq;
+	ssize_t ret = hmem_post_await_turn(ep->core);
 
 	if (ret)
 		return ret;
@@ -249,7 +249,7 @@ ssize_t hmem_chunks_start(struct hmem_ep *ep, enum hmem_kind kind, const struct 
 	if (!job)
 		return -FI_ENOMEM;
 	*job = (struct hmem_chunked){
-		.ep = HMEM_CONTAINER(ep->port, struct hmem_ep, own_port),
+		.ep = HMEM_CONTAINER(ep->core, struct hmem_ep, own_core),
 		.kind = kind,
 		.flags = flags,
 		.buf = msg->msg_iov->iov_base,
@@ -258,9 +258,9 @@ ssize_t hmem_chunks_start(struct hmem_ep *ep, enum hmem_kind kind, const struct 
 		.data = msg->data,
 		.result = { .entry.op_context = msg->context, .source = FI_ADDR_NOTAVAIL },
 	};
-	hmem_cq_enter(cq);
+	hmem_cq_lock(cq);
 	LIST_INSERT_HEAD(&cq->chunked, job, link);
-	ep->port->has_chunked = true;
+	ep->core->has_chunked = true;
 	block_port(job, true);
 	if (counter_of(job))
 		counter_of(job)->chunked_operations++;
@@ -269,35 +269,35 @@ ssize_t hmem_chunks_start(struct hmem_ep *ep, enum hmem_kind kind, const struct 
 		destroy(job);
 	else
 		post_parts(job);
-	hmem_cq_leave(cq);
+	hmem_cq_unlock(cq);
 	return ret;
 }
 
-void hmem_chunks_pause(struct hmem_port *port, bool paused)
+void hmem_chunks_pause(struct hmem_ep_core *core, bool paused)
 {
-	struct hmem_cq *cq = port->sides[HMEM_TX].cq;
+	struct hmem_cq *cq = core->dirs[HMEM_TX].cq;
 	struct hmem_chunked *job;
 
-	if (!port->has_chunked)
+	if (!core->has_chunked)
 		return;
-	hmem_cq_enter(cq);
+	hmem_cq_lock(cq);
 	LIST_FOREACH(job, &cq->chunked, link)
-		if (job->ep->port == port)
+		if (job->ep->core == core)
 			job->paused = paused;
-	hmem_cq_leave(cq);
+	hmem_cq_unlock(cq);
 }
 
-void hmem_chunks_abandon(struct hmem_port *port)
+void hmem_chunks_abandon(struct hmem_ep_core *core)
 {
-	struct hmem_cq *cq = port->sides[HMEM_TX].cq;
+	struct hmem_cq *cq = core->dirs[HMEM_TX].cq;
 	struct hmem_chunked *job;
 	struct hmem_chunked *next;
 
 	/* In one step, so that a reader finds either a part with its job, or an orphan. */
-	hmem_cq_enter(cq);
-	hmem_tracker_close(port->tracker);
+	hmem_cq_lock(cq);
+	hmem_op_pool_close(core->pool);
 	LIST_FOREACH_SAFE(job, &cq->chunked, link, next)
-		if (job->ep->port == port)
+		if (job->ep->core == core)
 			destroy(job);
-	hmem_cq_leave(cq);
+	hmem_cq_unlock(cq);
 }

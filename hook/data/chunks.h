@@ -35,12 +35,12 @@ void hmem_chunks_complete(struct hmem_op *part, const struct hmem_completion *co
 void hmem_chunks_advance(struct hmem_cq *cq);
 
 /* Under no CQ's lock: advances one of the domain's operations, each in turn. */
-void hmem_chunks_drive(struct hmem_domain *domain);
+void hmem_chunks_progress(struct hmem_domain *domain);
 
 /* Around closing an endpoint: no part may be posted on it meanwhile. */
-void hmem_chunks_pause(struct hmem_port *port, bool paused);
+void hmem_chunks_pause(struct hmem_ep_core *core, bool paused);
 
-/* Closes the port's tracker, and drops what has not finished: it never will. */
-void hmem_chunks_abandon(struct hmem_port *port);
+/* Closes the endpoint's operation pool, and drops what has not finished: it never will. */
+void hmem_chunks_abandon(struct hmem_ep_core *core);
 
 #endif

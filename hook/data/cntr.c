@@ -16,12 +16,12 @@ enum {
 	WAIT_SLICE_MS = 10
 };
 
-static bool is_gated(const struct hmem_cntr *cntr)
+static bool is_serialized(const struct hmem_cntr *cntr)
 {
-	return cntr->domain->engine.gated;
+	return cntr->domain->engine.serialized;
 }
 
-void hmem_cntr_link(struct hmem_cntr *cntr, struct hmem_count_link *link)
+void hmem_cntr_link(struct hmem_cntr *cntr, struct hmem_cntr_binding *link)
 {
 	hmem_object_hold(&cntr->object);
 	link->cntr = cntr;
@@ -30,13 +30,13 @@ void hmem_cntr_link(struct hmem_cntr *cntr, struct hmem_count_link *link)
 	pthread_mutex_unlock(&cntr->lock);
 }
 
-void hmem_cntr_unlink(struct hmem_count_link *link)
+void hmem_cntr_unlink(struct hmem_cntr_binding *link)
 {
 	struct hmem_cntr *cntr = link->cntr;
 
 	/* What was still in flight on that endpoint may have been counted, and never will be
 	 * tallied. */
-	cntr->tally.mixed = true;
+	cntr->adjust.mixed = true;
 	pthread_mutex_lock(&cntr->lock);
 	LIST_REMOVE(link, link);
 	pthread_mutex_unlock(&cntr->lock);
@@ -47,38 +47,38 @@ void hmem_cntr_unlink(struct hmem_count_link *link)
 void hmem_cntr_note_foreign(struct fid *fid)
 {
 	if (hmem_object_of(fid) && fid->fclass == FI_CLASS_CNTR)
-		HMEM_SELF(struct hmem_cntr, fid)->tally.mixed = true;
+		HMEM_SELF(struct hmem_cntr, fid)->adjust.mixed = true;
 }
 
 /* What the provider has counted as successes, and we do not. */
 static uint64_t uncounted(const struct hmem_cntr *cntr)
 {
-	return cntr->tally.lost + cntr->tally.parts;
+	return cntr->adjust.lost + cntr->adjust.parts;
 }
 
 /* May wrap around, as may the sum that it goes into. */
 static uint64_t extra_errors(const struct hmem_cntr *cntr)
 {
-	return cntr->tally.lost - cntr->tally.failed_parts;
+	return cntr->adjust.lost - cntr->adjust.failed_parts;
 }
 
 static bool may_count_too_early(const struct hmem_cntr *cntr)
 {
-	return cntr->domain->engine.copy_backs || cntr->chunked_operations || cntr->domain->agent;
+	return cntr->domain->engine.copy_backs || cntr->chunked_operations || cntr->domain->peer;
 }
 
 /* These need the lock, from here to visible_errors(). */
 static void drain(struct hmem_cntr *cntr, bool fully)
 {
-	const struct hmem_count_link *link;
+	const struct hmem_cntr_binding *link;
 	const struct hmem_cq *previous = NULL;
 
 	if (!fully && !may_count_too_early(cntr))
 		return;
-	if (fully && cntr->domain->agent)
-		hmem_peer_settle(cntr->domain->agent);
+	if (fully && cntr->domain->peer)
+		hmem_peer_settle(cntr->domain->peer);
 	LIST_FOREACH(link, &cntr->links, link) {
-		struct hmem_cq *cq = hmem_port_cq(link->port, hmem_side_of(link->kind));
+		struct hmem_cq *cq = hmem_ep_cq(link->core, hmem_dir_of(link->kind));
 
 		if (!cq || cq == previous)
 			continue;
@@ -92,9 +92,9 @@ static void drain(struct hmem_cntr *cntr, bool fully)
 
 static uint64_t hold_back(struct hmem_cntr *cntr, uint64_t counted)
 {
-	const uint64_t explained = cntr->base + cntr->tally.finished;
+	const uint64_t explained = cntr->base + cntr->adjust.finished;
 
-	if (counted > explained && !cntr->tally.mixed && may_count_too_early(cntr)) {
+	if (counted > explained && !cntr->adjust.mixed && may_count_too_early(cntr)) {
 		const int64_t now = hmem_coarse_ms();
 
 		if (!cntr->behind_since || explained != cntr->explained)
@@ -102,7 +102,7 @@ static uint64_t hold_back(struct hmem_cntr *cntr, uint64_t counted)
 		cntr->explained = explained;
 		if (now - cntr->behind_since < LONGEST_HOLD_BACK_MS)
 			return explained;
-		cntr->tally.mixed = true;
+		cntr->adjust.mixed = true;
 	}
 	cntr->behind_since = 0;
 	return counted;
@@ -137,7 +137,7 @@ static uint64_t visible_errors(struct hmem_cntr *cntr)
 	/* Read again, so that we subtract no failed part that the first reading left out. */
 	drain(cntr, counted != cntr->errors_drained_at);
 	extra = extra_errors(cntr) - cntr->extra_errors_at_set;
-	if (cntr->tally.failed_parts)
+	if (cntr->adjust.failed_parts)
 		counted = fi_cntr_readerr(cntr->object.inner.cntr);
 	cntr->errors_drained_at = counted;
 	/* tcp does not count every operation that a lost connection cancels. */
@@ -153,12 +153,12 @@ static uint64_t cntr_read(struct fid_cntr *fid)
 	struct hmem_cntr *cntr = HMEM_SELF(struct hmem_cntr, fid);
 	uint64_t count;
 
-	if (!is_gated(cntr)) {
+	if (!is_serialized(cntr)) {
 		count = fi_cntr_read(cntr->object.inner.cntr);
-		if (!is_gated(cntr))
+		if (!is_serialized(cntr))
 			return count;
 	}
-	hmem_domain_drive(cntr->domain);
+	hmem_domain_progress(cntr->domain);
 	pthread_mutex_lock(&cntr->lock);
 	count = visible_count(cntr);
 	pthread_mutex_unlock(&cntr->lock);
@@ -171,7 +171,7 @@ static uint64_t cntr_readerr(struct fid_cntr *fid)
 	struct hmem_cntr *cntr = HMEM_SELF(struct hmem_cntr, fid);
 	uint64_t errors;
 
-	if (!is_gated(cntr)) {
+	if (!is_serialized(cntr)) {
 		errors = fi_cntr_readerr(cntr->object.inner.cntr);
 		if (errors != cntr->errors_known)
 			cntr->errors_known = errors;
@@ -205,11 +205,11 @@ static int cntr_set(struct fid_cntr *fid, uint64_t value)
 	int ret;
 
 	pthread_mutex_lock(&cntr->lock);
-	if (is_gated(cntr))
+	if (is_serialized(cntr))
 		drain(cntr, true);
 	ret = fi_cntr_set(cntr->object.inner.cntr, value);
 	if (!ret) {
-		cntr->base = value - cntr->tally.finished;
+		cntr->base = value - cntr->adjust.finished;
 		cntr->uncounted_at_set = uncounted(cntr);
 		cntr->shown = value;
 		cntr->drained_at = value;
@@ -252,7 +252,7 @@ static uint64_t errors_before_wait(struct hmem_cntr *cntr)
 	return cntr->errors_known;
 }
 
-static int wait_gated(struct hmem_cntr *cntr, uint64_t threshold, int64_t deadline)
+static int wait_serialized(struct hmem_cntr *cntr, uint64_t threshold, int64_t deadline)
 {
 	struct fid_cntr *outer = &cntr->object.outer.cntr;
 	const uint64_t errors = errors_before_wait(cntr);
@@ -284,15 +284,15 @@ static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
 	struct hmem_cntr *cntr = HMEM_SELF(struct hmem_cntr, fid);
 	const int64_t deadline = hmem_deadline(timeout);
 
-	if (!is_gated(cntr)) {
+	if (!is_serialized(cntr)) {
 		const int ret = fi_cntr_wait(cntr->object.inner.cntr, threshold, timeout);
 
 		if (ret == -FI_EAVAIL)
 			cntr_readerr(fid);
-		if (ret || !is_gated(cntr))
+		if (ret || !is_serialized(cntr))
 			return ret;
 	}
-	return wait_gated(cntr, threshold, deadline);
+	return wait_serialized(cntr, threshold, deadline);
 }
 
 static HMEM_PADDED(struct fi_ops_cntr) cntr_ops = {
@@ -312,7 +312,7 @@ static HMEM_PADDED(struct fi_ops_cntr) cntr_ops = {
 static int cntr_close(struct hmem_object *object)
 {
 	struct hmem_cntr *cntr = HMEM_SELF(struct hmem_cntr, object);
-	struct hmem_agent *agent = cntr->domain->agent;
+	struct hmem_peer_domain *agent = cntr->domain->peer;
 	const int ret = agent ? hmem_peer_close_counter(agent, cntr) : fi_close(object->inner.fid);
 
 	if (!ret)
@@ -354,7 +354,7 @@ int hmem_cntr_open(struct fid_domain *fid, struct fi_cntr_attr *attr, struct fid
 	}
 	cntr->domain = domain;
 	cntr->errors_read = domain->errors_read;
-	cntr->tally.mixed = inner_attr->events != FI_CNTR_EVENTS_COMP;
+	cntr->adjust.mixed = inner_attr->events != FI_CNTR_EVENTS_COMP;
 	pthread_mutex_init(&cntr->lock, NULL);
 	hmem_object_init(&cntr->object, &cntr_class, &domain->object);
 	cntr->object.outer.cntr.ops = &cntr_ops.ops;

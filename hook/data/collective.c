@@ -84,7 +84,7 @@ static struct hmem_list describe(const struct hmem_ep *ep, const struct fi_ioc *
 				 size_t count, enum fi_datatype datatype, enum hmem_flow flow,
 				 enum extent extent)
 {
-	const size_t peers = hmem_max(ep->port->domain->most_peers, 1);
+	const size_t peers = hmem_max(ep->core->domain->max_peers, 1);
 	const size_t stretch[] = { [EXACT] = 0, [UP_TO_ONE] = 1, [PER_PEER] = peers };
 
 	return (struct hmem_list){

@@ -7,9 +7,9 @@
 #include "data/cq_gate.h"
 #include "hmem/op.h"
 
-HMEM_INLINE bool is_gated(const struct hmem_cq *cq)
+HMEM_INLINE bool is_serialized(const struct hmem_cq *cq)
 {
-	return atomic_load_explicit(&cq->engine->gated, memory_order_acquire);
+	return atomic_load_explicit(&cq->engine->serialized, memory_order_acquire);
 }
 
 /* Swaps our contexts for the application's, and narrows the entries if `out` is another array. */
@@ -35,9 +35,9 @@ HMEM_INLINE ssize_t read_batch(struct hmem_cq *cq, void *buf, size_t count, fi_a
 	const ssize_t ret =
 		hmem_cq_call_provider(cq->object.inner.cq, entries, count, sources, wait);
 
-	if (ret <= 0 || (entries == buf && hmem_records_unused(&cq->engine->records)))
+	if (ret <= 0 || (entries == buf && hmem_op_table_unused(&cq->engine->op_table)))
 		return ret;
-	if (HMEM_UNLIKELY(is_gated(cq)))
+	if (HMEM_UNLIKELY(is_serialized(cq)))
 		return hmem_cq_adopt(cq, entries, (size_t)ret,
 				     &(struct hmem_cq_read){ buf, count, sources });
 	pass_on(cq, entries, buf, (size_t)ret);
@@ -61,7 +61,7 @@ static HMEM_OUT_OF_LINE ssize_t read_batches(struct hmem_cq *cq, char *buf, size
 		ret = read_batch(cq, buf + done * cq->entry_size, batch,
 				 sources ? sources + done : NULL, NULL);
 		done += ret > 0 ? (size_t)ret : 0;
-	} while ((size_t)ret == batch && done < count && !is_gated(cq));
+	} while ((size_t)ret == batch && done < count && !is_serialized(cq));
 	return done ? (ssize_t)done : ret;
 }
 
@@ -70,8 +70,8 @@ HMEM_INLINE ssize_t read_entries(struct fid_cq *fid, void *buf, size_t count, fi
 	struct hmem_cq *cq = HMEM_SELF(struct hmem_cq, fid);
 	ssize_t ret;
 
-	if (HMEM_UNLIKELY(is_gated(cq)))
-		ret = hmem_cq_read_gated(cq, &(struct hmem_cq_read){ buf, count, sources });
+	if (HMEM_UNLIKELY(is_serialized(cq)))
+		ret = hmem_cq_read_serialized(cq, &(struct hmem_cq_read){ buf, count, sources });
 	else if (HMEM_LIKELY(count <= HMEM_CQ_BATCH))
 		ret = read_batch(cq, buf, count, sources, NULL);
 	else
@@ -89,7 +89,7 @@ static ssize_t cq_read(struct fid_cq *cq, void *buf, size_t count)
 static ssize_t cq_readfrom(struct fid_cq *cq, void *buf, size_t count, fi_addr_t *sources)
 {
 	if (sources)
-		hmem_raise(&HMEM_SELF(struct hmem_cq, cq)->wants_sources);
+		hmem_set_flag(&HMEM_SELF(struct hmem_cq, cq)->wants_sources);
 	return read_entries(cq, buf, count, sources);
 }
 
@@ -116,7 +116,7 @@ void hmem_cq_wake_sleepers(struct hmem_domain *domain)
 
 static bool has_only_host_traffic(const struct hmem_cq *cq)
 {
-	return !cq->engine->records.span && !is_gated(cq);
+	return !cq->engine->op_table.span && !is_serialized(cq);
 }
 
 static ssize_t sleep_in_provider(struct hmem_cq *cq, const struct hmem_cq_read *read,
@@ -153,7 +153,7 @@ static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buf, size_t count, fi_addr
 	const int64_t deadline = hmem_deadline(timeout);
 
 	if (sources)
-		hmem_raise(&cq->wants_sources);
+		hmem_set_flag(&cq->wants_sources);
 	if (has_only_host_traffic(cq)) {
 		const ssize_t ret =
 			sleep_in_provider(cq, &read, &(struct hmem_cq_wait){ condition, timeout });
@@ -205,13 +205,13 @@ static HMEM_PADDED(struct fi_ops_cq) cq_ops = {
 
 void hmem_cq_serve_shared_rx(struct hmem_cq *cq, bool selective, struct hmem_cntr *cntr)
 {
-	hmem_cq_enter(cq);
+	hmem_cq_lock(cq);
 	cq->selective_shared_rx = selective;
 	if (cntr && !cq->shared_rx_cntr) {
 		hmem_object_hold(&cntr->object);
 		cq->shared_rx_cntr = cntr;
 	}
-	hmem_cq_leave(cq);
+	hmem_cq_unlock(cq);
 }
 
 static int cq_close(struct hmem_object *object)
@@ -219,10 +219,10 @@ static int cq_close(struct hmem_object *object)
 	struct hmem_cq *cq = HMEM_SELF(struct hmem_cq, object);
 	int ret;
 
-	hmem_cq_enter(cq);
+	hmem_cq_lock(cq);
 	ret = fi_close(object->inner.fid);
 	cq->closed = !ret;
-	hmem_cq_leave(cq);
+	hmem_cq_unlock(cq);
 	if (!ret)
 		hmem_wait_set_leave(&cq->wait_set);
 	return ret;
@@ -234,7 +234,7 @@ static void cq_destroy(struct hmem_object *object)
 
 	if (cq->shared_rx_cntr)
 		hmem_object_release(&cq->shared_rx_cntr->object);
-	hmem_held_destroy(&cq->held);
+	hmem_comp_queue_destroy(&cq->comps);
 }
 
 static int cq_control(struct hmem_object *object, int command, void *arg)
@@ -248,7 +248,7 @@ static bool cq_has_news(struct hmem_object *object)
 {
 	const struct hmem_cq *cq = HMEM_SELF(struct hmem_cq, object);
 
-	return cq->held.count || cq->domain->has_backlog;
+	return cq->comps.count || cq->domain->has_backlog;
 }
 
 static const struct hmem_class cq_class = {
@@ -293,8 +293,9 @@ static int open_inner(struct hmem_cq *cq, const struct hmem_domain *wrapper,
 {
 	struct fid_domain *domain = wrapper->object.inner.domain;
 	struct fi_cq_attr *attr = &cq->inner_attr.cq;
-	/* An agent needs tags too, and keeps the engine gated, where any format can be narrowed. */
-	const enum fi_cq_format least = wrapper->agent ? FI_CQ_FORMAT_TAGGED : FI_CQ_FORMAT_DATA;
+	/* An agent needs tags too, and keeps the engine serialized, where any format can be
+	 * narrowed. */
+	const enum fi_cq_format min = wrapper->peer ? FI_CQ_FORMAT_TAGGED : FI_CQ_FORMAT_DATA;
 	int ret = 0;
 
 	attr->wait_set = hmem_inner_wait_set(attr->wait_obj, attr->wait_set);
@@ -303,9 +304,9 @@ static int open_inner(struct hmem_cq *cq, const struct hmem_domain *wrapper,
 	if (ret)
 		return ret;
 	*format = attr->format;
-	attr->format = *format < least ? least : *format;
+	attr->format = *format < min ? min : *format;
 	ret = fi_cq_open(domain, attr, &cq->object.inner.cq, context);
-	if (ret == -FI_ENOSYS && *format < FI_CQ_FORMAT_DATA && !wrapper->agent) {
+	if (ret == -FI_ENOSYS && *format < FI_CQ_FORMAT_DATA && !wrapper->peer) {
 		attr->format = FI_CQ_FORMAT_MSG;
 		ret = fi_cq_open(domain, attr, &cq->object.inner.cq, context);
 	}
@@ -343,7 +344,7 @@ int hmem_cq_open(struct fid_domain *fid, struct fi_cq_attr *attr, struct fid_cq 
 	}
 	cq->domain = domain;
 	cq->engine = &domain->engine;
-	cq->idler.run = hmem_cq_drive_locked;
+	cq->progress.run = hmem_cq_progress_locked;
 	cq->can_signal = wait_obj != FI_WAIT_NONE;
 	cq->watched = wait_obj == FI_WAIT_SET;
 	pthread_mutex_init(&cq->lock, NULL);

@@ -2,12 +2,12 @@
 /*
  * Completion queues.
  *
- * Until the engine is gated, a read takes no lock: it passes the provider's entries on, and swaps
- * the context of those that are ours. Once it is gated, entries can need a copy, be hidden, or be
- * taken early on behalf of a counter. Then one thread at a time reads the provider's queue, and
- * has finished all that it took before the next one starts.
+ * Until the engine is serialized, a read takes no lock: it passes the provider's entries on, and
+ * swaps the context of those that are ours. Once it is serialized, entries can need a copy, be
+ * hidden, or be taken early on behalf of a counter. Then one thread at a time reads the provider's
+ * queue, and has finished all that it took before the next one starts.
  *
- * Locks: a counter's, then the CQ's, then a tracker's.
+ * Locks: a counter's, then the CQ's, then an operation pool's.
  */
 #ifndef HMEM_HOOK_DATA_CQ_H
 #define HMEM_HOOK_DATA_CQ_H
@@ -26,8 +26,8 @@ struct hmem_cq {
 	size_t entry_size; /* the application's */
 	size_t inner_size; /* at least as rich, as we need lengths and buffers */
 	struct hmem_domain *domain;
-	struct hmem_idler idler; /* for use under the lock */
-	struct hmem_membership wait_set;
+	struct hmem_progress_cb progress; /* for use under the lock */
+	struct hmem_set_member wait_set;
 	bool is_private; /* ours alone: whatever is not ours is dropped */
 	bool can_signal;
 	union hmem_queue_attr inner_attr;
@@ -41,7 +41,7 @@ struct hmem_cq {
 	unsigned off_limits; /* to the agent's thread; guarded by its `tending` */
 
 	pthread_mutex_t lock; /* guards the rest */
-	struct hmem_held held;
+	struct hmem_comp_queue comps;
 	LIST_HEAD(, hmem_chunked) chunked;
 	bool closed;
 	bool lacks_readfrom;
@@ -69,6 +69,6 @@ void hmem_cq_drain(struct hmem_cq *cq);
 void hmem_cq_try_drain(struct hmem_cq *cq);
 
 /* Lets the provider make progress, and takes nothing. */
-void hmem_cq_drive(struct hmem_cq *cq);
+void hmem_cq_progress(struct hmem_cq *cq);
 
 #endif

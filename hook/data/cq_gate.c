@@ -24,7 +24,7 @@ static bool lock_within(struct hmem_cq *cq, int milliseconds)
 	return !pthread_mutex_timedlock(&cq->lock, &limit);
 }
 
-void hmem_cq_enter(struct hmem_cq *cq)
+void hmem_cq_lock(struct hmem_cq *cq)
 {
 	if (!pthread_mutex_trylock(&cq->lock))
 		return;
@@ -36,36 +36,36 @@ void hmem_cq_enter(struct hmem_cq *cq)
 	cq->waiters--;
 }
 
-void hmem_cq_leave(struct hmem_cq *cq)
+void hmem_cq_unlock(struct hmem_cq *cq)
 {
 	/* Wakes whoever sleeps on the wait object. Each time, as any read may have cleared it. */
-	if (cq->held.count && cq->can_signal && cq->watched && !cq->closed)
+	if (cq->comps.count && cq->can_signal && cq->watched && !cq->closed)
 		fi_cq_signal(cq->object.inner.cq);
 	pthread_mutex_unlock(&cq->lock);
 }
 
 /* Makes the entry the application's. Returns HMEM_SHOW for one that already is. */
-static enum hmem_outcome finish(struct hmem_cq *cq, struct hmem_held_entry *held)
+static enum hmem_outcome finish(struct hmem_cq *cq, struct hmem_comp *held)
 {
 	struct fi_cq_tagged_entry *entry = &held->entry;
-	struct hmem_agent *agent = cq->domain->agent;
+	struct hmem_peer_domain *agent = cq->domain->peer;
 	const struct hmem_completion completion = {
 		.entry = entry,
 		.error = abs(held->error), /* see HMEM_QUIRK_NEGATIVE_CQ_ERRORS */
 		.prov_errno = held->prov_errno,
 		.selective = cq->selective_shared_rx,
-		.shared_tally = cq->shared_rx_cntr ? &cq->shared_rx_cntr->tally : NULL,
-		.idler = &cq->idler,
+		.shared_adjust = cq->shared_rx_cntr ? &cq->shared_rx_cntr->adjust : NULL,
+		.progress = &cq->progress,
 	};
 	struct hmem_op *op = hmem_cq_find_record(cq, (struct fi_cq_msg_entry *)entry);
 
 	if (!op)
-		op = hmem_op_find_unswapped(cq->engine, entry->op_context);
+		op = hmem_op_find_by_user_context(cq->engine, entry->op_context);
 	if (!op)
 		return agent && hmem_peer_intercept(agent, held) ? HMEM_HIDE : HMEM_SHOW;
-	if (op->flags & HMEM_OP_WATCHED && hmem_peer_take_ticket(cq, op, held, &completion))
+	if (op->flags & HMEM_OP_MAY_RNDV && hmem_peer_take_ticket(cq, op, held, &completion))
 		return HMEM_HIDE;
-	if (!(op->flags & HMEM_OP_PART))
+	if (!(op->flags & HMEM_OP_CHUNK))
 		return hmem_op_complete(op, &completion);
 	if (!op->orphan) {
 		hmem_chunks_complete(op, &completion);
@@ -78,7 +78,7 @@ static enum hmem_outcome finish(struct hmem_cq *cq, struct hmem_held_entry *held
 static void absorb(struct hmem_cq *cq, const void *entries, size_t count, const fi_addr_t *sources)
 {
 	for (size_t i = 0; i < count; i++) {
-		struct hmem_held_entry held = { .source = sources ? sources[i] : FI_ADDR_NOTAVAIL };
+		struct hmem_comp held = { .source = sources ? sources[i] : FI_ADDR_NOTAVAIL };
 		enum hmem_outcome outcome;
 
 		memcpy(&held.entry, (const char *)entries + i * cq->inner_size, cq->inner_size);
@@ -88,15 +88,15 @@ static void absorb(struct hmem_cq *cq, const void *entries, size_t count, const 
 			held.entry.len = 0;
 		}
 		if (outcome != HMEM_HIDE && !cq->is_private)
-			hmem_held_push(&cq->held, &held);
+			hmem_comp_queue_push(&cq->comps, &held);
 	}
 }
 
 /* An error entry begins like a tagged one, and every API version has that much of it. */
 static void finish_in_place(struct hmem_cq *cq, struct fi_cq_err_entry *error)
 {
-	struct hmem_held_entry held = { .error = error->err ? error->err : FI_EOTHER,
-					.prov_errno = error->prov_errno };
+	struct hmem_comp held = { .error = error->err ? error->err : FI_EOTHER,
+				  .prov_errno = error->prov_errno };
 
 	memcpy(&held.entry, error, sizeof(held.entry));
 	finish(cq, &held);
@@ -106,20 +106,21 @@ static void finish_in_place(struct hmem_cq *cq, struct fi_cq_err_entry *error)
 /* Whether an error may be the hook's own, which the application must not be sent to fetch. */
 static bool may_hide_errors(const struct hmem_cq *cq)
 {
-	return !LIST_EMPTY(&cq->chunked) || cq->domain->agent;
+	return !LIST_EMPTY(&cq->chunked) || cq->domain->peer;
 }
 
 static bool pull_error(struct hmem_cq *cq)
 {
 	union hmem_cq_err_entry error = { .tail.src_addr = FI_ADDR_NOTAVAIL };
 	struct fid_cq *inner = cq->object.inner.cq;
-	struct hmem_held_entry held;
+	struct hmem_comp held;
 
-	if (hmem_held_reserve(&cq->held, 1) || inner->ops->readerr(inner, &error.entry, 0) <= 0)
+	if (hmem_comp_queue_reserve(&cq->comps, 1) ||
+	    inner->ops->readerr(inner, &error.entry, 0) <= 0)
 		return false;
-	held = hmem_held_error(&error);
+	held = hmem_comp_from_error(&error);
 	if (finish(cq, &held) != HMEM_HIDE && !cq->is_private)
-		hmem_held_push(&cq->held, &held);
+		hmem_comp_queue_push(&cq->comps, &held);
 	else
 		free(held.err_data);
 	return true;
@@ -136,7 +137,7 @@ static ssize_t pull(struct hmem_cq *cq, size_t count, bool with_sources,
 
 	if (!LIST_EMPTY(&cq->chunked))
 		hmem_chunks_advance(cq);
-	ret = hmem_held_reserve(&cq->held, count);
+	ret = hmem_comp_queue_reserve(&cq->comps, count);
 	if (ret)
 		return ret;
 	for (size_t i = 0; sources && i < count; i++)
@@ -175,16 +176,16 @@ static void drain_and_leave(struct hmem_cq *cq)
 {
 	ssize_t ret = cq->closed ? -FI_EAGAIN : 1;
 
-	hmem_raise(&cq->engine->gated);
+	hmem_set_flag(&cq->engine->serialized);
 	while (ret > 0 || (ret == -FI_EAVAIL && pull_error(cq)))
 		ret = pull_early(cq);
 
-	hmem_cq_leave(cq);
+	hmem_cq_unlock(cq);
 }
 
 void hmem_cq_drain(struct hmem_cq *cq)
 {
-	hmem_cq_enter(cq);
+	hmem_cq_lock(cq);
 	drain_and_leave(cq);
 }
 
@@ -194,26 +195,27 @@ void hmem_cq_try_drain(struct hmem_cq *cq)
 		drain_and_leave(cq);
 }
 
-void hmem_cq_drive_locked(struct hmem_idler *idler)
+void hmem_cq_progress_locked(struct hmem_progress_cb *progress)
 {
-	struct hmem_cq *cq = HMEM_CONTAINER(idler, struct hmem_cq, idler);
+	struct hmem_cq *cq = HMEM_CONTAINER(progress, struct hmem_cq, progress);
 	struct fi_cq_tagged_entry unused;
 
 	if (!cq->closed)
 		fi_cq_read(cq->object.inner.cq, &unused, 0);
 }
 
-void hmem_cq_drive(struct hmem_cq *cq)
+void hmem_cq_progress(struct hmem_cq *cq)
 {
 	if (pthread_mutex_trylock(&cq->lock))
 		return;
-	hmem_cq_drive_locked(&cq->idler);
-	hmem_cq_leave(cq);
+	hmem_cq_progress_locked(&cq->progress);
+	hmem_cq_unlock(cq);
 }
 
 static ssize_t hand_over(struct hmem_cq *cq, const struct hmem_cq_read *read)
 {
-	return hmem_held_read(&cq->held, read->buf, cq->entry_size, read->count, read->sources);
+	return hmem_comp_queue_read(&cq->comps, read->buf, cq->entry_size, read->count,
+				    read->sources);
 }
 
 static ssize_t read_locked(struct hmem_cq *cq, const struct hmem_cq_read *read)
@@ -223,25 +225,26 @@ static ssize_t read_locked(struct hmem_cq *cq, const struct hmem_cq_read *read)
 
 	/* Even with enough held, the application relies on this call for progress. */
 	do {
-		want = hmem_min(read->count - hmem_min(read->count, cq->held.count), HMEM_CQ_BATCH);
+		want = hmem_min(read->count - hmem_min(read->count, cq->comps.count),
+				HMEM_CQ_BATCH);
 		ret = pull(cq, want, read->sources != NULL, NULL);
-	} while (ret > 0 && cq->held.count < read->count &&
-		 ((size_t)ret == want || !cq->held.count));
-	return (cq->held.count || ret > 0) && ret != -FI_ENOSYS ? hand_over(cq, read) : ret;
+	} while (ret > 0 && cq->comps.count < read->count &&
+		 ((size_t)ret == want || !cq->comps.count));
+	return (cq->comps.count || ret > 0) && ret != -FI_ENOSYS ? hand_over(cq, read) : ret;
 }
 
-ssize_t hmem_cq_read_gated(struct hmem_cq *cq, const struct hmem_cq_read *read)
+ssize_t hmem_cq_read_serialized(struct hmem_cq *cq, const struct hmem_cq_read *read)
 {
 	ssize_t ret;
 
-	hmem_domain_drive(cq->domain);
+	hmem_domain_progress(cq->domain);
 
 	/* A sleeper means that the queue is empty, and that it will get the next entry. */
 	if (cq->sleeping)
 		return -FI_EAGAIN;
-	hmem_cq_enter(cq);
+	hmem_cq_lock(cq);
 	ret = read_locked(cq, read);
-	hmem_cq_leave(cq);
+	hmem_cq_unlock(cq);
 	return ret;
 }
 
@@ -250,11 +253,11 @@ ssize_t hmem_cq_adopt(struct hmem_cq *cq, const void *entries, size_t count,
 {
 	ssize_t ret;
 
-	hmem_cq_enter(cq);
-	hmem_held_insist(&cq->held, count);
+	hmem_cq_lock(cq);
+	hmem_comp_queue_reserve_nofail(&cq->comps, count);
 	absorb(cq, entries, count, read->sources);
 	ret = hand_over(cq, read);
-	hmem_cq_leave(cq);
+	hmem_cq_unlock(cq);
 	return ret;
 }
 
@@ -263,7 +266,7 @@ static ssize_t sread_locked(struct hmem_cq *cq, const struct hmem_cq_read *read,
 {
 	ssize_t ret;
 
-	if (cq->held.count)
+	if (cq->comps.count)
 		return read_locked(cq, read);
 	cq->sleeping = true;
 	if (cq->waiters || cq->signalled)
@@ -272,9 +275,9 @@ static ssize_t sread_locked(struct hmem_cq *cq, const struct hmem_cq_read *read,
 		sleep->timeout = 1;
 	ret = pull(cq, hmem_min(read->count, HMEM_CQ_BATCH), read->sources != NULL, sleep);
 	cq->sleeping = false;
-	if (ret <= 0 && !cq->held.count)
+	if (ret <= 0 && !cq->comps.count)
 		return ret;
-	return (size_t)ret == HMEM_CQ_BATCH && cq->held.count < read->count ?
+	return (size_t)ret == HMEM_CQ_BATCH && cq->comps.count < read->count ?
 		       read_locked(cq, read) :
 		       hand_over(cq, read);
 }
@@ -288,7 +291,7 @@ ssize_t hmem_cq_sread(struct hmem_cq *cq, const struct hmem_cq_read *read, const
 
 	for (;;) {
 		hmem_domain_idle(cq->domain);
-		hmem_domain_drive(cq->domain);
+		hmem_domain_progress(cq->domain);
 		if (cq->waiters) {
 			sched_yield();
 		} else if (lock_within(cq, hmem_time_left(deadline, 10 * LOCK_RETRY_MS))) {
@@ -296,7 +299,7 @@ ssize_t hmem_cq_sread(struct hmem_cq *cq, const struct hmem_cq_read *read, const
 						      hmem_time_left(deadline, SLEEP_SLICE_MS) };
 
 			ret = sread_locked(cq, read, &sleep);
-			hmem_cq_leave(cq);
+			hmem_cq_unlock(cq);
 		}
 		if (!hmem_cq_wait_was_empty(ret) || atomic_exchange(&cq->signalled, false))
 			return ret;
@@ -310,11 +313,11 @@ ssize_t hmem_cq_readerr(struct hmem_cq *cq, struct fi_cq_err_entry *error, uint6
 	struct fid_cq *inner = cq->object.inner.cq;
 	ssize_t ret;
 
-	hmem_cq_enter(cq);
-	if (!cq->held.count && may_hide_errors(cq))
+	hmem_cq_lock(cq);
+	if (!cq->comps.count && may_hide_errors(cq))
 		pull_error(cq);
-	if (cq->held.count || may_hide_errors(cq)) {
-		ret = hmem_held_read_error(&cq->held, error, cq->domain->api_version);
+	if (cq->comps.count || may_hide_errors(cq)) {
+		ret = hmem_comp_queue_read_error(&cq->comps, error, cq->domain->api_version);
 	} else {
 		/* Not fi_cq_readerr(): in 2.x headers it writes a field that the caller may lack.
 		 */
@@ -322,7 +325,7 @@ ssize_t hmem_cq_readerr(struct hmem_cq *cq, struct fi_cq_err_entry *error, uint6
 		if (ret > 0)
 			finish_in_place(cq, error);
 	}
-	hmem_cq_leave(cq);
+	hmem_cq_unlock(cq);
 	if (ret > 0)
 		cq->domain->errors_read++;
 	return ret;

@@ -43,7 +43,7 @@ HMEM_INLINE struct hmem_op *hmem_cq_find_record(const struct hmem_cq *cq,
 						struct fi_cq_msg_entry *entry)
 {
 	const uint64_t local = FI_SEND | FI_RECV | FI_READ | FI_WRITE;
-	struct hmem_op *op = hmem_records_find(&cq->engine->records, entry->op_context);
+	struct hmem_op *op = hmem_op_table_find(&cq->engine->op_table, entry->op_context);
 
 	if (HMEM_LIKELY(!op || !(entry->flags & HMEM_FI_REMOTE_ACCESS)) || entry->flags & local ||
 	    cq->domain->cq_data_takes_receive)
@@ -53,19 +53,19 @@ HMEM_INLINE struct hmem_op *hmem_cq_find_record(const struct hmem_cq *cq,
 }
 
 /* Takes the lock, waking a sleeper who has it. */
-void hmem_cq_enter(struct hmem_cq *cq);
-void hmem_cq_leave(struct hmem_cq *cq);
+void hmem_cq_lock(struct hmem_cq *cq);
+void hmem_cq_unlock(struct hmem_cq *cq);
 
-ssize_t hmem_cq_read_gated(struct hmem_cq *cq, const struct hmem_cq_read *read);
+ssize_t hmem_cq_read_serialized(struct hmem_cq *cq, const struct hmem_cq_read *read);
 ssize_t hmem_cq_sread(struct hmem_cq *cq, const struct hmem_cq_read *read, const void *condition,
 		      int64_t deadline);
 ssize_t hmem_cq_readerr(struct hmem_cq *cq, struct fi_cq_err_entry *error, uint64_t flags);
 
-/* For entries that were taken without the lock just as the engine became gated. */
+/* For entries that were taken without the lock just as the engine became serialized. */
 ssize_t hmem_cq_adopt(struct hmem_cq *cq, const void *entries, size_t count,
 		      const struct hmem_cq_read *read);
 
-/* The CQ's idler. */
-void hmem_cq_drive_locked(struct hmem_idler *idler);
+/* The CQ's progress. */
+void hmem_cq_progress_locked(struct hmem_progress_cb *progress);
 
 #endif

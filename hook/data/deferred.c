@@ -72,7 +72,7 @@ static void note_foreign_counts(struct fid *subject)
 		return;
 	for (enum hmem_kind kind = 0; kind < HMEM_COUNTED_KINDS; kind++)
 		hmem_cntr_note_foreign((struct fid *)HMEM_SELF(struct hmem_ep, subject)
-					       ->port->counters[kind]
+					       ->core->counters[kind]
 					       .cntr);
 }
 

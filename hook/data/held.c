@@ -9,32 +9,32 @@ enum {
 	FIRST_CAPACITY = 64
 };
 
-static struct hmem_held_entry *at(const struct hmem_held *held, size_t index)
+static struct hmem_comp *at(const struct hmem_comp_queue *comps, size_t index)
 {
-	return &held->ring[(held->first + index) & (held->capacity - 1)];
+	return &comps->ring[(comps->first + index) & (comps->capacity - 1)];
 }
 
 /* Only the lock's holder writes, so no atomic instruction is needed. */
-static void set_count(struct hmem_held *held, size_t count)
+static void set_count(struct hmem_comp_queue *comps, size_t count)
 {
-	atomic_store_explicit(&held->count, count, memory_order_release);
+	atomic_store_explicit(&comps->count, count, memory_order_release);
 }
 
-void hmem_held_destroy(struct hmem_held *held)
+void hmem_comp_queue_destroy(struct hmem_comp_queue *comps)
 {
-	for (size_t i = 0; i < held->count; i++)
-		free(at(held, i)->err_data);
-	free(held->lent_err_data);
-	free(held->ring);
+	for (size_t i = 0; i < comps->count; i++)
+		free(at(comps, i)->err_data);
+	free(comps->lent_err_data);
+	free(comps->ring);
 }
 
-int hmem_held_reserve(struct hmem_held *held, size_t more)
+int hmem_comp_queue_reserve(struct hmem_comp_queue *comps, size_t more)
 {
-	const size_t count = held->count;
-	size_t capacity = hmem_max(held->capacity, FIRST_CAPACITY);
-	struct hmem_held_entry *ring;
+	const size_t count = comps->count;
+	size_t capacity = hmem_max(comps->capacity, FIRST_CAPACITY);
+	struct hmem_comp *ring;
 
-	if (count + more <= held->capacity)
+	if (count + more <= comps->capacity)
 		return 0;
 	while (capacity < count + more)
 		capacity *= 2;
@@ -42,29 +42,29 @@ int hmem_held_reserve(struct hmem_held *held, size_t more)
 	if (!ring)
 		return -FI_ENOMEM;
 	for (size_t i = 0; i < count; i++)
-		ring[i] = *at(held, i);
-	free(held->ring);
-	held->ring = ring;
-	held->capacity = capacity;
-	held->first = 0;
+		ring[i] = *at(comps, i);
+	free(comps->ring);
+	comps->ring = ring;
+	comps->capacity = capacity;
+	comps->first = 0;
 	return 0;
 }
 
-void hmem_held_insist(struct hmem_held *held, size_t more)
+void hmem_comp_queue_reserve_nofail(struct hmem_comp_queue *comps, size_t more)
 {
-	while (hmem_held_reserve(held, more))
+	while (hmem_comp_queue_reserve(comps, more))
 		usleep(1000);
 }
 
-void hmem_held_push(struct hmem_held *held, const struct hmem_held_entry *entry)
+void hmem_comp_queue_push(struct hmem_comp_queue *comps, const struct hmem_comp *entry)
 {
-	*at(held, held->count) = *entry;
-	set_count(held, held->count + 1);
+	*at(comps, comps->count) = *entry;
+	set_count(comps, comps->count + 1);
 }
 
-struct hmem_held_entry hmem_held_error(const union hmem_cq_err_entry *error)
+struct hmem_comp hmem_comp_from_error(const union hmem_cq_err_entry *error)
 {
-	struct hmem_held_entry copy = {
+	struct hmem_comp copy = {
 		.source = error->tail.src_addr,
 		.error = error->entry.err ? error->entry.err : FI_EOTHER,
 		.prov_errno = error->entry.prov_errno,
@@ -81,34 +81,35 @@ struct hmem_held_entry hmem_held_error(const union hmem_cq_err_entry *error)
 	return copy;
 }
 
-static void pop(struct hmem_held *held, size_t count)
+static void pop(struct hmem_comp_queue *comps, size_t count)
 {
-	held->first += count;
-	set_count(held, held->count - count);
+	comps->first += count;
+	set_count(comps, comps->count - count);
 }
 
-ssize_t hmem_held_read(struct hmem_held *held, void *buf, size_t entry_size, size_t count,
-		       fi_addr_t *sources)
+ssize_t hmem_comp_queue_read(struct hmem_comp_queue *comps, void *buf, size_t entry_size,
+			     size_t count, fi_addr_t *sources)
 {
 	size_t done = 0;
 
-	if (!held->count)
+	if (!comps->count)
 		return -FI_EAGAIN;
-	if (at(held, 0)->error)
+	if (at(comps, 0)->error)
 		return -FI_EAVAIL;
-	for (count = hmem_min(count, held->count); done < count && !at(held, done)->error; done++) {
-		memcpy((char *)buf + done * entry_size, &at(held, done)->entry, entry_size);
+	for (count = hmem_min(count, comps->count); done < count && !at(comps, done)->error;
+	     done++) {
+		memcpy((char *)buf + done * entry_size, &at(comps, done)->entry, entry_size);
 		if (sources)
-			sources[done] = at(held, done)->source;
+			sources[done] = at(comps, done)->source;
 	}
-	pop(held, done);
+	pop(comps, done);
 	return (ssize_t)done;
 }
 
-ssize_t hmem_held_read_error(struct hmem_held *held, struct fi_cq_err_entry *error,
-			     uint32_t api_version)
+ssize_t hmem_comp_queue_read_error(struct hmem_comp_queue *comps, struct fi_cq_err_entry *error,
+				   uint32_t api_version)
 {
-	const struct hmem_held_entry *first = held->count ? at(held, 0) : NULL;
+	const struct hmem_comp *first = comps->count ? at(comps, 0) : NULL;
 	const size_t room = api_version >= FI_VERSION(1, 5) ? error->err_data_size : 0;
 	union hmem_cq_err_entry out = { .tail.src_addr = 0 };
 
@@ -126,8 +127,8 @@ ssize_t hmem_held_read_error(struct hmem_held *held, struct fi_cq_err_entry *err
 		memcpy(error->err_data, first->err_data, out.entry.err_data_size);
 	memcpy(error, &out, hmem_cq_err_entry_size(api_version));
 
-	free(held->lent_err_data);
-	held->lent_err_data = first->err_data;
-	pop(held, 1);
+	free(comps->lent_err_data);
+	comps->lent_err_data = first->err_data;
+	pop(comps, 1);
 	return 1;
 }

@@ -7,7 +7,7 @@ static ssize_t call_msg_form(struct fid_ep *ep, const struct hmem_xfer *xfer)
 {
 	const struct hmem_list *list = xfer->lists;
 	const struct fi_msg msg = { list->iov,	list->desc,    list->count,
-				    xfer->peer, xfer->context, xfer->data };
+				    xfer->addr, xfer->context, xfer->data };
 
 	return (xfer->kind == HMEM_RECV ? fi_recvmsg : fi_sendmsg)(ep, &msg, xfer->flags);
 }
@@ -18,9 +18,9 @@ static ssize_t call_recv(struct fid_ep *ep, const struct hmem_xfer *xfer)
 
 	if (xfer->form == HMEM_FORM_BUFFER)
 		return fi_recv(ep, list->iov->iov_base, list->iov->iov_len, hmem_first_desc(list),
-			       xfer->peer, xfer->context);
+			       xfer->addr, xfer->context);
 	if (xfer->form == HMEM_FORM_VECTOR)
-		return fi_recvv(ep, list->iov, list->desc, list->count, xfer->peer, xfer->context);
+		return fi_recvv(ep, list->iov, list->desc, list->count, xfer->addr, xfer->context);
 	return call_msg_form(ep, xfer);
 }
 
@@ -31,17 +31,17 @@ static ssize_t call_send(struct fid_ep *ep, const struct hmem_xfer *xfer)
 
 	switch (xfer->form) {
 	case HMEM_FORM_BUFFER:
-		return fi_send(ep, iov->iov_base, iov->iov_len, hmem_first_desc(list), xfer->peer,
+		return fi_send(ep, iov->iov_base, iov->iov_len, hmem_first_desc(list), xfer->addr,
 			       xfer->context);
 	case HMEM_FORM_VECTOR:
-		return fi_sendv(ep, iov, list->desc, list->count, xfer->peer, xfer->context);
+		return fi_sendv(ep, iov, list->desc, list->count, xfer->addr, xfer->context);
 	case HMEM_FORM_DATA:
 		return fi_senddata(ep, iov->iov_base, iov->iov_len, hmem_first_desc(list),
-				   xfer->data, xfer->peer, xfer->context);
+				   xfer->data, xfer->addr, xfer->context);
 	case HMEM_FORM_INJECT:
-		return fi_inject(ep, iov->iov_base, iov->iov_len, xfer->peer);
+		return fi_inject(ep, iov->iov_base, iov->iov_len, xfer->addr);
 	case HMEM_FORM_INJECT_DATA:
-		return fi_injectdata(ep, iov->iov_base, iov->iov_len, xfer->data, xfer->peer);
+		return fi_injectdata(ep, iov->iov_base, iov->iov_len, xfer->data, xfer->addr);
 	default:
 		return call_msg_form(ep, xfer);
 	}
@@ -56,12 +56,12 @@ HMEM_INLINE ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind, enum hmem_
 				  .form = form,
 				  .flags = flags,
 				  .context = msg->context,
-				  .peer = msg->addr,
+				  .addr = msg->addr,
 				  .data = msg->data,
 				  .lists = &list,
 				  .list_count = 1 };
 
-	return hmem_post(ep, &xfer, ep->port->profile.prefix_size, scan);
+	return hmem_post(ep, &xfer, ep->core->attr.prefix_size, scan);
 }
 
 static HMEM_OUT_OF_LINE ssize_t post_vector(struct hmem_ep *ep, enum hmem_kind kind,

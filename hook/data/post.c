@@ -12,7 +12,7 @@
 
 enum {
 	/* A program need never read the CQ that its unsignalled operations would not have used. */
-	SILENT_POSTS_PER_DRAIN = 16
+	UNSIGNALLED_POSTS_PER_DRAIN = 16
 };
 
 #define UNUSUAL_FLAGS \
@@ -23,18 +23,17 @@ const struct iovec hmem_no_buffer;
 /* Whether the operation needs only a descriptor now, and its context back in its one entry. */
 HMEM_INLINE bool is_usual(const struct hmem_ep *ep, enum hmem_kind kind, uint64_t flags)
 {
-	const struct hmem_port *port = ep->port;
-	const struct hmem_side *side = &port->sides[hmem_side_of(kind)];
+	const struct hmem_ep_core *core = ep->core;
+	const struct hmem_ep_dir *dir = &core->dirs[hmem_dir_of(kind)];
 
-	return !(flags & UNUSUAL_FLAGS) && side->cq &&
-	       (flags & FI_COMPLETION || !side->selective) && !port->is_shared_rx &&
-	       !port->profile.prefix_size && !hmem_may_divert(ep);
+	return !(flags & UNUSUAL_FLAGS) && dir->cq && (flags & FI_COMPLETION || !dir->selective) &&
+	       !core->is_shared_rx && !core->attr.prefix_size && !hmem_has_slow_path(ep);
 }
 
-HMEM_INLINE bool is_diverted(const struct hmem_ep *ep)
+HMEM_INLINE bool needs_slow_path(const struct hmem_ep *ep)
 {
-	return hmem_may_divert(ep) &&
-	       (ep->port->backlog || (ep->op_flags[HMEM_TX] | ep->op_flags[HMEM_RX]) & FI_TRIGGER);
+	return hmem_has_slow_path(ep) &&
+	       (ep->core->backlog || (ep->op_flags[HMEM_TX] | ep->op_flags[HMEM_RX]) & FI_TRIGGER);
 }
 
 HMEM_INLINE bool scan_segment(const struct hmem_ep *ep, const void *buf, size_t len,
@@ -45,16 +44,16 @@ HMEM_INLINE bool scan_segment(const struct hmem_ep *ep, const void *buf, size_t 
 	scan->addr = (uintptr_t)buf;
 	scan->len = len;
 	/* Under FI_MR_LOCAL even an empty segment needs a descriptor. */
-	scan->found = (len || ep->port->domain->engine.abilities.registers_host) &&
+	scan->found = (len || ep->core->domain->engine.prov.registers_host) &&
 		      !hmem_in_stack(buf) &&
-		      hmem_device_query(ep->port->runtimes, buf, &scan->memory);
+		      hmem_device_query(ep->core->runtimes, buf, &scan->memory);
 	return !scan->found;
 }
 
 bool hmem_scan_buffer(const struct hmem_ep *ep, const void *buf, size_t len, struct hmem_scan *scan)
 {
 	scan->host_segments = 0;
-	return scan_segment(ep, buf, len, scan) && !is_diverted(ep);
+	return scan_segment(ep, buf, len, scan) && !needs_slow_path(ep);
 }
 
 static bool scan_more(const struct hmem_ep *ep, const struct iovec *iov, size_t count,
@@ -72,7 +71,7 @@ bool hmem_scan_vector(const struct hmem_ep *ep, const struct iovec *iov, size_t 
 {
 	scan->host_segments = 0;
 	scan->found = false;
-	return scan_more(ep, iov, count, scan) && !is_diverted(ep);
+	return scan_more(ep, iov, count, scan) && !needs_slow_path(ep);
 }
 
 bool hmem_scan_lists(const struct hmem_ep *ep, const struct hmem_list *lists, size_t count,
@@ -83,7 +82,7 @@ bool hmem_scan_lists(const struct hmem_ep *ep, const struct hmem_list *lists, si
 	for (size_t i = 0; i < count; i++)
 		if (!scan_more(ep, lists[i].iov, lists[i].count, scan))
 			return false;
-	return !is_diverted(ep);
+	return !needs_slow_path(ep);
 }
 
 size_t hmem_vector_bytes(const struct iovec *iov, size_t count)
@@ -96,15 +95,15 @@ size_t hmem_vector_bytes(const struct iovec *iov, size_t count)
 	return bytes;
 }
 
-void hmem_attend(struct hmem_port *port, enum hmem_kind kind, size_t bytes)
+void hmem_note_host_op(struct hmem_ep_core *core, enum hmem_kind kind, size_t bytes)
 {
-	const unsigned attention = port->attention[kind];
+	const unsigned host_notes = core->host_notes[kind];
 
-	if (attention & HMEM_ATTEND_STATS)
-		hmem_count_traffic(&port->domain->engine.counters.host, bytes);
-	if (attention & HMEM_ATTEND_COUNTER) {
-		port->counters[kind].cntr->tally.mixed = true;
-		port->attention[kind] &= (unsigned char)~HMEM_ATTEND_COUNTER;
+	if (host_notes & HMEM_NOTE_IN_STATS)
+		hmem_count_traffic(&core->domain->engine.counters.host, bytes);
+	if (host_notes & HMEM_NOTE_IN_CNTR) {
+		core->counters[kind].cntr->adjust.mixed = true;
+		core->host_notes[kind] &= (unsigned char)~HMEM_NOTE_IN_CNTR;
 	}
 }
 
@@ -116,46 +115,47 @@ static size_t first_list_bytes(const struct hmem_transfer *transfer)
 }
 
 /* The provider is done with an injected buffer when the call returns. */
-static int plan_inject(const struct hmem_port *port, struct hmem_post *post, bool has_device_memory)
+static int plan_inject(const struct hmem_ep_core *core, struct hmem_post *post,
+		       bool has_device_memory)
 {
 	struct hmem_transfer *transfer = &post->transfer;
 	const size_t bytes = first_list_bytes(transfer);
-	const size_t most = port->profile.inject_size + transfer->prefix;
+	const size_t max = core->attr.inject_size + transfer->prefix;
 
 	if (transfer->lists[0].flow != HMEM_FLOW_OUT || !has_device_memory)
 		return 0;
 	/* Most providers do not check, and would overrun a buffer of their own. */
-	if (port->profile.inject_size && bytes > most)
+	if (core->attr.inject_size && bytes > max)
 		return HMEM_REFUSE(FI_EMSGSIZE, "cannot inject %zu bytes: inject_size is %zu",
-				   bytes, most);
-	if (!port->domain->engine.abilities.needs_no_desc)
+				   bytes, max);
+	if (!core->domain->engine.prov.needs_no_desc)
 		transfer->must_stage = FI_HOOK_HMEM_INJECT;
 	transfer->transient = transfer->list_count == 1;
 	return 0;
 }
 
-int hmem_post_await_turn(struct hmem_port *port)
+int hmem_post_await_turn(struct hmem_ep_core *core)
 {
-	if (port->backlog)
-		hmem_cq_try_drain(port->sides[HMEM_TX].cq);
-	return port->backlog ? -FI_EAGAIN : 0;
+	if (core->backlog)
+		hmem_cq_try_drain(core->dirs[HMEM_TX].cq);
+	return core->backlog ? -FI_EAGAIN : 0;
 }
 
 /* The provider orders its own work, but not our copies: those of earlier reads must be over. */
-static int await_reads(struct hmem_port *port)
+static int await_reads(struct hmem_ep_core *core)
 {
-	if (!hmem_tracker_in_flight(port->tracker, HMEM_READ))
+	if (!hmem_op_pool_in_flight(core->pool, HMEM_READ))
 		return 0;
-	if (port->sides[HMEM_TX].cq)
-		hmem_cq_drain(port->sides[HMEM_TX].cq);
-	return hmem_tracker_in_flight(port->tracker, HMEM_READ) ? -FI_EAGAIN : 0;
+	if (core->dirs[HMEM_TX].cq)
+		hmem_cq_drain(core->dirs[HMEM_TX].cq);
+	return hmem_op_pool_in_flight(core->pool, HMEM_READ) ? -FI_EAGAIN : 0;
 }
 
-static int plan_multi_recv(const struct hmem_port *port, struct hmem_transfer *transfer)
+static int plan_multi_recv(const struct hmem_ep_core *core, struct hmem_transfer *transfer)
 {
 	transfer->op_flags |= HMEM_OP_MULTI_RECV;
-	if (hmem_has_quirk(port->domain->quirks, HMEM_QUIRK_FORGETS_MULTI_RECV_FLAGS) &&
-	    port->sides[HMEM_RX].selective && !(port->profile.op_flags[HMEM_RX] & FI_COMPLETION))
+	if (hmem_has_quirk(core->domain->quirks, HMEM_QUIRK_FORGETS_MULTI_RECV_FLAGS) &&
+	    core->dirs[HMEM_RX].selective && !(core->attr.op_flags[HMEM_RX] & FI_COMPLETION))
 		return HMEM_REFUSE(
 			FI_EOPNOTSUPP,
 			"cannot stage FI_MULTI_RECV: this provider would report only the "
@@ -163,64 +163,64 @@ static int plan_multi_recv(const struct hmem_port *port, struct hmem_transfer *t
 	return 0;
 }
 
-static void plan_completion(struct hmem_port *port, struct hmem_post *post)
+static void plan_completion(struct hmem_ep_core *core, struct hmem_post *post)
 {
 	struct hmem_transfer *transfer = &post->transfer;
-	struct hmem_side *side = &port->sides[hmem_side_of(transfer->kind)];
+	struct hmem_ep_dir *dir = &core->dirs[hmem_dir_of(transfer->kind)];
 
-	if (port->is_shared_rx)
+	if (core->is_shared_rx)
 		transfer->op_flags |= HMEM_OP_SHARED;
 
 	/* Providers report collectives whether asked or not. */
 	if (post->flags & FI_COMPLETION || transfer->kind == HMEM_COLLECTIVE || transfer->transient)
 		return;
-	if (port->is_shared_rx)
-		transfer->op_flags |= HMEM_OP_MAYBE_SILENT;
-	else if (side->selective || !side->cq)
-		transfer->op_flags |= HMEM_OP_SILENT;
+	if (core->is_shared_rx)
+		transfer->op_flags |= HMEM_OP_MAYBE_UNSIGNALLED;
+	else if (dir->selective || !dir->cq)
+		transfer->op_flags |= HMEM_OP_UNSIGNALLED;
 }
 
-static HMEM_OUT_OF_LINE int plan_unusual(struct hmem_port *port, struct hmem_post *post,
+static HMEM_OUT_OF_LINE int plan_unusual(struct hmem_ep_core *core, struct hmem_post *post,
 					 const struct hmem_scan *scan)
 {
 	struct hmem_transfer *transfer = &post->transfer;
-	struct hmem_side *side = &port->sides[hmem_side_of(transfer->kind)];
+	struct hmem_ep_dir *dir = &core->dirs[hmem_dir_of(transfer->kind)];
 	const uint64_t flags = post->flags;
 	int ret = 0;
 
 	if (transfer->whole) {
-		transfer->op_flags = HMEM_OP_PART;
-		transfer->idler = &side->cq->idler; /* we have its lock */
+		transfer->op_flags = HMEM_OP_CHUNK;
+		transfer->progress = &dir->cq->progress; /* we have its lock */
 		return 0;
 	}
-	if (transfer->kind != HMEM_RECV && hmem_post_await_turn(port))
+	if (transfer->kind != HMEM_RECV && hmem_post_await_turn(core))
 		return -FI_EAGAIN;
 	if (transfer->prefix)
 		transfer->must_stage = FI_HOOK_HMEM_PREFIX;
 	if (transfer->kind == HMEM_COLLECTIVE)
 		transfer->must_stage = FI_HOOK_HMEM_COLLECTIVE;
 	else if (flags & (HMEM_INJECT_CALL | FI_INJECT))
-		ret = plan_inject(port, post, scan->found);
+		ret = plan_inject(core, post, scan->found);
 	if (flags & FI_TRIGGER) {
 		transfer->triggered = true;
 		if (!transfer->context)
 			return HMEM_REFUSE(FI_EINVAL,
 					   "FI_TRIGGER needs a struct fi_triggered_context");
 	} else if (!ret && flags & FI_FENCE && transfer->kind != HMEM_RECV) {
-		ret = await_reads(port);
+		ret = await_reads(core);
 	}
 	if (!ret && transfer->kind == HMEM_RECV && flags & FI_MULTI_RECV && scan->found)
-		ret = plan_multi_recv(port, transfer);
+		ret = plan_multi_recv(core, transfer);
 
 	/* The provider finds the message by the context of the peek, which we never saw. */
 	if (transfer->kind == HMEM_RECV && flags & FI_CLAIM)
-		transfer->op_flags |= HMEM_OP_UNSWAPPED;
-	if (transfer->watched)
-		transfer->op_flags |= HMEM_OP_WATCHED;
-	plan_completion(port, post);
-	if (transfer->op_flags & (HMEM_OP_SILENT | HMEM_OP_MAYBE_SILENT) && side->cq &&
-	    ++side->silent_posts % SILENT_POSTS_PER_DRAIN == 0)
-		hmem_cq_try_drain(side->cq);
+		transfer->op_flags |= HMEM_OP_USER_CONTEXT;
+	if (transfer->may_rndv)
+		transfer->op_flags |= HMEM_OP_MAY_RNDV;
+	plan_completion(core, post);
+	if (transfer->op_flags & (HMEM_OP_UNSIGNALLED | HMEM_OP_MAYBE_UNSIGNALLED) && dir->cq &&
+	    ++dir->unsignalled_posts % UNSIGNALLED_POSTS_PER_DRAIN == 0)
+		hmem_cq_try_drain(dir->cq);
 	return ret;
 }
 
@@ -239,19 +239,19 @@ static void copy_trigger(struct hmem_op *op)
 static HMEM_OUT_OF_LINE int finish_unusual(struct hmem_ep *ep, struct hmem_post *post)
 {
 	const struct hmem_transfer *transfer = &post->transfer;
-	const enum hmem_side_id side = hmem_side_of(transfer->kind);
+	const enum hmem_dir dir = hmem_dir_of(transfer->kind);
 	int ret;
 
 	if (!transfer->tracked)
 		return 0;
 	if (transfer->triggered)
 		copy_trigger(transfer->op);
-	if (transfer->op_flags & (HMEM_OP_SILENT | HMEM_OP_MAYBE_SILENT) ||
+	if (transfer->op_flags & (HMEM_OP_UNSIGNALLED | HMEM_OP_MAYBE_UNSIGNALLED) ||
 	    transfer->kind == HMEM_COLLECTIVE)
 		post->flags |= FI_COMPLETION;
-	ret = ep->port->sides[side].cq ? 0 : hmem_ep_provide_cq(ep, side);
+	ret = ep->core->dirs[dir].cq ? 0 : hmem_ep_provide_cq(ep, dir);
 	if (ret)
-		hmem_op_settle(ep->port->tracker, transfer, false);
+		hmem_op_end_post(ep->core->pool, transfer, false);
 	return ret;
 }
 
@@ -266,36 +266,36 @@ static HMEM_OUT_OF_LINE int refuse_list(const struct hmem_list *list, size_t lim
 int hmem_post_begin(struct hmem_ep *ep, struct hmem_post *post, const struct hmem_scan *scan)
 {
 	struct hmem_transfer *transfer = &post->transfer;
-	const enum hmem_side_id side_id = hmem_side_of(transfer->kind);
-	struct hmem_port *port = ep->port;
-	struct hmem_side *side = &port->sides[side_id];
+	const enum hmem_dir dir_id = hmem_dir_of(transfer->kind);
+	struct hmem_ep_core *core = ep->core;
+	struct hmem_ep_dir *dir = &core->dirs[dir_id];
 	const bool unusual = !is_usual(ep, transfer->kind, post->flags) ||
 			     transfer->kind == HMEM_COLLECTIVE || transfer->whole ||
-			     transfer->watched;
+			     transfer->may_rndv;
 	int ret;
 
 	for (size_t i = 0; i < transfer->list_count; i++)
-		if (HMEM_UNLIKELY(transfer->lists[i].count > port->profile.iov_limit[side_id] ||
+		if (HMEM_UNLIKELY(transfer->lists[i].count > core->attr.iov_limit[dir_id] ||
 				  (!transfer->lists[i].iov && transfer->lists[i].count)))
-			return refuse_list(&transfer->lists[i], port->profile.iov_limit[side_id]);
-	if (scan->found && !port->domain->support.native)
-		hmem_raise(&port->domain->drops_more);
+			return refuse_list(&transfer->lists[i], core->attr.iov_limit[dir_id]);
+	if (scan->found && !core->domain->support.native)
+		hmem_set_flag(&core->domain->drops_more);
 	post->flags = hmem_host_flags(ep, post->flags);
-	transfer->runtimes = port->runtimes;
+	transfer->runtimes = core->runtimes;
 	transfer->op_flags = 0;
 	transfer->transient = transfer->triggered = false;
-	transfer->idler = &side->idler;
-	transfer->most_bytes = side_id == HMEM_TX ? port->profile.max_msg_size : SIZE_MAX;
+	transfer->progress = &dir->progress;
+	transfer->max_bytes = dir_id == HMEM_TX ? core->attr.max_msg_size : SIZE_MAX;
 
-	ret = HMEM_UNLIKELY(unusual) ? plan_unusual(port, post, scan) : 0;
+	ret = HMEM_UNLIKELY(unusual) ? plan_unusual(core, post, scan) : 0;
 	if (!ret)
-		ret = hmem_op_prepare(port->tracker, transfer, scan);
+		ret = hmem_op_prepare(core->pool, transfer, scan);
 	if (HMEM_UNLIKELY(ret)) {
 		hmem_post_refused(ep, post, ret);
 		return ret;
 	}
-	if (HMEM_UNLIKELY(port->domain->sleeper_count))
-		hmem_cq_wake_sleepers(port->domain);
+	if (HMEM_UNLIKELY(core->domain->sleeper_count))
+		hmem_cq_wake_sleepers(core->domain);
 
 	/* A later call may have to wait for this operation, which must therefore start. */
 	if (transfer->tracked && scan->found)
@@ -306,10 +306,10 @@ int hmem_post_begin(struct hmem_ep *ep, struct hmem_post *post, const struct hme
 /* What is full may be the CQ, with entries that the application does not know to read. */
 void hmem_post_refused(struct hmem_ep *ep, const struct hmem_post *post, ssize_t ret)
 {
-	struct hmem_cq *cq = ep->port->sides[hmem_side_of(post->transfer.kind)].cq;
+	struct hmem_cq *cq = ep->core->dirs[hmem_dir_of(post->transfer.kind)].cq;
 
 	if (ret == -FI_EAGAIN && cq &&
-	    post->transfer.op_flags & (HMEM_OP_SILENT | HMEM_OP_MAYBE_SILENT))
+	    post->transfer.op_flags & (HMEM_OP_UNSIGNALLED | HMEM_OP_MAYBE_UNSIGNALLED))
 		hmem_cq_try_drain(cq);
 }
 
@@ -355,7 +355,7 @@ static bool may_concern_memory(ssize_t error)
 static HMEM_OUT_OF_LINE ssize_t post_again(struct hmem_ep *ep, const struct hmem_xfer *xfer,
 					   const struct hmem_scan *scan, ssize_t error)
 {
-	struct hmem_engine *engine = &ep->port->domain->engine;
+	struct hmem_engine *engine = &ep->core->domain->engine;
 	struct hmem_post post;
 	ssize_t ret;
 
@@ -369,32 +369,32 @@ static HMEM_OUT_OF_LINE ssize_t post_again(struct hmem_ep *ep, const struct hmem
 		return ret == -FI_EAGAIN ? ret : error;
 	hmem_engine_warn_of_staging(engine, FI_HOOK_HMEM_POST_REFUSED);
 	if (error == -FI_ENOSYS && hmem_device_is_plain(&scan->memory))
-		engine->abilities.obstacle[scan->memory.runtime] = FI_HOOK_HMEM_POST_REFUSED;
+		engine->prov.fallback[scan->memory.runtime] = FI_HOOK_HMEM_POST_REFUSED;
 	return 0;
 }
 
 /* An application that registers its own device memory has chosen what the provider does with it. */
-static bool would_use_ipc(const struct hmem_port *port, const struct hmem_xfer *xfer)
+static bool would_use_ipc(const struct hmem_ep_core *core, const struct hmem_xfer *xfer)
 {
-	const struct hmem_domain *domain = port->domain;
+	const struct hmem_domain *domain = core->domain;
 
 	return xfer->kind != HMEM_RECV && domain->local_peers.count &&
 	       !(domain->support.native && hmem_first_desc(xfer->lists)) &&
-	       hmem_is_local_peer(&domain->local_peers, port->av, xfer->peer);
+	       hmem_is_local_peer(&domain->local_peers, core->av, xfer->addr);
 }
 
 static HMEM_OUT_OF_LINE ssize_t post_fully(struct hmem_ep *ep, const struct hmem_xfer *xfer,
 					   size_t prefix, const struct hmem_scan *scan)
 {
-	const struct hmem_domain *domain = ep->port->domain;
+	const struct hmem_domain *domain = ep->core->domain;
 	const bool goes_direct =
-		scan->found && !hmem_engine_obstacle(&domain->engine, &scan->memory);
+		scan->found && !hmem_engine_fallback(&domain->engine, &scan->memory);
 	struct hmem_post post;
 	ssize_t ret;
 
 	hmem_post_init(&post, xfer->kind, xfer->context, xfer->flags);
 	post.transfer.prefix = prefix;
-	if (goes_direct && would_use_ipc(ep->port, xfer))
+	if (goes_direct && would_use_ipc(ep->core, xfer))
 		post.transfer.must_stage = FI_HOOK_HMEM_SAME_NODE;
 	post.transfer.stages_operands =
 		goes_direct && xfer->is_atomic &&
@@ -407,16 +407,16 @@ static HMEM_OUT_OF_LINE ssize_t post_fully(struct hmem_ep *ep, const struct hmem
 HMEM_INLINE bool is_routine(const struct hmem_ep *ep, const struct hmem_xfer *xfer,
 			    const struct hmem_scan *scan)
 {
-	const struct hmem_domain *domain = ep->port->domain;
+	const struct hmem_domain *domain = ep->core->domain;
 	const struct hmem_engine *engine = &domain->engine;
 
 	return xfer->lists->count == 1 && !xfer->is_atomic && scan->found &&
-	       !engine->abilities.needs_no_desc && !(xfer->flags & FI_MORE) &&
+	       !engine->prov.needs_no_desc && !(xfer->flags & FI_MORE) &&
 	       is_usual(ep, xfer->kind, xfer->flags) &&
 	       !(hmem_first_desc(xfer->lists) && engine->regions.count) &&
-	       !atomic_load_explicit(&engine->abilities.obstacle[scan->memory.runtime],
+	       !atomic_load_explicit(&engine->prov.fallback[scan->memory.runtime],
 				     memory_order_relaxed) &&
-	       !would_use_ipc(ep->port, xfer);
+	       !would_use_ipc(ep->core, xfer);
 }
 
 ssize_t hmem_post(struct hmem_ep *ep, struct hmem_xfer *xfer, size_t prefix,
@@ -429,7 +429,7 @@ ssize_t hmem_post(struct hmem_ep *ep, struct hmem_xfer *xfer, size_t prefix,
 	ssize_t ret;
 
 	if (is_routine(ep, xfer, scan))
-		op = hmem_op_prepare_leased(ep->port->tracker, xfer->kind, context, scan);
+		op = hmem_op_prepare_cached(ep->core->pool, xfer->kind, context, scan);
 	if (!op)
 		return post_fully(ep, xfer, prefix, scan);
 	xfer->lists->iov = op->iov;

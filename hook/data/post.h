@@ -23,9 +23,10 @@ static inline struct hmem_ep *hmem_ep(struct fid_ep *fid)
 	return HMEM_SELF(struct hmem_ep, fid);
 }
 
-HMEM_INLINE bool hmem_may_divert(const struct hmem_ep *ep)
+HMEM_INLINE bool hmem_has_slow_path(const struct hmem_ep *ep)
 {
-	return HMEM_UNLIKELY(atomic_load_explicit(&ep->port->diversions, memory_order_relaxed));
+	return HMEM_UNLIKELY(
+		atomic_load_explicit(&ep->core->slow_path_reasons, memory_order_relaxed));
 }
 
 /*
@@ -42,7 +43,7 @@ bool hmem_scan_lists(const struct hmem_ep *ep, const struct hmem_list *lists, si
 HMEM_INLINE bool hmem_buffer_is_host(const struct hmem_ep *ep, const void *buf, size_t len,
 				     struct hmem_scan *scan)
 {
-	return (hmem_surely_host(buf) && !hmem_may_divert(ep)) ||
+	return (hmem_surely_host(buf) && !hmem_has_slow_path(ep)) ||
 	       hmem_scan_buffer(ep, buf, len, scan);
 }
 
@@ -50,7 +51,7 @@ HMEM_INLINE bool hmem_vector_is_host(const struct hmem_ep *ep, const struct iove
 				     size_t count, struct hmem_scan *scan)
 {
 	return ((hmem_no_runtime() || (count == 1 && iov && hmem_surely_host(iov->iov_base))) &&
-		!hmem_may_divert(ep)) ||
+		!hmem_has_slow_path(ep)) ||
 	       hmem_scan_vector(ep, iov, count, scan);
 }
 
@@ -71,31 +72,31 @@ HMEM_INLINE bool hmem_msg_is_host(const struct hmem_ep *ep, const struct iovec *
  */
 HMEM_INLINE uint64_t hmem_host_flags(const struct hmem_ep *ep, uint64_t flags)
 {
-	return HMEM_UNLIKELY(flags & FI_MORE) && ep->port->domain->drops_more ? flags & ~FI_MORE :
+	return HMEM_UNLIKELY(flags & FI_MORE) && ep->core->domain->drops_more ? flags & ~FI_MORE :
 										flags;
 }
 
-void hmem_attend(struct hmem_port *port, enum hmem_kind kind, size_t bytes);
+void hmem_note_host_op(struct hmem_ep_core *core, enum hmem_kind kind, size_t bytes);
 size_t hmem_vector_bytes(const struct iovec *iov, size_t count);
 
-HMEM_INLINE bool hmem_needs_attention(const struct hmem_ep *ep, enum hmem_kind kind)
+HMEM_INLINE bool hmem_notes_host_ops(const struct hmem_ep *ep, enum hmem_kind kind)
 {
-	return atomic_load_explicit(&ep->port->attention[kind], memory_order_relaxed);
+	return atomic_load_explicit(&ep->core->host_notes[kind], memory_order_relaxed);
 }
 
 HMEM_INLINE ssize_t hmem_host_result(const struct hmem_ep *ep, enum hmem_kind kind, size_t bytes,
 				     ssize_t ret)
 {
-	if (HMEM_UNLIKELY(hmem_needs_attention(ep, kind)) && !ret)
-		hmem_attend(ep->port, kind, bytes);
+	if (HMEM_UNLIKELY(hmem_notes_host_ops(ep, kind)) && !ret)
+		hmem_note_host_op(ep->core, kind, bytes);
 	return ret;
 }
 
 HMEM_INLINE ssize_t hmem_host_vector_result(const struct hmem_ep *ep, enum hmem_kind kind,
 					    const struct iovec *iov, size_t count, ssize_t ret)
 {
-	if (HMEM_UNLIKELY(hmem_needs_attention(ep, kind)) && !ret)
-		hmem_attend(ep->port, kind, hmem_vector_bytes(iov, count));
+	if (HMEM_UNLIKELY(hmem_notes_host_ops(ep, kind)) && !ret)
+		hmem_note_host_op(ep->core, kind, hmem_vector_bytes(iov, count));
 	return ret;
 }
 
@@ -117,7 +118,7 @@ struct hmem_xfer {
 	enum hmem_form form;
 	uint64_t flags; /* Those that apply, whether they are an argument or the endpoint's. */
 	void *context;
-	fi_addr_t peer;
+	fi_addr_t addr;
 	uint64_t data;
 	struct hmem_list *lists; /* An atomic has its operand, result and compare values here. */
 	size_t list_count;
@@ -144,7 +145,7 @@ HMEM_INLINE uint64_t hmem_implied_flags(const struct hmem_ep *ep, enum hmem_kind
 		form == HMEM_FORM_DATA || form == HMEM_FORM_INJECT_DATA ? FI_REMOTE_CQ_DATA : 0;
 
 	return data |
-	       (form >= HMEM_FORM_INJECT ? HMEM_INJECT_CALL : ep->op_flags[hmem_side_of(kind)]);
+	       (form >= HMEM_FORM_INJECT ? HMEM_INJECT_CALL : ep->op_flags[hmem_dir_of(kind)]);
 }
 
 /* A list of bytes that an operation of this kind reads or writes. */
@@ -192,7 +193,7 @@ HMEM_INLINE void hmem_post_init(struct hmem_post *post, enum hmem_kind kind, voi
 	post->transfer.stages_operands = false;
 	post->transfer.shows_device_memory = false;
 	post->transfer.whole = NULL;
-	post->transfer.watched = false;
+	post->transfer.may_rndv = false;
 	post->transfer.tracked = false;
 	post->transfer.reason = FI_HOOK_HMEM_NO_REASON;
 }
@@ -217,13 +218,13 @@ hmem_post_vector(struct hmem_post *post, const struct iovec *iov, void **desc, s
 int hmem_post_begin(struct hmem_ep *ep, struct hmem_post *post, const struct hmem_scan *scan);
 
 /* For a transmit: -FI_EAGAIN while a chunked operation is still ahead of it. */
-int hmem_post_await_turn(struct hmem_port *port);
+int hmem_post_await_turn(struct hmem_ep_core *core);
 
 void hmem_post_refused(struct hmem_ep *ep, const struct hmem_post *post, ssize_t ret);
 
 HMEM_INLINE ssize_t hmem_post_end(struct hmem_ep *ep, const struct hmem_post *post, ssize_t ret)
 {
-	hmem_op_posted(ep->port->tracker, &post->transfer, ret);
+	hmem_op_posted(ep->core->pool, &post->transfer, ret);
 	if (HMEM_UNLIKELY(ret))
 		hmem_post_refused(ep, post, ret);
 	return ret;

@@ -8,7 +8,7 @@ static struct fi_msg_rma as_msg(const struct hmem_xfer *xfer)
 {
 	const struct hmem_list *list = xfer->lists;
 
-	return (struct fi_msg_rma){ list->iov,	   list->desc,		list->count,   xfer->peer,
+	return (struct fi_msg_rma){ list->iov,	   list->desc,		list->count,   xfer->addr,
 				    xfer->rma_iov, xfer->rma_iov_count, xfer->context, xfer->data };
 }
 
@@ -26,9 +26,9 @@ static ssize_t call_read(struct fid_ep *ep, const struct hmem_xfer *xfer)
 
 	if (xfer->form == HMEM_FORM_BUFFER)
 		return fi_read(ep, list->iov->iov_base, list->iov->iov_len, hmem_first_desc(list),
-			       xfer->peer, target->addr, target->key, xfer->context);
+			       xfer->addr, target->addr, target->key, xfer->context);
 	if (xfer->form == HMEM_FORM_VECTOR)
-		return fi_readv(ep, list->iov, list->desc, list->count, xfer->peer, target->addr,
+		return fi_readv(ep, list->iov, list->desc, list->count, xfer->addr, target->addr,
 				target->key, xfer->context);
 	return call_msg_form(ep, xfer);
 }
@@ -41,20 +41,20 @@ static ssize_t call_write(struct fid_ep *ep, const struct hmem_xfer *xfer)
 
 	switch (xfer->form) {
 	case HMEM_FORM_BUFFER:
-		return fi_write(ep, iov->iov_base, iov->iov_len, hmem_first_desc(list), xfer->peer,
+		return fi_write(ep, iov->iov_base, iov->iov_len, hmem_first_desc(list), xfer->addr,
 				target->addr, target->key, xfer->context);
 	case HMEM_FORM_VECTOR:
-		return fi_writev(ep, iov, list->desc, list->count, xfer->peer, target->addr,
+		return fi_writev(ep, iov, list->desc, list->count, xfer->addr, target->addr,
 				 target->key, xfer->context);
 	case HMEM_FORM_DATA:
 		return fi_writedata(ep, iov->iov_base, iov->iov_len, hmem_first_desc(list),
-				    xfer->data, xfer->peer, target->addr, target->key,
+				    xfer->data, xfer->addr, target->addr, target->key,
 				    xfer->context);
 	case HMEM_FORM_INJECT:
-		return fi_inject_write(ep, iov->iov_base, iov->iov_len, xfer->peer, target->addr,
+		return fi_inject_write(ep, iov->iov_base, iov->iov_len, xfer->addr, target->addr,
 				       target->key);
 	case HMEM_FORM_INJECT_DATA:
-		return fi_inject_writedata(ep, iov->iov_base, iov->iov_len, xfer->data, xfer->peer,
+		return fi_inject_writedata(ep, iov->iov_base, iov->iov_len, xfer->data, xfer->addr,
 					   target->addr, target->key);
 	default:
 		return call_msg_form(ep, xfer);
@@ -71,7 +71,7 @@ static HMEM_OUT_OF_LINE ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind
 				  .form = form,
 				  .flags = flags,
 				  .context = msg->context,
-				  .peer = msg->addr,
+				  .addr = msg->addr,
 				  .data = msg->data,
 				  .lists = &list,
 				  .list_count = 1,

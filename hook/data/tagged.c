@@ -7,7 +7,7 @@
 static ssize_t call_msg_form(struct fid_ep *ep, const struct hmem_xfer *xfer)
 {
 	const struct hmem_list *list = xfer->lists;
-	const struct fi_msg_tagged msg = { list->iov, list->desc,   list->count,   xfer->peer,
+	const struct fi_msg_tagged msg = { list->iov, list->desc,   list->count,   xfer->addr,
 					   xfer->tag, xfer->ignore, xfer->context, xfer->data };
 
 	return (xfer->kind == HMEM_RECV ? fi_trecvmsg : fi_tsendmsg)(ep, &msg, xfer->flags);
@@ -19,9 +19,9 @@ static ssize_t call_recv(struct fid_ep *ep, const struct hmem_xfer *xfer)
 
 	if (xfer->form == HMEM_FORM_BUFFER)
 		return fi_trecv(ep, list->iov->iov_base, list->iov->iov_len, hmem_first_desc(list),
-				xfer->peer, xfer->tag, xfer->ignore, xfer->context);
+				xfer->addr, xfer->tag, xfer->ignore, xfer->context);
 	if (xfer->form == HMEM_FORM_VECTOR)
-		return fi_trecvv(ep, list->iov, list->desc, list->count, xfer->peer, xfer->tag,
+		return fi_trecvv(ep, list->iov, list->desc, list->count, xfer->addr, xfer->tag,
 				 xfer->ignore, xfer->context);
 	return call_msg_form(ep, xfer);
 }
@@ -33,18 +33,18 @@ static ssize_t call_send(struct fid_ep *ep, const struct hmem_xfer *xfer)
 
 	switch (xfer->form) {
 	case HMEM_FORM_BUFFER:
-		return fi_tsend(ep, iov->iov_base, iov->iov_len, hmem_first_desc(list), xfer->peer,
+		return fi_tsend(ep, iov->iov_base, iov->iov_len, hmem_first_desc(list), xfer->addr,
 				xfer->tag, xfer->context);
 	case HMEM_FORM_VECTOR:
-		return fi_tsendv(ep, iov, list->desc, list->count, xfer->peer, xfer->tag,
+		return fi_tsendv(ep, iov, list->desc, list->count, xfer->addr, xfer->tag,
 				 xfer->context);
 	case HMEM_FORM_DATA:
 		return fi_tsenddata(ep, iov->iov_base, iov->iov_len, hmem_first_desc(list),
-				    xfer->data, xfer->peer, xfer->tag, xfer->context);
+				    xfer->data, xfer->addr, xfer->tag, xfer->context);
 	case HMEM_FORM_INJECT:
-		return fi_tinject(ep, iov->iov_base, iov->iov_len, xfer->peer, xfer->tag);
+		return fi_tinject(ep, iov->iov_base, iov->iov_len, xfer->addr, xfer->tag);
 	case HMEM_FORM_INJECT_DATA:
-		return fi_tinjectdata(ep, iov->iov_base, iov->iov_len, xfer->data, xfer->peer,
+		return fi_tinjectdata(ep, iov->iov_base, iov->iov_len, xfer->data, xfer->addr,
 				      xfer->tag);
 	default:
 		return call_msg_form(ep, xfer);
@@ -52,10 +52,10 @@ static ssize_t call_send(struct fid_ep *ep, const struct hmem_xfer *xfer)
 }
 
 /* Without this capability, FI_MULTI_RECV is meant for untagged receives only. */
-static bool has_multi_recv(const struct hmem_port *port)
+static bool has_multi_recv(const struct hmem_ep_core *core)
 {
-	return port->domain->api_version >= FI_VERSION(2, 0) &&
-	       port->profile.caps & HMEM_FI_TAGGED_MULTI_RECV;
+	return core->domain->api_version >= FI_VERSION(2, 0) &&
+	       core->attr.caps & HMEM_FI_TAGGED_MULTI_RECV;
 }
 
 HMEM_INLINE ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind, enum hmem_form form,
@@ -68,16 +68,16 @@ HMEM_INLINE ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind, enum hmem_
 				  .form = form,
 				  .flags = flags,
 				  .context = msg->context,
-				  .peer = msg->addr,
+				  .addr = msg->addr,
 				  .data = msg->data,
 				  .lists = &list,
 				  .list_count = 1,
 				  .tag = msg->tag,
 				  .ignore = msg->ignore };
 
-	if (flags & FI_MULTI_RECV && !has_multi_recv(ep->port))
+	if (flags & FI_MULTI_RECV && !has_multi_recv(ep->core))
 		xfer.flags &= ~FI_MULTI_RECV;
-	return hmem_post(ep, &xfer, ep->port->profile.prefix_size, scan);
+	return hmem_post(ep, &xfer, ep->core->attr.prefix_size, scan);
 }
 
 static HMEM_OUT_OF_LINE ssize_t post_vector(struct hmem_ep *ep, enum hmem_kind kind,

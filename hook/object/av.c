@@ -49,10 +49,10 @@ static int av_bind(struct fid *fid, struct fid *eq, uint64_t flags)
 static const struct fi_ops_av *note_peers(struct detour *detour, size_t count)
 {
 	const size_t total = atomic_fetch_add(&detour->inserted, count) + count;
-	size_t most = detour->domain->most_peers;
+	size_t max = detour->domain->max_peers;
 
-	while (most < total &&
-	       !atomic_compare_exchange_weak(&detour->domain->most_peers, &most, total))
+	while (max < total &&
+	       !atomic_compare_exchange_weak(&detour->domain->max_peers, &max, total))
 		continue;
 	return detour->av_ops;
 }
@@ -82,8 +82,8 @@ static int av_remove(struct fid_av *av, fi_addr_t *fi_addr, size_t count, uint64
 {
 	const struct detour *detour = detour_of(&av->fid);
 
-	if (detour->domain->agent && fi_addr)
-		hmem_peer_forget(detour->domain->agent, fi_addr, count);
+	if (detour->domain->peer && fi_addr)
+		hmem_peer_forget(detour->domain->peer, fi_addr, count);
 	return detour->av_ops->remove(av, fi_addr, count, flags);
 }
 
@@ -94,7 +94,7 @@ static void install(struct detour *detour, struct fid_av *av)
 	detour->fid.ops.close = av_close;
 	detour->fid.ops.bind = av_bind;
 	av->fid.ops = &detour->fid.ops;
-	if (!detour->domain->has_collectives && !detour->domain->agent)
+	if (!detour->domain->has_collectives && !detour->domain->peer)
 		return;
 
 	detour->av_ops = av->ops;

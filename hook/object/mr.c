@@ -43,7 +43,7 @@ static int mr_close(struct hmem_object *object)
 	if (ret)
 		list_regions(mr, true);
 	else if (mr->served)
-		hmem_peer_unserve(mr->domain->agent, mr->served);
+		hmem_peer_unserve(mr->domain->peer, mr->served);
 	else if (mr->hides_iface)
 		hmem_domain_note_closed_mr(mr->domain);
 	return ret;
@@ -103,8 +103,8 @@ static int open_mr(struct request *request, struct fid_mr **opened)
 		free(mr);
 		return ret;
 	}
-	if (domain->agent && wants_remote_access(request) && !mr->served)
-		hmem_peer_note_native(domain->agent, request->attr.attr.requested_key);
+	if (domain->peer && wants_remote_access(request) && !mr->served)
+		hmem_peer_note_native(domain->peer, request->attr.attr.requested_key);
 	mr->domain = domain;
 	hmem_object_init(&mr->object, &mr_class, &domain->object);
 	if (domain->has_eq)
@@ -172,7 +172,7 @@ static int mr_regattr(struct fid *domain, const struct fi_mr_attr *attr, uint64_
 	return open_mr(&request, mr);
 }
 
-struct fi_ops_mr hmem_mr_ops = {
+struct fi_ops_mr hmem_domain_mr_ops = {
 	.size = sizeof(struct fi_ops_mr),
 	.reg = mr_reg,
 	.regv = mr_regv,

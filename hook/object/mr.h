@@ -5,6 +5,6 @@
 
 #include "object/object.h"
 
-extern struct fi_ops_mr hmem_mr_ops;
+extern struct fi_ops_mr hmem_domain_mr_ops;
 
 #endif

@@ -93,9 +93,9 @@ static int register_in_place_of_device(struct request *request, const struct iov
  * For device memory that will be staged. The provider registers a host byte in its place, so that
  * the handle, its key and its descriptor behave as they always do.
  */
-static int register_stand_in(struct request *request)
+static int register_dummy(struct request *request)
 {
-	static char stand_in;
+	static char dummy;
 	const struct fi_mr_attr *attr = &request->attr.attr;
 	struct iovec *iov = calloc(attr->iov_count, sizeof(*iov));
 	const struct hmem_region *device = request->mr->regions;
@@ -107,7 +107,7 @@ static int register_stand_in(struct request *request)
 		iov[i] = attr->mr_iov[i];
 		if (next < request->device_count &&
 		    device[next].start == (uintptr_t)iov[i].iov_base) {
-			iov[i] = (struct iovec){ &stand_in, sizeof(stand_in) };
+			iov[i] = (struct iovec){ &dummy, sizeof(dummy) };
 			next++;
 		}
 	}
@@ -139,7 +139,7 @@ static int register_served(struct request *request)
 	ret = register_unreachable(request);
 	if (ret)
 		return ret;
-	ret = hmem_peer_serve(request->domain->agent, &request->attr.attr, mr->regions,
+	ret = hmem_peer_serve(request->domain->peer, &request->attr.attr, mr->regions,
 			      request->device_count, &mr->served);
 	if (ret)
 		hmem_fabric_discard(hmem_domain_fabric(request->domain), mr->object.inner.fid);
@@ -181,14 +181,14 @@ static int register_for_staging(struct request *request, enum fi_hook_hmem_reaso
 	    hmem_has_quirk(domain->quirks, HMEM_QUIRK_NIC_SERVES_RMA) &&
 	    !register_for_nic_alone(request))
 		return 0;
-	if (remote && !domain->agent && !is_initiator_only(domain))
+	if (remote && !domain->peer && !is_initiator_only(domain))
 		return HMEM_REFUSE(
 			FI_EOPNOTSUPP,
 			"cannot register device memory for remote access: %s, and a "
 			"peer's reads and writes cannot be staged without its hook's help (%s); "
 			"make a host buffer the target, or set " HMEM_SETTING_PREFIX
 			"INITIATOR_ONLY=1 if no peer accesses it",
-			hmem_reason_text(reason), domain->peer_obstacle);
+			hmem_reason_text(reason), domain->peer_off_reason);
 	if (request->memory.runtime == HMEM_CUDA && domain->forbids_cuda_calls)
 		return HMEM_REFUSE(
 			FI_EOPNOTSUPP,
@@ -199,10 +199,10 @@ static int register_for_staging(struct request *request, enum fi_hook_hmem_reaso
 	if (ret)
 		return ret;
 	if (request->memory.runtime == HMEM_CUDA)
-		domain->has_cuda_stand_ins = true;
+		domain->has_cuda_dummy_mrs = true;
 	if (!remote)
-		return register_stand_in(request);
-	return domain->agent ? register_served(request) : register_unreachable(request);
+		return register_dummy(request);
+	return domain->peer ? register_served(request) : register_unreachable(request);
 }
 
 /* Failures that are about the request, and that host memory would have met as well. */
@@ -246,7 +246,7 @@ static int check_key(const struct request *request)
 static enum fi_hook_hmem_reason find_obstacle(const struct request *request, bool named)
 {
 	const enum fi_hook_hmem_reason reason =
-		hmem_engine_obstacle(&request->domain->engine, &request->memory);
+		hmem_engine_fallback(&request->domain->engine, &request->memory);
 
 	/* An application that names the iface gets the provider's own answer first. */
 	if (named && reason != FI_HOOK_HMEM_MODE_STAGE)
@@ -278,11 +278,11 @@ static int register_device(struct request *request)
 	if (reason)
 		return register_for_staging(request, reason);
 	if (!named)
-		hmem_device_order(&request->memory, request->addr);
+		hmem_device_set_sync_memops(&request->memory, request->addr);
 	ret = hmem_device_run(&request->memory, named ? register_inner : register_with_iface,
 			      request);
 	if (!ret && !named &&
-	    hmem_engine_obstacle(engine, &request->memory) == FI_HOOK_HMEM_DESC_IGNORED)
+	    hmem_engine_fallback(engine, &request->memory) == FI_HOOK_HMEM_DESC_IGNORED)
 		request->mr->region_count = 0; /* so that it is staged as a local buffer */
 	if (!ret)
 		return check_key(request);

@@ -10,7 +10,7 @@ struct mr {
 	struct hmem_object object;
 	struct hmem_domain *domain;
 	struct hmem_object *bound_ep; /* referenced */
-	struct hmem_served *served;   /* if our agent serves peers' accesses to it */
+	struct hmem_peer_mr *served;  /* if our agent serves peers' accesses to it */
 	bool renamed;	  /* the application's key was taken, and the inner MR has one of ours */
 	bool hides_iface; /* the provider has registered device memory as host memory */
 	bool listed;	  /* `regions` are in the engine's tree */
@@ -45,7 +45,7 @@ static inline bool wants_remote_access(const struct request *request)
 	return request->attr.attr.access & HMEM_FI_REMOTE_ACCESS;
 }
 
-/* Opens the inner MR of `request->mr`, as host memory, device memory, a stand-in or a served one.
+/* Opens the inner MR of `request->mr`, as host memory, device memory, a dummy MR or a served one.
  */
 int hmem_mr_route(struct request *request);
 

@@ -9,7 +9,7 @@
 struct set {
 	struct hmem_object object;
 	pthread_mutex_t lock; /* guards `members`; has_news() takes no lock */
-	LIST_HEAD(, hmem_membership) members;
+	LIST_HEAD(, hmem_set_member) members;
 };
 
 static bool has_news(struct hmem_object *object)
@@ -17,7 +17,7 @@ static bool has_news(struct hmem_object *object)
 	return object && object->class->has_news && object->class->has_news(object);
 }
 
-static void join(struct set *set, struct hmem_membership *membership, struct hmem_object *member)
+static void join(struct set *set, struct hmem_set_member *membership, struct hmem_object *member)
 {
 	membership->set = &set->object;
 	membership->member = member;
@@ -41,7 +41,7 @@ struct fid_wait *hmem_inner_wait_set(enum fi_wait_obj wait_obj, struct fid_wait 
 					 wait_set;
 }
 
-void hmem_wait_set_join(struct hmem_membership *membership, struct hmem_object *member,
+void hmem_wait_set_join(struct hmem_set_member *membership, struct hmem_object *member,
 			enum fi_wait_obj wait_obj, struct fid_wait *wait_set)
 {
 	struct hmem_object *set =
@@ -53,7 +53,7 @@ void hmem_wait_set_join(struct hmem_membership *membership, struct hmem_object *
 	join(HMEM_SELF(struct set, set), membership, member);
 }
 
-void hmem_wait_set_leave(struct hmem_membership *membership)
+void hmem_wait_set_leave(struct hmem_set_member *membership)
 {
 	struct set *set = HMEM_SELF(struct set, membership->set);
 
@@ -69,7 +69,7 @@ void hmem_wait_set_leave(struct hmem_membership *membership)
 static bool wait_set_has_news(struct hmem_object *object)
 {
 	struct set *set = HMEM_SELF(struct set, object);
-	struct hmem_membership *membership;
+	struct hmem_set_member *membership;
 
 	pthread_mutex_lock(&set->lock);
 	LIST_FOREACH(membership, &set->members, link)
@@ -121,7 +121,7 @@ static bool is_listed(void *const *contexts, int count, const void *context)
 static int poll_set_poll(struct fid_poll *poll, void **contexts, int count)
 {
 	struct set *set = HMEM_SELF(struct set, poll);
-	struct hmem_membership *membership;
+	struct hmem_set_member *membership;
 	int found;
 	int ret;
 
@@ -148,7 +148,7 @@ static int poll_set_add(struct fid_poll *poll, struct fid *fid, uint64_t flags)
 {
 	struct set *set = HMEM_SELF(struct set, poll);
 	struct hmem_object *member = hmem_object_of(fid);
-	struct hmem_membership *membership = malloc(sizeof(*membership));
+	struct hmem_set_member *membership = malloc(sizeof(*membership));
 	const int ret = membership ? fi_poll_add(set->object.inner.poll, hmem_unwrap(fid), flags) :
 				     -FI_ENOMEM;
 
@@ -164,8 +164,8 @@ static int poll_set_add(struct fid_poll *poll, struct fid *fid, uint64_t flags)
 /* Removes one member, or all if it is NULL. */
 static void remove_members(struct set *set, const struct hmem_object *member)
 {
-	struct hmem_membership *membership;
-	struct hmem_membership *next;
+	struct hmem_set_member *membership;
+	struct hmem_set_member *next;
 
 	pthread_mutex_lock(&set->lock);
 	LIST_FOREACH_SAFE(membership, &set->members, link, next) {

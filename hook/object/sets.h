@@ -16,15 +16,15 @@ int hmem_trywait(struct fid_fabric *fabric, struct fid **fids, int count);
 struct fid_wait *hmem_inner_wait_set(enum fi_wait_obj wait_obj, struct fid_wait *wait_set);
 
 /* A CQ's or counter's place in a set. */
-struct hmem_membership {
+struct hmem_set_member {
 	struct hmem_object *set; /* NULL if in none */
 	struct hmem_object *member;
-	LIST_ENTRY(hmem_membership) link;
+	LIST_ENTRY(hmem_set_member) link;
 };
 
 /* Both do nothing unless the attributes named a wait set of ours. */
-void hmem_wait_set_join(struct hmem_membership *membership, struct hmem_object *member,
+void hmem_wait_set_join(struct hmem_set_member *membership, struct hmem_object *member,
 			enum fi_wait_obj wait_obj, struct fid_wait *wait_set);
-void hmem_wait_set_leave(struct hmem_membership *membership);
+void hmem_wait_set_leave(struct hmem_set_member *membership);
 
 #endif

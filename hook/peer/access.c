@@ -16,7 +16,7 @@
 
 struct hmem_access {
 	struct hmem_call call;
-	struct hmem_member *member;
+	struct hmem_peer_ep *member;
 	struct hmem_link *link;
 	fi_addr_t peer;
 	uint64_t flags;
@@ -26,7 +26,7 @@ struct hmem_access {
 	TAILQ_ENTRY(hmem_access) knock_link;
 };
 
-static int consult(struct hmem_member *member, fi_addr_t peer, uint64_t key,
+static int consult(struct hmem_peer_ep *member, fi_addr_t peer, uint64_t key,
 		   struct hmem_link **link, unsigned *flags)
 {
 	const int ret = hmem_contact_link(member, peer, link);
@@ -36,16 +36,16 @@ static int consult(struct hmem_member *member, fi_addr_t peer, uint64_t key,
 
 int hmem_access_route(struct hmem_ep *ep, fi_addr_t peer, uint64_t key)
 {
-	struct hmem_agent *agent = ep->port->domain->agent;
+	struct hmem_peer_domain *agent = ep->core->domain->peer;
 	struct hmem_link *link;
 	unsigned flags = 0;
 	int ret;
 
 	/* With no CQ we could not read the peer's card. Its provider will refuse a served key. */
-	if (!ep->port->sides[HMEM_TX].cq)
+	if (!ep->core->dirs[HMEM_TX].cq)
 		return 0;
 	hmem_agent_enter(agent);
-	ret = consult(ep->port->member, peer, key, &link, &flags);
+	ret = consult(ep->core->peer, peer, key, &link, &flags);
 	if (ret == -FI_EAGAIN)
 		hmem_agent_turn(agent);
 	hmem_agent_leave(agent);
@@ -55,14 +55,14 @@ int hmem_access_route(struct hmem_ep *ep, fi_addr_t peer, uint64_t key)
 }
 
 /* What the application posts next on the provider must not overtake what we have yet to do. */
-static void hold_back_others(struct hmem_member *member, bool more)
+static void hold_back_others(struct hmem_peer_ep *member, bool more)
 {
-	struct hmem_port *port = member->ep->port;
+	struct hmem_ep_core *port = member->ep->core;
 
 	if (more ? member->accesses++ : --member->accesses)
 		return;
 	port->backlog += more ? 1U : -1U;
-	port->diversions += more ? 1U : -1U;
+	port->slow_path_reasons += more ? 1U : -1U;
 }
 
 static void release(struct hmem_call *call)
@@ -128,7 +128,7 @@ bool hmem_knocks_advance(struct hmem_link *link)
 		if (ret == -FI_EAGAIN)
 			break;
 		if (!ret && access->call.cntr)
-			access->call.cntr->tally.finished++;
+			access->call.cntr->adjust.finished++;
 		if (ret)
 			hmem_call_report(&access->call, (int)-ret);
 		else
@@ -152,7 +152,7 @@ void hmem_access_on_answer(struct hmem_link *link, const struct hmem_message *me
 		hmem_pull_accept(pull, message);
 }
 
-static int check_call(const struct hmem_profile *profile, const struct fi_msg_rma *msg,
+static int check_call(const struct hmem_ep_attr *profile, const struct fi_msg_rma *msg,
 		      uint64_t flags, struct hmem_targets *targets)
 {
 	const size_t len = hmem_vector_bytes(msg->msg_iov, msg->iov_count);
@@ -181,14 +181,14 @@ static int check_call(const struct hmem_profile *profile, const struct fi_msg_rm
 static int prepare(struct hmem_access *access, const struct hmem_targets *targets, char *scratch,
 		   struct hmem_message *message)
 {
-	struct hmem_member *member = access->member;
+	struct hmem_peer_ep *member = access->member;
 	unsigned terms = 0;
 	int ret = consult(member, access->peer, targets->iov[0].key, &access->link, &terms);
 
 	if (ret)
 		return ret;
 	if (access->link->accesses >= HMEM_WIRE_MOST_ACCESSES ||
-	    member->ep->port->backlog > (member->accesses ? 1U : 0U))
+	    member->ep->core->backlog > (member->accesses ? 1U : 0U))
 		return -FI_EAGAIN;
 	message->id |= ++access->link->last_number;
 	if (message->id & HMEM_ID_READ) {
@@ -210,7 +210,7 @@ static void launch(struct hmem_access *access, enum hmem_kind kind, void *contex
 {
 	struct hmem_call *call = &access->call;
 
-	hmem_call_init_transmit(call, access->member->ep->port, kind, context, access->flags);
+	hmem_call_init_transmit(call, access->member->ep->core, kind, context, access->flags);
 	call->job.finish = finish;
 	call->release = release;
 	call->result.entry.flags = FI_RMA | (kind == HMEM_READ ? FI_READ : FI_WRITE);
@@ -230,7 +230,7 @@ ssize_t hmem_access_start(struct hmem_ep *ep, enum hmem_kind kind, const struct 
 			  uint64_t flags)
 {
 	struct hmem_message message = { .id = kind == HMEM_READ ? HMEM_ID_READ : 0 };
-	struct hmem_agent *agent = ep->port->domain->agent;
+	struct hmem_peer_domain *agent = ep->core->domain->peer;
 	char scratch[HMEM_WIRE_MOST_INLINE];
 	struct hmem_targets targets;
 	struct hmem_access *access;
@@ -238,16 +238,16 @@ ssize_t hmem_access_start(struct hmem_ep *ep, enum hmem_kind kind, const struct 
 
 	if (kind == HMEM_READ)
 		flags &= ~FI_INJECT; /* as a default flag, it is meant for writes */
-	ret = check_call(&ep->port->profile, msg, flags, &targets);
+	ret = check_call(&ep->core->attr, msg, flags, &targets);
 	if (ret)
 		return ret;
 	access = malloc(sizeof(*access));
 	if (!access)
 		return -FI_ENOMEM;
 	*access = (struct hmem_access){
-		.member = ep->port->member, .peer = msg->addr, .flags = flags, .cq_data = msg->data
+		.member = ep->core->peer, .peer = msg->addr, .flags = flags, .cq_data = msg->data
 	};
-	ret = hmem_view_open(ep->port->runtimes, msg->msg_iov, msg->iov_count, &access->call.view);
+	ret = hmem_view_open(ep->core->runtimes, msg->msg_iov, msg->iov_count, &access->call.view);
 	hmem_agent_enter(agent);
 	if (!ret)
 		ret = prepare(access, &targets, scratch, &message);

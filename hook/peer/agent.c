@@ -40,8 +40,8 @@ uint64_t hmem_random(void)
 	return value ? value : 1;
 }
 
-int hmem_agent_get_bounce(struct hmem_agent *agent, const struct hmem_memory *memory, size_t len,
-			  struct hmem_bounce **bounce)
+int hmem_agent_get_bounce(struct hmem_peer_domain *agent, const struct hmem_memory *memory,
+			  size_t len, struct hmem_bounce **bounce)
 {
 	const int ret = hmem_bounce_get(&agent->bounces, memory, len, bounce);
 
@@ -52,7 +52,7 @@ int hmem_agent_get_bounce(struct hmem_agent *agent, const struct hmem_memory *me
 			   len, fi_strerror(-ret));
 }
 
-void hmem_agent_put_bounce(struct hmem_agent *agent, struct hmem_bounce **bounce)
+void hmem_agent_put_bounce(struct hmem_peer_domain *agent, struct hmem_bounce **bounce)
 {
 	if (*bounce)
 		hmem_bounce_put(&agent->bounces, *bounce);
@@ -87,9 +87,9 @@ static const char *find_obstacle(const struct hmem_domain *domain, const struct 
 	return NULL;
 }
 
-static struct hmem_agent *create(struct hmem_domain *domain, const struct fi_info *info)
+static struct hmem_peer_domain *create(struct hmem_domain *domain, const struct fi_info *info)
 {
-	struct hmem_agent *agent = hmem_object_alloc(sizeof(*agent));
+	struct hmem_peer_domain *agent = hmem_object_alloc(sizeof(*agent));
 
 	if (!agent)
 		return NULL;
@@ -113,7 +113,7 @@ static struct hmem_agent *create(struct hmem_domain *domain, const struct fi_inf
 	return agent;
 }
 
-static int start(struct hmem_agent *agent, const struct fi_info *info)
+static int start(struct hmem_peer_domain *agent, const struct fi_info *info)
 {
 	const struct hmem_domain *domain = agent->domain;
 	int ret = hmem_copiers_open(domain->engine.settings.peer_copiers, &agent->copiers);
@@ -131,30 +131,30 @@ static int start(struct hmem_agent *agent, const struct fi_info *info)
 
 int hmem_peer_open(struct hmem_domain *domain, const struct fi_info *info)
 {
-	struct hmem_agent *agent = NULL;
+	struct hmem_peer_domain *agent = NULL;
 	int ret = 0;
 
-	domain->peer_obstacle = find_obstacle(domain, info);
-	if (!domain->peer_obstacle) {
+	domain->peer_off_reason = find_obstacle(domain, info);
+	if (!domain->peer_off_reason) {
 		agent = create(domain, info);
 		ret = agent ? start(agent, info) : -FI_ENOMEM;
 	}
 	if (ret && agent)
 		hmem_peer_close(agent);
 	if (ret == -FI_ENODATA)
-		domain->peer_obstacle = "the provider lacks tagged messages, RMA, 64-bit keys or "
-					"64-bit remote CQ data";
+		domain->peer_off_reason = "the provider lacks tagged messages, RMA, 64-bit keys or "
+					  "64-bit remote CQ data";
 	else if (ret)
 		return HMEM_REFUSE(-ret, "cannot open the channel to peers: %s", fi_strerror(-ret));
-	if (domain->peer_obstacle)
+	if (domain->peer_off_reason)
 		HMEM_WARN(HMEM_SETTING_PREFIX "PEER has no effect on this domain: %s",
-			  domain->peer_obstacle);
+			  domain->peer_off_reason);
 	else
-		domain->agent = agent;
+		domain->peer = agent;
 	return 0;
 }
 
-static int publish(struct hmem_agent *agent, const void *addr, size_t len, uint64_t access,
+static int publish(struct hmem_peer_domain *agent, const void *addr, size_t len, uint64_t access,
 		   uint64_t key, struct fid_mr **published)
 {
 	struct fid_mr *mr;
@@ -171,7 +171,7 @@ static int publish(struct hmem_agent *agent, const void *addr, size_t len, uint6
 	return 0;
 }
 
-int hmem_peer_publish(struct hmem_agent *agent)
+int hmem_peer_publish(struct hmem_peer_domain *agent)
 {
 	const bool all = agent->uses_directory;
 	const void *cards = all ? (const void *)HMEM_DIRECTORY_ADDRESS : &agent->card;
@@ -182,7 +182,7 @@ int hmem_peer_publish(struct hmem_agent *agent)
 		     publish(agent, cards, 0, FI_REMOTE_WRITE, HMEM_SINK_KEY, &agent->published[1]);
 }
 
-void hmem_peer_unpublish(struct hmem_agent *agent)
+void hmem_peer_unpublish(struct hmem_peer_domain *agent)
 {
 	for (size_t i = 0; i < HMEM_COUNT(agent->published); i++)
 		if (agent->published[i] && !fi_close(&agent->published[i]->fid))
@@ -190,7 +190,7 @@ void hmem_peer_unpublish(struct hmem_agent *agent)
 }
 
 /* Closing a connection can lose what was sent last, which a peer's operation may be waiting for. */
-static void say_farewell(struct hmem_agent *agent)
+static void say_farewell(struct hmem_peer_domain *agent)
 {
 	const int64_t deadline = hmem_deadline(FAREWELL_MS);
 	struct hmem_link *next;
@@ -216,7 +216,7 @@ static void say_farewell(struct hmem_agent *agent)
 	hmem_agent_turn(agent);
 }
 
-void hmem_peer_close(struct hmem_agent *agent)
+void hmem_peer_close(struct hmem_peer_domain *agent)
 {
 	hmem_agent_stop_thread(agent);
 	hmem_cards_strike(agent->card_place);
@@ -236,12 +236,12 @@ void hmem_peer_close(struct hmem_agent *agent)
 	free(agent);
 }
 
-unsigned hmem_peer_copiers(const struct hmem_agent *agent)
+unsigned hmem_peer_copiers(const struct hmem_peer_domain *agent)
 {
 	return hmem_copiers_available(agent->copiers) | 1U << FI_HOOK_HMEM_PROVIDER;
 }
 
-void hmem_peer_flush(struct hmem_agent *agent)
+void hmem_peer_flush(struct hmem_peer_domain *agent)
 {
 	hmem_agent_enter(agent);
 	hmem_bounce_flush(&agent->bounces);
@@ -249,7 +249,7 @@ void hmem_peer_flush(struct hmem_agent *agent)
 	hmem_agent_leave(agent);
 }
 
-bool hmem_peer_intercept(struct hmem_agent *agent, struct hmem_held_entry *held)
+bool hmem_peer_intercept(struct hmem_peer_domain *agent, struct hmem_comp *held)
 {
 	const uint64_t served_write = FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA;
 

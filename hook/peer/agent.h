@@ -41,8 +41,8 @@ static inline bool hmem_activity_admit(struct hmem_activity *activity, unsigned 
 }
 
 /* An endpoint of the application's. */
-struct hmem_member {
-	struct hmem_agent *agent;
+struct hmem_peer_ep {
+	struct hmem_peer_domain *agent;
 	struct hmem_ep *ep; /* not an alias */
 	struct fid_av *av;
 	size_t card;	   /* its place in the directory */
@@ -54,9 +54,9 @@ struct hmem_member {
 	bool closing;
 	size_t accesses; /* in flight; while there are any, they hold back its other transmits */
 	RB_HEAD(hmem_contact_tree, hmem_contact) contacts;
-	LIST_ENTRY(hmem_member) link;
+	LIST_ENTRY(hmem_peer_ep) link;
 
-	LIST_ENTRY(hmem_member) tended_link; /* while it is enabled */
+	LIST_ENTRY(hmem_peer_ep) tended_link; /* while it is enabled */
 };
 
 struct hmem_noted_write {
@@ -64,7 +64,7 @@ struct hmem_noted_write {
 	size_t len;
 };
 
-struct hmem_agent {
+struct hmem_peer_domain {
 	/* Constant. */
 	struct hmem_domain *domain;
 	struct hmem_counters *counters;
@@ -93,10 +93,10 @@ struct hmem_agent {
 	size_t link_count;
 	TAILQ_HEAD(, hmem_link) busy_links;
 	LIST_HEAD(, hmem_pull) claims;
-	LIST_HEAD(, hmem_member) members;
+	LIST_HEAD(, hmem_peer_ep) members;
 	LIST_HEAD(, hmem_call) calls;
 	TAILQ_HEAD(hmem_match_list, hmem_match) matches; /* whose offers have yet to come */
-	RB_HEAD(hmem_served_tree, hmem_served) regions;
+	RB_HEAD(hmem_served_tree, hmem_peer_mr) regions;
 	struct hmem_activity active_offers;
 	struct hmem_activity active_pulls;
 	bool closing; /* so it takes no new links */
@@ -116,37 +116,37 @@ struct hmem_agent {
 
 	/* Held while we read the application's CQs on our own account. Guards this group. */
 	pthread_mutex_t tending;
-	LIST_HEAD(, hmem_member) tended;
+	LIST_HEAD(, hmem_peer_ep) tended;
 
 	/* thread.c's. */
 	pthread_t thread;
 	pid_t thread_owner; /* 0 if it is not running */
 	atomic_bool stopping;
-	LIST_ENTRY(hmem_agent) running_link;
+	LIST_ENTRY(hmem_peer_domain) running_link;
 };
 
 /* Takes the lock, ahead of any thread that would only take a turn. */
-void hmem_agent_enter(struct hmem_agent *agent);
-void hmem_agent_leave(struct hmem_agent *agent);
+void hmem_agent_enter(struct hmem_peer_domain *agent);
+void hmem_agent_leave(struct hmem_peer_domain *agent);
 
 /* Returns whether anything happened. */
-bool hmem_agent_turn(struct hmem_agent *agent);
+bool hmem_agent_turn(struct hmem_peer_domain *agent);
 
 /* With or without the lock: finishes what has completed on the application's CQs. */
-void hmem_agent_tend(struct hmem_agent *agent);
+void hmem_agent_tend(struct hmem_peer_domain *agent);
 
 /* Needs no lock. For each use of a GPU runtime: the threads must stop before it shuts down. */
 void hmem_agents_precede_at_exit(enum hmem_runtime_id runtime);
 
 /* Under no lock. */
-int hmem_agent_start_thread(struct hmem_agent *agent);
-void hmem_agent_stop_thread(struct hmem_agent *agent);
+int hmem_agent_start_thread(struct hmem_peer_domain *agent);
+void hmem_agent_stop_thread(struct hmem_peer_domain *agent);
 
-int hmem_agent_get_bounce(struct hmem_agent *agent, const struct hmem_memory *memory, size_t len,
-			  struct hmem_bounce **bounce);
+int hmem_agent_get_bounce(struct hmem_peer_domain *agent, const struct hmem_memory *memory,
+			  size_t len, struct hmem_bounce **bounce);
 
 /* Sets `*bounce` to NULL, which it may already be. */
-void hmem_agent_put_bounce(struct hmem_agent *agent, struct hmem_bounce **bounce);
+void hmem_agent_put_bounce(struct hmem_peer_domain *agent, struct hmem_bounce **bounce);
 
 /*
  * Zeroed memory for a small record of something that has already happened, where failing would

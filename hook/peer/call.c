@@ -14,11 +14,11 @@ static void finish(struct hmem_job *job, int error)
 	hmem_call_report(HMEM_CONTAINER(job, struct hmem_call, job), error);
 }
 
-void hmem_call_init(struct hmem_call *call, const struct hmem_tracker *tracker, struct hmem_cq *cq,
+void hmem_call_init(struct hmem_call *call, const struct hmem_op_pool *tracker, struct hmem_cq *cq,
 		    struct hmem_cntr *cntr)
 {
 	call->job.finish = finish;
-	call->agent = cq->domain->agent;
+	call->agent = cq->domain->peer;
 	call->tracker = tracker;
 	call->cq = cq;
 	call->cntr = cntr;
@@ -28,12 +28,12 @@ void hmem_call_init(struct hmem_call *call, const struct hmem_tracker *tracker, 
 	call->agent->counters->peer_calls++;
 }
 
-void hmem_call_init_transmit(struct hmem_call *call, const struct hmem_port *port,
+void hmem_call_init_transmit(struct hmem_call *call, const struct hmem_ep_core *port,
 			     enum hmem_kind kind, void *context, uint64_t flags)
 {
-	const struct hmem_side *side = &port->sides[HMEM_TX];
+	const struct hmem_ep_dir *side = &port->dirs[HMEM_TX];
 
-	hmem_call_init(call, port->tracker, side->cq, port->counters[kind].cntr);
+	hmem_call_init(call, port->pool, side->cq, port->counters[kind].cntr);
 	call->signalled =
 		!(flags & HMEM_INJECT_CALL) && (flags & FI_COMPLETION || !side->selective);
 	call->result.entry.op_context = context;
@@ -82,7 +82,7 @@ void hmem_call_drop(struct hmem_call *call)
 /* Under the CQ's lock, so that a reader sees the entry and the count together. */
 void hmem_call_report(struct hmem_call *call, int error)
 {
-	struct hmem_held_entry *result = &call->result;
+	struct hmem_comp *result = &call->result;
 	struct hmem_cq *cq = call->cq;
 
 	if (error) {
@@ -90,21 +90,21 @@ void hmem_call_report(struct hmem_call *call, int error)
 		result->entry.len = result->olen = 0;
 	}
 	retire(call);
-	hmem_cq_enter(cq);
+	hmem_cq_lock(cq);
 	if ((result->error || call->signalled) && !cq->is_private) {
-		hmem_held_insist(&cq->held, 1);
-		hmem_held_push(&cq->held, result);
+		hmem_comp_queue_reserve_nofail(&cq->comps, 1);
+		hmem_comp_queue_push(&cq->comps, result);
 		result->err_data = NULL;
 	}
 	if (call->cntr)
 		(result->error ? fi_cntr_adderr : fi_cntr_add)(call->cntr->object.inner.cntr, 1);
 	if (call->cntr && !result->error)
-		call->cntr->tally.finished++;
-	hmem_cq_leave(cq);
+		call->cntr->adjust.finished++;
+	hmem_cq_unlock(cq);
 	destroy(call);
 }
 
-void hmem_calls_abandon(struct hmem_agent *agent, const struct hmem_tracker *tracker)
+void hmem_calls_abandon(struct hmem_peer_domain *agent, const struct hmem_op_pool *tracker)
 {
 	struct hmem_call *call;
 	struct hmem_call *next;

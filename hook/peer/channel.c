@@ -124,7 +124,7 @@ static int open_objects(struct hmem_channel *channel)
 	return ret;
 }
 
-static void drive(struct hmem_idler *idler)
+static void drive(struct hmem_progress_cb *idler)
 {
 	struct fi_cq_msg_entry unused;
 

@@ -21,7 +21,7 @@ struct hmem_channel {
 	size_t opened; /* of those five, in that order. A failed call may leave anything in the
 			  next. */
 	struct hmem_name name;
-	struct hmem_idler idler;
+	struct hmem_progress_cb idler;
 };
 
 struct hmem_channel_event {

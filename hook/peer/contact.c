@@ -42,20 +42,20 @@ static int compare_contacts(const struct hmem_contact *a, const struct hmem_cont
 
 HMEM_TREE(hmem_contact_tree, hmem_contact, node, compare_contacts)
 
-static struct hmem_contact *find(struct hmem_member *member, fi_addr_t address)
+static struct hmem_contact *find(struct hmem_peer_ep *member, fi_addr_t address)
 {
 	return RB_FIND(hmem_contact_tree, &member->contacts,
 		       &(struct hmem_contact){ .address = address });
 }
 
-static void drop_probe(struct hmem_agent *agent, struct hmem_contact *contact)
+static void drop_probe(struct hmem_peer_domain *agent, struct hmem_contact *contact)
 {
 	if (contact->probe)
 		hmem_errand_let_go(agent, &contact->probe->errand);
 	contact->probe = NULL;
 }
 
-static uint64_t identify(const struct hmem_member *member, fi_addr_t address)
+static uint64_t identify(const struct hmem_peer_ep *member, fi_addr_t address)
 {
 	char name[4 * FI_NAME_MAX] = "";
 	size_t len = sizeof(name);
@@ -66,7 +66,7 @@ static uint64_t identify(const struct hmem_member *member, fi_addr_t address)
 	return hmem_card_endpoint(member->agent->addr_format, name, hmem_min(len, sizeof(name)));
 }
 
-static ssize_t read_cards(const struct hmem_member *member, fi_addr_t address,
+static ssize_t read_cards(const struct hmem_peer_ep *member, fi_addr_t address,
 			  struct hmem_probe *probe)
 {
 	const struct iovec iov = { probe->cards, probe->count * sizeof(probe->cards[0]) };
@@ -89,9 +89,9 @@ static int refuse(const struct hmem_contact *contact, const char *why, const cha
 		(unsigned long long)contact->address, why, detail);
 }
 
-static int start_probe(struct hmem_member *member, struct hmem_contact *contact)
+static int start_probe(struct hmem_peer_ep *member, struct hmem_contact *contact)
 {
-	struct hmem_agent *agent = member->agent;
+	struct hmem_peer_domain *agent = member->agent;
 	const size_t count = agent->uses_directory ? HMEM_WIRE_CARDS : 1;
 	struct hmem_probe *probe;
 	int ret;
@@ -118,7 +118,7 @@ static int start_probe(struct hmem_member *member, struct hmem_contact *contact)
 }
 
 /* Where the provider would report a refusal, silence only means that the peer is held up. */
-static int await_probe(const struct hmem_agent *agent, const struct hmem_contact *contact)
+static int await_probe(const struct hmem_peer_domain *agent, const struct hmem_contact *contact)
 {
 	struct hmem_probe *probe = contact->probe;
 
@@ -134,7 +134,7 @@ static int await_probe(const struct hmem_agent *agent, const struct hmem_contact
 	return -FI_EAGAIN;
 }
 
-static int follow_probe(struct hmem_agent *agent, struct hmem_contact *contact)
+static int follow_probe(struct hmem_peer_domain *agent, struct hmem_contact *contact)
 {
 	const struct hmem_probe *probe = contact->probe;
 	struct hmem_name name;
@@ -156,9 +156,9 @@ static int follow_probe(struct hmem_agent *agent, struct hmem_contact *contact)
 }
 
 /* Also when its link has failed or moved: another process may have the address by now. */
-static int reach(struct hmem_member *member, struct hmem_contact *contact)
+static int reach(struct hmem_peer_ep *member, struct hmem_contact *contact)
 {
-	struct hmem_cq *cq = member->ep->port->sides[HMEM_TX].cq;
+	struct hmem_cq *cq = member->ep->core->dirs[HMEM_TX].cq;
 	const bool never_answered = contact->link && !contact->link->far_secret;
 	int ret;
 
@@ -175,7 +175,7 @@ static int reach(struct hmem_member *member, struct hmem_contact *contact)
 	return ret;
 }
 
-static struct hmem_contact *add(struct hmem_member *member, fi_addr_t address)
+static struct hmem_contact *add(struct hmem_peer_ep *member, fi_addr_t address)
 {
 	struct hmem_contact *contact = calloc(1, sizeof(*contact));
 
@@ -186,7 +186,7 @@ static struct hmem_contact *add(struct hmem_member *member, fi_addr_t address)
 	return contact;
 }
 
-int hmem_contact_link(struct hmem_member *member, fi_addr_t address, struct hmem_link **link)
+int hmem_contact_link(struct hmem_peer_ep *member, fi_addr_t address, struct hmem_link **link)
 {
 	struct hmem_contact *contact = find(member, address);
 	int ret = 0;
@@ -201,7 +201,7 @@ int hmem_contact_link(struct hmem_member *member, fi_addr_t address, struct hmem
 	return *link && hmem_link_is_up(*link) ? 0 : -FI_EAGAIN;
 }
 
-int hmem_contact_link_soon(struct hmem_member *member, fi_addr_t address, struct hmem_link **link,
+int hmem_contact_link_soon(struct hmem_peer_ep *member, fi_addr_t address, struct hmem_link **link,
 			   uint64_t *endpoint)
 {
 	int ret = hmem_contact_link(member, address, link);
@@ -225,14 +225,14 @@ int hmem_contact_link_soon(struct hmem_member *member, fi_addr_t address, struct
 	return now - contact->waiting_since > MESSAGE_PATIENCE_MS ? HMEM_OVERDUE : ret;
 }
 
-static void destroy(struct hmem_member *member, struct hmem_contact *contact)
+static void destroy(struct hmem_peer_ep *member, struct hmem_contact *contact)
 {
 	drop_probe(member->agent, contact);
 	RB_REMOVE(hmem_contact_tree, &member->contacts, contact);
 	free(contact);
 }
 
-void hmem_contact_forget(struct hmem_member *member, fi_addr_t address)
+void hmem_contact_forget(struct hmem_peer_ep *member, fi_addr_t address)
 {
 	struct hmem_contact *contact = find(member, address);
 
@@ -240,7 +240,7 @@ void hmem_contact_forget(struct hmem_member *member, fi_addr_t address)
 		destroy(member, contact);
 }
 
-void hmem_contacts_forget(struct hmem_member *member)
+void hmem_contacts_forget(struct hmem_peer_ep *member)
 {
 	struct hmem_contact *contact;
 	struct hmem_contact *next;

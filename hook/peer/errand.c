@@ -12,12 +12,12 @@ static int compare_errands(const struct hmem_errand *a, const struct hmem_errand
 
 HMEM_TREE(hmem_errand_tree, hmem_errand, node, compare_errands)
 
-void hmem_errand_begin(struct hmem_member *member, enum hmem_kind kind, struct hmem_errand *errand)
+void hmem_errand_begin(struct hmem_peer_ep *member, enum hmem_kind kind, struct hmem_errand *errand)
 {
-	struct hmem_cntr *cntr = member->ep->port->counters[kind].cntr;
-	struct hmem_agent *agent = member->agent;
+	struct hmem_cntr *cntr = member->ep->core->counters[kind].cntr;
+	struct hmem_peer_domain *agent = member->agent;
 
-	errand->tally = cntr ? &cntr->tally : NULL;
+	errand->tally = cntr ? &cntr->adjust : NULL;
 	hmem_lock(&agent->inbox_lock);
 	RB_INSERT(hmem_errand_tree, &agent->errands, errand);
 	agent->errand_count++;
@@ -25,7 +25,7 @@ void hmem_errand_begin(struct hmem_member *member, enum hmem_kind kind, struct h
 }
 
 /* These two need the inbox lock. */
-static void unlist(struct hmem_agent *agent, struct hmem_errand *errand)
+static void unlist(struct hmem_peer_domain *agent, struct hmem_errand *errand)
 {
 	RB_REMOVE(hmem_errand_tree, &agent->errands, errand);
 	agent->errand_count--;
@@ -33,7 +33,7 @@ static void unlist(struct hmem_agent *agent, struct hmem_errand *errand)
 }
 
 /* Returns what the caller is to free once it has dropped the lock, or NULL. */
-static struct hmem_errand *dispose(struct hmem_agent *agent, struct hmem_errand *errand)
+static struct hmem_errand *dispose(struct hmem_peer_domain *agent, struct hmem_errand *errand)
 {
 	if (!errand->done || !errand->unwatched)
 		return NULL;
@@ -44,7 +44,7 @@ static struct hmem_errand *dispose(struct hmem_agent *agent, struct hmem_errand 
 	return NULL;
 }
 
-void hmem_errand_abort(struct hmem_agent *agent, struct hmem_errand *errand)
+void hmem_errand_abort(struct hmem_peer_domain *agent, struct hmem_errand *errand)
 {
 	hmem_lock(&agent->inbox_lock);
 	unlist(agent, errand);
@@ -52,7 +52,7 @@ void hmem_errand_abort(struct hmem_agent *agent, struct hmem_errand *errand)
 	free(errand);
 }
 
-bool hmem_errand_is_done(struct hmem_agent *agent, const struct hmem_errand *errand)
+bool hmem_errand_is_done(struct hmem_peer_domain *agent, const struct hmem_errand *errand)
 {
 	bool done;
 
@@ -62,7 +62,7 @@ bool hmem_errand_is_done(struct hmem_agent *agent, const struct hmem_errand *err
 	return done;
 }
 
-void hmem_errand_let_go(struct hmem_agent *agent, struct hmem_errand *errand)
+void hmem_errand_let_go(struct hmem_peer_domain *agent, struct hmem_errand *errand)
 {
 	hmem_lock(&agent->inbox_lock);
 	errand->unwatched = true;
@@ -71,7 +71,7 @@ void hmem_errand_let_go(struct hmem_agent *agent, struct hmem_errand *errand)
 	free(errand);
 }
 
-struct hmem_errand *hmem_errand_take_lost(struct hmem_agent *agent)
+struct hmem_errand *hmem_errand_take_lost(struct hmem_peer_domain *agent)
 {
 	struct hmem_errand *errand;
 
@@ -83,7 +83,7 @@ struct hmem_errand *hmem_errand_take_lost(struct hmem_agent *agent)
 	return errand;
 }
 
-static void hide_count(struct hmem_tally *tally, int error)
+static void hide_count(struct hmem_cntr_adjust *tally, int error)
 {
 	if (error) {
 		tally->failed_parts++;
@@ -93,7 +93,7 @@ static void hide_count(struct hmem_tally *tally, int error)
 	tally->finished++;
 }
 
-bool hmem_errand_complete(struct hmem_agent *agent, const struct hmem_held_entry *held)
+bool hmem_errand_complete(struct hmem_peer_domain *agent, const struct hmem_comp *held)
 {
 	struct hmem_errand *spent = NULL;
 	struct hmem_errand *errand;
@@ -116,7 +116,7 @@ bool hmem_errand_complete(struct hmem_agent *agent, const struct hmem_held_entry
 	return errand != NULL;
 }
 
-void hmem_errands_free(struct hmem_agent *agent)
+void hmem_errands_free(struct hmem_peer_domain *agent)
 {
 	struct hmem_errand *errand;
 

@@ -30,7 +30,7 @@ int hmem_fetch_inline(struct hmem_pull *pull)
 
 /* Reads the next part of a bounce buffer from the neighbour, while the GPU takes the last. */
 struct read_ahead {
-	struct hmem_idler idler;
+	struct hmem_progress_cb idler;
 	struct hmem_neighbour *neighbour;
 	const struct hmem_far_memory *far;
 	size_t far_offset;
@@ -40,7 +40,7 @@ struct read_ahead {
 	int copier; /* or the error */
 };
 
-static void read_ahead(struct hmem_idler *idler)
+static void read_ahead(struct hmem_progress_cb *idler)
 {
 	struct read_ahead *ahead = HMEM_CONTAINER(idler, struct read_ahead, idler);
 	const struct hmem_near_memory near = { (uintptr_t)ahead->bytes + ahead->read, NULL };
@@ -57,7 +57,7 @@ static void read_ahead(struct hmem_idler *idler)
 static int copy_through_bounce(struct hmem_pull *pull, const struct hmem_far_memory *far,
 			       size_t far_offset, size_t offset, size_t len)
 {
-	struct hmem_agent *agent = pull->link->agent;
+	struct hmem_peer_domain *agent = pull->link->agent;
 	struct hmem_bounce *bounce;
 	int ret = hmem_agent_get_bounce(agent, hmem_view_device(pull->view), len, &bounce);
 	struct read_ahead ahead = { .idler.run = read_ahead,

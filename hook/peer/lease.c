@@ -105,7 +105,7 @@ void hmem_leases_sweep(struct hmem_link *link, int64_t now)
 }
 
 /* Keys that share a bucket only wait for each other. */
-static int64_t *leased_until(struct hmem_agent *agent, uint64_t key, bool served)
+static int64_t *leased_until(struct hmem_peer_domain *agent, uint64_t key, bool served)
 {
 	return &agent->leased_until[(key * 0x9e3779b97f4a7c15ULL >> 32) % HMEM_LEASE_BUCKETS]
 				   [served];
@@ -126,7 +126,7 @@ void hmem_lease_grant(struct hmem_link *link, const struct hmem_message *ask, bo
 			       .id = ask->id });
 }
 
-void hmem_leases_outwait(struct hmem_agent *agent, uint64_t key, bool served)
+void hmem_leases_outwait(struct hmem_peer_domain *agent, uint64_t key, bool served)
 {
 	int64_t until;
 

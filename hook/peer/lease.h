@@ -21,6 +21,6 @@ void hmem_leases_sweep(struct hmem_link *link, int64_t now);
 void hmem_lease_grant(struct hmem_link *link, const struct hmem_message *ask, bool served);
 
 /* Under no lock: waits until no peer can still believe the opposite of the key. */
-void hmem_leases_outwait(struct hmem_agent *agent, uint64_t key, bool served);
+void hmem_leases_outwait(struct hmem_peer_domain *agent, uint64_t key, bool served);
 
 #endif

@@ -29,7 +29,7 @@ static int compare_agents(const struct hmem_link *a, const struct hmem_link *b)
 HMEM_TREE(hmem_links_by_secret, hmem_link, by_secret, compare_secrets)
 HMEM_TREE(hmem_links_by_agent, hmem_link, by_agent, compare_agents)
 
-struct hmem_link *hmem_link_find(struct hmem_agent *agent, uint64_t secret)
+struct hmem_link *hmem_link_find(struct hmem_peer_domain *agent, uint64_t secret)
 {
 	struct hmem_link key;
 
@@ -37,7 +37,7 @@ struct hmem_link *hmem_link_find(struct hmem_agent *agent, uint64_t secret)
 	return RB_FIND(hmem_links_by_secret, &agent->links, &key);
 }
 
-static struct hmem_link *find_live(struct hmem_agent *agent, uint64_t far_agent)
+static struct hmem_link *find_live(struct hmem_peer_domain *agent, uint64_t far_agent)
 {
 	struct hmem_link key;
 
@@ -45,7 +45,7 @@ static struct hmem_link *find_live(struct hmem_agent *agent, uint64_t far_agent)
 	return RB_FIND(hmem_links_by_agent, &agent->live_links, &key);
 }
 
-struct hmem_link *hmem_link_first(struct hmem_agent *agent)
+struct hmem_link *hmem_link_first(struct hmem_peer_domain *agent)
 {
 	return RB_MIN(hmem_links_by_agent, &agent->live_links);
 }
@@ -109,7 +109,7 @@ void hmem_link_on_moved(struct hmem_link *link, const struct hmem_message *messa
 
 static void say_hello(struct hmem_link *link)
 {
-	const struct hmem_agent *agent = link->agent;
+	const struct hmem_peer_domain *agent = link->agent;
 
 	hmem_say(link,
 		 &(struct hmem_message){
@@ -124,7 +124,7 @@ static void say_hello(struct hmem_link *link)
 }
 
 /* NULL if the channel has no room for it, or its name is no address. */
-static struct hmem_link *create(struct hmem_agent *agent, uint64_t far_agent,
+static struct hmem_link *create(struct hmem_peer_domain *agent, uint64_t far_agent,
 				const struct hmem_name *name)
 {
 	struct hmem_link *link;
@@ -157,8 +157,8 @@ static struct hmem_link *create(struct hmem_agent *agent, uint64_t far_agent,
 	return link;
 }
 
-int hmem_link_reach(struct hmem_agent *agent, uint64_t far_agent, const struct hmem_name *name,
-		    struct hmem_link **link)
+int hmem_link_reach(struct hmem_peer_domain *agent, uint64_t far_agent,
+		    const struct hmem_name *name, struct hmem_link **link)
 {
 	*link = find_live(agent, far_agent);
 	if (*link)
@@ -185,7 +185,7 @@ static void establish(struct hmem_link *link, const struct hmem_hello *hello)
 }
 
 /* An answer never makes a link, or two agents could greet each other for ever. */
-static void on_answer(struct hmem_agent *agent, const struct hmem_hello *hello)
+static void on_answer(struct hmem_peer_domain *agent, const struct hmem_hello *hello)
 {
 	struct hmem_link *link = hmem_link_find(agent, hello->answers);
 
@@ -200,7 +200,7 @@ static void on_answer(struct hmem_agent *agent, const struct hmem_hello *hello)
 	hmem_link_say_bye(link);
 }
 
-static void on_greeting(struct hmem_agent *agent, const struct hmem_hello *hello)
+static void on_greeting(struct hmem_peer_domain *agent, const struct hmem_hello *hello)
 {
 	struct hmem_link *link = find_live(agent, hello->agent);
 
@@ -215,7 +215,7 @@ static void on_greeting(struct hmem_agent *agent, const struct hmem_hello *hello
 	say_hello(link);
 }
 
-void hmem_link_on_hello(struct hmem_agent *agent, const struct hmem_message *message)
+void hmem_link_on_hello(struct hmem_peer_domain *agent, const struct hmem_message *message)
 {
 	if (message->secret == agent->id && !agent->closing)
 		(message->hello.answers ? on_answer : on_greeting)(agent, &message->hello);
@@ -268,7 +268,7 @@ void hmem_link_check(struct hmem_link *link, int64_t now)
 	link->seemed_dead = sign == HMEM_SIGN_DEAD;
 }
 
-void hmem_links_free(struct hmem_agent *agent)
+void hmem_links_free(struct hmem_peer_domain *agent)
 {
 	struct hmem_link *link;
 	struct hmem_link *next;

@@ -38,7 +38,7 @@ TAILQ_HEAD(hmem_parcel_list, hmem_parcel);
 
 /* Lives as long as its agent. */
 struct hmem_link {
-	struct hmem_agent *agent;
+	struct hmem_peer_domain *agent;
 	uint64_t secret;     /* in messages to us */
 	uint64_t far_secret; /* 0 until its HELLO has come */
 	uint64_t far_agent;
@@ -87,15 +87,15 @@ struct hmem_link {
 };
 
 /* Finds the link to that agent, or greets it. */
-int hmem_link_reach(struct hmem_agent *agent, uint64_t far_agent, const struct hmem_name *name,
-		    struct hmem_link **link);
-void hmem_link_on_hello(struct hmem_agent *agent, const struct hmem_message *message);
+int hmem_link_reach(struct hmem_peer_domain *agent, uint64_t far_agent,
+		    const struct hmem_name *name, struct hmem_link **link);
+void hmem_link_on_hello(struct hmem_peer_domain *agent, const struct hmem_message *message);
 void hmem_link_on_bye(struct hmem_link *link);
 void hmem_link_on_moved(struct hmem_link *link, const struct hmem_message *message);
 
 /* Only the bits of the secret that a ticket has are compared. NULL if there is none. */
-struct hmem_link *hmem_link_find(struct hmem_agent *agent, uint64_t secret);
-struct hmem_link *hmem_link_first(struct hmem_agent *agent);
+struct hmem_link *hmem_link_find(struct hmem_peer_domain *agent, uint64_t secret);
+struct hmem_link *hmem_link_first(struct hmem_peer_domain *agent);
 struct hmem_link *hmem_link_next(struct hmem_link *link);
 
 static inline bool hmem_link_is_up(const struct hmem_link *link)
@@ -119,6 +119,6 @@ void hmem_link_check(struct hmem_link *link, int64_t now);
 void hmem_link_say_bye(struct hmem_link *link);
 
 /* Once the channel has closed and every link has ended. */
-void hmem_links_free(struct hmem_agent *agent);
+void hmem_links_free(struct hmem_peer_domain *agent);
 
 #endif

@@ -30,35 +30,35 @@ static void stop_waiting(struct hmem_call *call)
 
 static struct hmem_cntr *counter_of(const struct hmem_cq *cq, const struct hmem_op *op)
 {
-	struct hmem_tally *tally = op->tracker->tallies[HMEM_RECV];
+	struct hmem_cntr_adjust *tally = op->pool->adjusts[HMEM_RECV];
 
 	if (tally)
-		return HMEM_CONTAINER(tally, struct hmem_cntr, tally);
+		return HMEM_CONTAINER(tally, struct hmem_cntr, adjust);
 	return op->flags & HMEM_OP_SHARED ? cq->shared_rx_cntr : NULL;
 }
 
 /* The record has bounce buffers where the application has device memory. */
 static struct hmem_match *describe(const struct hmem_op *op, uint64_t ticket)
 {
-	const size_t count = op->watch.flags & (FI_PEEK | FI_DISCARD) ? 0 : op->watch.segments;
+	const size_t count = op->rndv.flags & (FI_PEEK | FI_DISCARD) ? 0 : op->rndv.iov_count;
 	struct hmem_match *match = hmem_insist_on(sizeof(*match) + count * sizeof(match->iov[0]));
 
 	match->ticket = ticket;
-	match->flags = op->watch.flags;
-	match->runtimes = op->watch.runtimes;
+	match->flags = op->rndv.flags;
+	match->runtimes = op->rndv.runtimes;
 	match->count = count;
 	for (size_t i = 0; i < count; i++)
 		match->iov[i] = op->iov[i];
-	for (uint32_t i = 0; count && i < op->hold_count; i++)
-		match->iov[op->holds[i].index].iov_base = (void *)op->holds[i].addr;
+	for (uint32_t i = 0; count && i < op->segment_count; i++)
+		match->iov[op->segments[i].index].iov_base = (void *)op->segments[i].addr;
 	return match;
 }
 
-bool hmem_peer_take_ticket(struct hmem_cq *cq, struct hmem_op *op, struct hmem_held_entry *held,
+bool hmem_peer_take_ticket(struct hmem_cq *cq, struct hmem_op *op, struct hmem_comp *held,
 			   const struct hmem_completion *completion)
 {
-	struct hmem_agent *agent = cq->domain->agent;
-	const uint64_t ticket = op->watch.ticket ? op->watch.ticket : held->entry.data;
+	struct hmem_peer_domain *agent = cq->domain->peer;
+	const uint64_t ticket = op->rndv.ticket ? op->rndv.ticket : held->entry.data;
 	struct hmem_cntr *cntr = NULL;
 	struct hmem_match *match;
 
@@ -74,8 +74,8 @@ bool hmem_peer_take_ticket(struct hmem_cq *cq, struct hmem_op *op, struct hmem_h
 		cntr = counter_of(cq, op);
 	}
 	if (cntr)
-		cntr->tally.parts++;
-	hmem_call_init(&match->call, op->orphan ? NULL : op->tracker, cq, cntr);
+		cntr->adjust.parts++;
+	hmem_call_init(&match->call, op->orphan ? NULL : op->pool, cq, cntr);
 	match->call.release = stop_waiting;
 	match->flagged = held->entry.flags & FI_REMOTE_CQ_DATA;
 	held->entry.flags &= ~FI_REMOTE_CQ_DATA;
@@ -90,7 +90,7 @@ bool hmem_peer_take_ticket(struct hmem_cq *cq, struct hmem_op *op, struct hmem_h
 	return true;
 }
 
-void hmem_matches_collect(struct hmem_agent *agent)
+void hmem_matches_collect(struct hmem_peer_domain *agent)
 {
 	struct hmem_match_list fresh = TAILQ_HEAD_INITIALIZER(fresh);
 	struct hmem_match *match;
@@ -105,7 +105,7 @@ void hmem_matches_collect(struct hmem_agent *agent)
 	TAILQ_CONCAT(&agent->matches, &fresh, link);
 }
 
-uint64_t hmem_match_claimed_ticket(struct hmem_agent *agent, const void *context)
+uint64_t hmem_match_claimed_ticket(struct hmem_peer_domain *agent, const void *context)
 {
 	const struct hmem_pull *pull;
 	uint64_t ticket = 0;
@@ -156,7 +156,7 @@ static void pair(struct hmem_match *match, struct hmem_pull *pull)
 	entry->data = pull->cq_data;
 	if (pull->flags & HMEM_WIRE_CQ_DATA) {
 		entry->flags |= FI_REMOTE_CQ_DATA;
-		call->signalled |= call->agent->domain->engine.abilities.signals_cq_data;
+		call->signalled |= call->agent->domain->engine.prov.signals_cq_data;
 	}
 	if (!(match->flags & (FI_PEEK | FI_DISCARD))) {
 		receive(match, pull);
@@ -190,7 +190,7 @@ static bool is_for(const struct hmem_match *match, const struct hmem_pull *pull)
 }
 
 /* Returns false if the offer is still on its way. */
-static bool resolve(struct hmem_agent *agent, struct hmem_match *match)
+static bool resolve(struct hmem_peer_domain *agent, struct hmem_match *match)
 {
 	struct hmem_link *link = hmem_link_find(agent, match->ticket >> HMEM_TICKET_BITS);
 	struct hmem_pull *pull =
@@ -217,7 +217,7 @@ static bool resolve(struct hmem_agent *agent, struct hmem_match *match)
 	return true;
 }
 
-bool hmem_matches_advance(struct hmem_agent *agent)
+bool hmem_matches_advance(struct hmem_peer_domain *agent)
 {
 	struct hmem_match *match;
 	struct hmem_match *next;

@@ -13,13 +13,13 @@
 #include "peer/pull.h"
 #include "peer/tables.h"
 
-static bool is_plain(const struct hmem_member *member)
+static bool is_plain(const struct hmem_peer_ep *member)
 {
 	return member->ep->object.inner.fid->fclass == FI_CLASS_EP;
 }
 
 /* Reading a CQ drives its endpoints, and one that is not enabled, or is closing, can crash rxm. */
-static void put_off_limits(struct hmem_member *member, enum hmem_side_id side, struct hmem_cq *cq)
+static void put_off_limits(struct hmem_peer_ep *member, enum hmem_dir side, struct hmem_cq *cq)
 {
 	struct hmem_cq *before = member->off_limits[side];
 
@@ -36,24 +36,24 @@ static void put_off_limits(struct hmem_member *member, enum hmem_side_id side, s
 	member->off_limits[side] = cq;
 }
 
-static void set_ready(struct hmem_member *member, bool ready)
+static void set_ready(struct hmem_peer_ep *member, bool ready)
 {
-	for (enum hmem_side_id side = HMEM_TX; side <= HMEM_RX; side++)
-		put_off_limits(member, side, ready ? NULL : member->ep->port->sides[side].cq);
+	for (enum hmem_dir side = HMEM_TX; side <= HMEM_RX; side++)
+		put_off_limits(member, side, ready ? NULL : member->ep->core->dirs[side].cq);
 }
 
 void hmem_peer_join(struct hmem_ep *ep)
 {
-	struct hmem_agent *agent = ep->port->domain->agent;
-	struct hmem_member *member;
+	struct hmem_peer_domain *agent = ep->core->domain->peer;
+	struct hmem_peer_ep *member;
 
-	if (!hmem_has_quirk(ep->port->domain->quirks, HMEM_QUIRK_GARBLES_CQ_DATA))
+	if (!hmem_has_quirk(ep->core->domain->quirks, HMEM_QUIRK_GARBLES_CQ_DATA))
 		ep->object.outer.ep.tagged = &hmem_peer_tagged_ops;
 	ep->object.outer.ep.rma = &hmem_peer_rma_ops;
 	ep->object.outer.ep.atomic = &hmem_peer_atomic_ops;
-	if (ep->port->member)
+	if (ep->core->peer)
 		return;
-	member = ep->port->member = hmem_insist_on(sizeof(*member));
+	member = ep->core->peer = hmem_insist_on(sizeof(*member));
 	member->agent = agent;
 	member->ep = ep;
 	member->card = HMEM_NO_CARD;
@@ -63,7 +63,7 @@ void hmem_peer_join(struct hmem_ep *ep)
 	hmem_agent_leave(agent);
 }
 
-int hmem_peer_bind(struct hmem_member *member, struct fid *other, uint64_t flags)
+int hmem_peer_bind(struct hmem_peer_ep *member, struct fid *other, uint64_t flags)
 {
 	if (other->fclass == FI_CLASS_CQ && !hmem_object_of(other))
 		return HMEM_REFUSE(FI_EOPNOTSUPP,
@@ -85,9 +85,9 @@ int hmem_peer_bind(struct hmem_member *member, struct fid *other, uint64_t flags
 }
 
 /* Some providers settle the name only on enabling, and others can be reached the moment after. */
-static int enter_card(struct hmem_member *member)
+static int enter_card(struct hmem_peer_ep *member)
 {
-	const struct hmem_agent *agent = member->agent;
+	const struct hmem_peer_domain *agent = member->agent;
 	char name[4 * FI_NAME_MAX] = "";
 	size_t len = sizeof(name);
 	const uint64_t before = member->endpoint;
@@ -110,9 +110,9 @@ static int enter_card(struct hmem_member *member)
 			   HMEM_WIRE_CARDS);
 }
 
-int hmem_peer_enable(struct hmem_member *member)
+int hmem_peer_enable(struct hmem_peer_ep *member)
 {
-	struct hmem_agent *agent = member->agent;
+	struct hmem_peer_domain *agent = member->agent;
 	int ret = is_plain(member) && agent->uses_directory ? enter_card(member) : 0;
 
 	if (!ret)
@@ -129,7 +129,7 @@ int hmem_peer_enable(struct hmem_member *member)
 	return 0;
 }
 
-void hmem_peer_pause(struct hmem_member *member, bool paused)
+void hmem_peer_pause(struct hmem_peer_ep *member, bool paused)
 {
 	hmem_agent_enter(member->agent);
 	member->closing = paused;
@@ -138,7 +138,7 @@ void hmem_peer_pause(struct hmem_member *member, bool paused)
 		set_ready(member, !paused);
 }
 
-static void tell_peers_of_closing(const struct hmem_member *member)
+static void tell_peers_of_closing(const struct hmem_peer_ep *member)
 {
 	struct hmem_link *next;
 
@@ -152,16 +152,16 @@ static void tell_peers_of_closing(const struct hmem_member *member)
 	}
 }
 
-void hmem_peer_leave(struct hmem_member *member)
+void hmem_peer_leave(struct hmem_peer_ep *member)
 {
-	struct hmem_agent *agent = member->agent;
+	struct hmem_peer_domain *agent = member->agent;
 
 	hmem_cards_strike(member->card);
 	if (agent->errand_count)
-		hmem_port_drain(member->ep->port);
+		hmem_ep_drain(member->ep->core);
 	hmem_agent_enter(agent);
 	hmem_matches_collect(agent);
-	hmem_calls_abandon(agent, member->ep->port->tracker);
+	hmem_calls_abandon(agent, member->ep->core->pool);
 	hmem_contacts_forget(member);
 	LIST_REMOVE(member, link);
 	tell_peers_of_closing(member);
@@ -172,11 +172,11 @@ void hmem_peer_leave(struct hmem_member *member)
 		LIST_REMOVE(member, tended_link);
 	pthread_mutex_unlock(&agent->tending);
 	set_ready(member, true);
-	member->ep->port->member = NULL;
+	member->ep->core->peer = NULL;
 	free(member);
 }
 
-int hmem_peer_close_counter(struct hmem_agent *agent, struct hmem_cntr *cntr)
+int hmem_peer_close_counter(struct hmem_peer_domain *agent, struct hmem_cntr *cntr)
 {
 	struct hmem_call *call;
 	int ret;
@@ -194,9 +194,9 @@ int hmem_peer_close_counter(struct hmem_agent *agent, struct hmem_cntr *cntr)
 	return ret;
 }
 
-void hmem_peer_forget(struct hmem_agent *agent, const fi_addr_t *addresses, size_t count)
+void hmem_peer_forget(struct hmem_peer_domain *agent, const fi_addr_t *addresses, size_t count)
 {
-	struct hmem_member *member;
+	struct hmem_peer_ep *member;
 
 	hmem_agent_enter(agent);
 	LIST_FOREACH(member, &agent->members, link)

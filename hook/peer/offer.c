@@ -196,7 +196,7 @@ static struct hmem_slot *next_asked(struct hmem_offer *offer)
 
 static int stage(struct hmem_offer *offer, struct hmem_slot *slot)
 {
-	struct hmem_agent *agent = offer->link->agent;
+	struct hmem_peer_domain *agent = offer->link->agent;
 	const int ret = hmem_agent_get_bounce(agent, hmem_view_device(offer->view), slot->len,
 					      &slot->bounce);
 
@@ -229,7 +229,7 @@ static void answer(struct hmem_offer *offer, struct hmem_slot *slot)
 
 bool hmem_offers_advance(struct hmem_link *link)
 {
-	struct hmem_agent *agent = link->agent;
+	struct hmem_peer_domain *agent = link->agent;
 	struct hmem_offer *offer;
 	bool any = false;
 

@@ -156,7 +156,7 @@ int hmem_receive_chunk(struct hmem_link *link, struct hmem_slot *slot)
 	return (int)ret;
 }
 
-void hmem_slot_clear(struct hmem_agent *agent, struct hmem_slot *slot)
+void hmem_slot_clear(struct hmem_peer_domain *agent, struct hmem_slot *slot)
 {
 	if (slot->parcel)
 		slot->parcel->slot = NULL;
@@ -180,7 +180,7 @@ void hmem_parcels_free(struct hmem_link *link)
 	destroy_all(&link->posted);
 }
 
-static void post_mailboxes(struct hmem_agent *agent)
+static void post_mailboxes(struct hmem_peer_domain *agent)
 {
 	for (size_t i = 0; agent->idle_mailboxes && i < MAILBOXES; i++) {
 		struct hmem_mailbox *mailbox = &agent->mailboxes[i];
@@ -195,7 +195,7 @@ static void post_mailboxes(struct hmem_agent *agent)
 	}
 }
 
-int hmem_mailboxes_open(struct hmem_agent *agent)
+int hmem_mailboxes_open(struct hmem_peer_domain *agent)
 {
 	agent->mailboxes = calloc(MAILBOXES, sizeof(*agent->mailboxes));
 	if (!agent->mailboxes)
@@ -225,8 +225,9 @@ static void complete(struct hmem_parcel *parcel, const struct hmem_channel_event
 	destroy(parcel, &link->posted);
 }
 
-bool hmem_parcels_poll(struct hmem_agent *agent,
-		       void (*deliver)(struct hmem_agent *agent, const char *bytes, size_t len))
+bool hmem_parcels_poll(struct hmem_peer_domain *agent,
+		       void (*deliver)(struct hmem_peer_domain *agent, const char *bytes,
+				       size_t len))
 {
 	struct hmem_channel_event events[HMEM_CHANNEL_BATCH];
 	const size_t count = hmem_channel_poll(&agent->channel, events);

@@ -19,7 +19,7 @@ void hmem_send_chunk(struct hmem_link *link, struct hmem_slot *slot);
 int hmem_receive_chunk(struct hmem_link *link, struct hmem_slot *slot);
 
 /* Frees the slot's buffer, now or when the provider has finished with it. */
-void hmem_slot_clear(struct hmem_agent *agent, struct hmem_slot *slot);
+void hmem_slot_clear(struct hmem_peer_domain *agent, struct hmem_slot *slot);
 
 /* Posts what is waiting. Returns whether it posted anything. */
 bool hmem_parcels_flush(struct hmem_link *link);
@@ -31,10 +31,11 @@ void hmem_parcels_abandon(struct hmem_link *link);
 void hmem_parcels_free(struct hmem_link *link);
 
 /* The receive buffers for messages. Free `agent->mailboxes` once the channel has closed. */
-int hmem_mailboxes_open(struct hmem_agent *agent);
+int hmem_mailboxes_open(struct hmem_peer_domain *agent);
 
 /* Passes each message that has come to `deliver`. Returns whether anything happened. */
-bool hmem_parcels_poll(struct hmem_agent *agent,
-		       void (*deliver)(struct hmem_agent *agent, const char *bytes, size_t len));
+bool hmem_parcels_poll(struct hmem_peer_domain *agent,
+		       void (*deliver)(struct hmem_peer_domain *agent, const char *bytes,
+				       size_t len));
 
 #endif

@@ -201,7 +201,7 @@ void hmem_pull_on_withdraw(struct hmem_link *link, const struct hmem_message *me
 
 bool hmem_pulls_advance(struct hmem_link *link)
 {
-	struct hmem_agent *agent = link->agent;
+	struct hmem_peer_domain *agent = link->agent;
 	struct hmem_pull *pull = TAILQ_FIRST(&link->started_pulls);
 	bool any = false;
 

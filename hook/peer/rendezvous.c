@@ -20,7 +20,7 @@ static uint64_t choose_id(struct hmem_link *link)
 	return id;
 }
 
-static int send_ticket(struct hmem_member *member, struct hmem_link *link, uint64_t id,
+static int send_ticket(struct hmem_peer_ep *member, struct hmem_link *link, uint64_t id,
 		       const struct fi_msg_tagged *msg)
 {
 	struct hmem_errand *errand = calloc(1, sizeof(*errand));
@@ -41,7 +41,7 @@ static int send_ticket(struct hmem_member *member, struct hmem_link *link, uint6
 	return (int)ret;
 }
 
-void hmem_rendezvous_fail_lost(struct hmem_agent *agent)
+void hmem_rendezvous_fail_lost(struct hmem_peer_domain *agent)
 {
 	struct hmem_errand *ticket;
 
@@ -58,8 +58,7 @@ static int offer(struct hmem_ep *ep, struct hmem_call *call, const struct fi_msg
 						flags & FI_REMOTE_CQ_DATA ? HMEM_WIRE_CQ_DATA : 0 };
 	char scratch[HMEM_WIRE_MOST_INLINE];
 	struct hmem_link *link = NULL;
-	int ret =
-		hmem_contact_link_soon(ep->port->member, msg->addr, &link, &message.offer.endpoint);
+	int ret = hmem_contact_link_soon(ep->core->peer, msg->addr, &link, &message.offer.endpoint);
 
 	if (ret)
 		return ret;
@@ -70,11 +69,11 @@ static int offer(struct hmem_ep *ep, struct hmem_call *call, const struct fi_msg
 	message.offer.tag = msg->tag;
 	ret = hmem_offer_describe(link, call->view, scratch, &message);
 	if (!ret)
-		ret = send_ticket(ep->port->member, link, message.id, msg);
+		ret = send_ticket(ep->core->peer, link, message.id, msg);
 	if (ret)
 		return ret;
 	link->last_message = message.id;
-	hmem_call_init_transmit(call, ep->port, HMEM_SEND, msg->context, flags);
+	hmem_call_init_transmit(call, ep->core, HMEM_SEND, msg->context, flags);
 	call->result.entry.flags = FI_TAGGED | FI_SEND;
 	hmem_call_enlist(call);
 	hmem_count_traffic(&call->agent->counters->rendezvous, call->view->len);
@@ -88,16 +87,16 @@ static int offer(struct hmem_ep *ep, struct hmem_call *call, const struct fi_msg
 
 ssize_t hmem_rendezvous_send(struct hmem_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
 {
-	struct hmem_agent *agent = ep->port->domain->agent;
+	struct hmem_peer_domain *agent = ep->core->domain->peer;
 	struct hmem_call *call;
-	int ret = hmem_post_await_turn(ep->port);
+	int ret = hmem_post_await_turn(ep->core);
 
 	if (ret)
 		return ret;
 	call = calloc(1, sizeof(*call));
 	if (!call)
 		return -FI_ENOMEM;
-	ret = hmem_view_open(ep->port->runtimes, msg->msg_iov, msg->iov_count, &call->view);
+	ret = hmem_view_open(ep->core->runtimes, msg->msg_iov, msg->iov_count, &call->view);
 	hmem_agent_enter(agent);
 	if (!ret)
 		ret = offer(ep, call, msg, flags);

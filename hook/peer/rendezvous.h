@@ -18,7 +18,7 @@
 ssize_t hmem_rendezvous_send(struct hmem_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags);
 
 /* Fails the sends whose tickets the provider could not deliver. */
-void hmem_rendezvous_fail_lost(struct hmem_agent *agent);
+void hmem_rendezvous_fail_lost(struct hmem_peer_domain *agent);
 
 void hmem_rendezvous_on_offer(struct hmem_link *link, const struct hmem_message *message);
 

@@ -20,12 +20,12 @@ struct segment {
 	uint64_t id;
 };
 
-struct hmem_served {
+struct hmem_peer_mr {
 	uint64_t key;
 	uint64_t access;
 	uint64_t start; /* what a peer calls its first byte */
 	size_t len;
-	RB_ENTRY(hmem_served) node;
+	RB_ENTRY(hmem_peer_mr) node;
 	size_t count;
 	struct segment segments[];
 };
@@ -41,22 +41,22 @@ struct hmem_request {
 	TAILQ_ENTRY(hmem_request) queue_link;
 };
 
-static int compare_regions(const struct hmem_served *a, const struct hmem_served *b)
+static int compare_regions(const struct hmem_peer_mr *a, const struct hmem_peer_mr *b)
 {
 	return hmem_compare(a->key, b->key);
 }
 
-HMEM_TREE(hmem_served_tree, hmem_served, node, compare_regions)
+HMEM_TREE(hmem_served_tree, hmem_peer_mr, node, compare_regions)
 
-static struct hmem_served *find(struct hmem_agent *agent, uint64_t key)
+static struct hmem_peer_mr *find(struct hmem_peer_domain *agent, uint64_t key)
 {
-	return RB_FIND(hmem_served_tree, &agent->regions, &(struct hmem_served){ .key = key });
+	return RB_FIND(hmem_served_tree, &agent->regions, &(struct hmem_peer_mr){ .key = key });
 }
 
-static struct hmem_served *describe(const struct fi_mr_attr *attr, const struct hmem_region *device,
-				    size_t device_count)
+static struct hmem_peer_mr *describe(const struct fi_mr_attr *attr,
+				     const struct hmem_region *device, size_t device_count)
 {
-	struct hmem_served *served =
+	struct hmem_peer_mr *served =
 		calloc(1, sizeof(*served) + attr->iov_count * sizeof(served->segments[0]));
 
 	for (size_t i = 0, next = 0; served && i < attr->iov_count; i++) {
@@ -75,11 +75,11 @@ static struct hmem_served *describe(const struct fi_mr_attr *attr, const struct 
 	return served;
 }
 
-int hmem_peer_serve(struct hmem_agent *agent, const struct fi_mr_attr *attr,
+int hmem_peer_serve(struct hmem_peer_domain *agent, const struct fi_mr_attr *attr,
 		    const struct hmem_region *device, size_t device_count,
-		    struct hmem_served **opened)
+		    struct hmem_peer_mr **opened)
 {
-	struct hmem_served *served = describe(attr, device, device_count);
+	struct hmem_peer_mr *served = describe(attr, device, device_count);
 	bool taken;
 
 	if (!served)
@@ -99,7 +99,7 @@ int hmem_peer_serve(struct hmem_agent *agent, const struct fi_mr_attr *attr,
 	return 0;
 }
 
-void hmem_peer_note_native(struct hmem_agent *agent, uint64_t key)
+void hmem_peer_note_native(struct hmem_peer_domain *agent, uint64_t key)
 {
 	hmem_leases_outwait(agent, key, false);
 }
@@ -123,7 +123,7 @@ static bool touches(const struct hmem_request *request, uint64_t key)
 	return false;
 }
 
-void hmem_peer_unserve(struct hmem_agent *agent, struct hmem_served *served)
+void hmem_peer_unserve(struct hmem_peer_domain *agent, struct hmem_peer_mr *served)
 {
 	struct hmem_link *link;
 
@@ -151,7 +151,7 @@ static void finish(struct hmem_job *job, int error)
 	destroy(HMEM_CONTAINER(job, struct hmem_request, job));
 }
 
-static struct hmem_noted_write *noted_write(struct hmem_agent *agent, size_t index)
+static struct hmem_noted_write *noted_write(struct hmem_peer_domain *agent, size_t index)
 {
 	return &agent->noted_writes[(agent->first_noted_write + index) % HMEM_NOTED_WRITES];
 }
@@ -160,7 +160,7 @@ static struct hmem_noted_write *noted_write(struct hmem_agent *agent, size_t ind
 static void note_write(struct hmem_job *job)
 {
 	const struct hmem_request *request = HMEM_CONTAINER(job, struct hmem_request, job);
-	struct hmem_agent *agent = request->link->agent;
+	struct hmem_peer_domain *agent = request->link->agent;
 
 	hmem_lock(&agent->inbox_lock);
 	if (agent->noted_write_count == HMEM_NOTED_WRITES)
@@ -172,7 +172,7 @@ static void note_write(struct hmem_job *job)
 	hmem_unlock(&agent->inbox_lock);
 }
 
-void hmem_served_mend_entry(struct hmem_agent *agent, struct fi_cq_tagged_entry *entry)
+void hmem_served_mend_entry(struct hmem_peer_domain *agent, struct fi_cq_tagged_entry *entry)
 {
 	size_t index = 0;
 
@@ -215,7 +215,7 @@ void hmem_served_on_access(struct hmem_link *link, const struct hmem_message *me
 	hmem_pull_accept(hmem_pull_create(link, message->id, &request->job), message);
 }
 
-static int check_target(const struct hmem_served *served, const struct fi_rma_iov *target,
+static int check_target(const struct hmem_peer_mr *served, const struct fi_rma_iov *target,
 			uint64_t access)
 {
 	if (!served)
@@ -248,7 +248,7 @@ static int add_segment(struct hmem_view *view, unsigned runtimes, const struct s
 			   (void *)segment->addr);
 }
 
-static int add_target(struct hmem_view *view, unsigned runtimes, const struct hmem_served *served,
+static int add_target(struct hmem_view *view, unsigned runtimes, const struct hmem_peer_mr *served,
 		      const struct fi_rma_iov *target)
 {
 	size_t offset = target->addr - served->start;
@@ -268,9 +268,9 @@ static int add_target(struct hmem_view *view, unsigned runtimes, const struct hm
 
 static int open_view(struct hmem_request *request, uint64_t access)
 {
-	struct hmem_agent *agent = request->link->agent;
+	struct hmem_peer_domain *agent = request->link->agent;
 	const struct hmem_targets *targets = &request->targets;
-	const struct hmem_served *regions[HMEM_WIRE_MOST_TARGETS];
+	const struct hmem_peer_mr *regions[HMEM_WIRE_MOST_TARGETS];
 	const size_t count = targets->count;
 	size_t pieces = 0;
 	int ret = 0;

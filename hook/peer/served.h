@@ -18,6 +18,6 @@ bool hmem_served_advance(struct hmem_link *link);
 void hmem_served_end(struct hmem_link *link);
 
 /* Under a CQ's lock, and not the agent's: gives the entry of a served write its length. */
-void hmem_served_mend_entry(struct hmem_agent *agent, struct fi_cq_tagged_entry *entry);
+void hmem_served_mend_entry(struct hmem_peer_domain *agent, struct fi_cq_tagged_entry *entry);
 
 #endif

@@ -11,7 +11,7 @@ static ssize_t receive(struct hmem_ep *ep, struct fi_msg_tagged msg, uint64_t fl
 	const bool discards_claimed =
 		(flags & (FI_PEEK | FI_CLAIM | FI_DISCARD)) == (FI_CLAIM | FI_DISCARD);
 	const uint64_t ticket =
-		discards_claimed ? hmem_match_claimed_ticket(ep->port->domain->agent, msg.context) :
+		discards_claimed ? hmem_match_claimed_ticket(ep->core->domain->peer, msg.context) :
 				   0;
 	const struct hmem_list *list;
 	struct hmem_scan scan;
@@ -26,16 +26,16 @@ static ssize_t receive(struct hmem_ep *ep, struct fi_msg_tagged msg, uint64_t fl
 	}
 	/* Among the default flags, FI_MULTI_RECV is meant for untagged receives. */
 	hmem_post_init(&post, HMEM_RECV, msg.context, flags & ~(FI_MULTI_RECV | HMEM_INJECT_CALL));
-	post.transfer.watched = true;
+	post.transfer.may_rndv = true;
 	list = hmem_post_vector(&post, msg.msg_iov, msg.desc, msg.iov_count);
 	ret = hmem_post_begin(ep, &post, &scan);
 	if (ret)
 		return ret;
-	post.transfer.op->watch = (struct hmem_watch){
+	post.transfer.op->rndv = (struct hmem_rndv_recv){
 		.flags = flags & (FI_PEEK | FI_CLAIM | FI_DISCARD),
 		.ticket = ticket,
-		.segments = (uint32_t)msg.iov_count,
-		.runtimes = ep->port->runtimes,
+		.iov_count = (uint32_t)msg.iov_count,
+		.runtimes = ep->core->runtimes,
 	};
 	HMEM_REDIRECT(&msg, list, post.transfer.context);
 	ret = hmem_post_end(ep, &post, fi_trecvmsg(ep->object.inner.ep, &msg, post.flags));
@@ -61,7 +61,7 @@ static ssize_t tagged_recv(struct fid_ep *ep, void *buf, size_t len, void *desc,
 	return tagged_recvv(ep, &(struct iovec){ buf, len }, &desc, 1, src, tag, ignore, context);
 }
 
-static bool has_staged_segment(const struct hmem_port *port, const struct fi_msg_tagged *msg)
+static bool has_staged_segment(const struct hmem_ep_core *port, const struct fi_msg_tagged *msg)
 {
 	const struct hmem_engine *engine = &port->domain->engine;
 
@@ -71,18 +71,18 @@ static bool has_staged_segment(const struct hmem_port *port, const struct fi_msg
 
 		if (segment->iov_len && !hmem_surely_host(segment->iov_base) &&
 		    hmem_device_query(port->runtimes, segment->iov_base, &memory) &&
-		    hmem_engine_path(engine, hmem_engine_obstacle(engine, &memory)) ==
+		    hmem_engine_path(engine, hmem_engine_fallback(engine, &memory)) ==
 			    FI_HOOK_HMEM_STAGED)
 			return true;
 	}
 	return false;
 }
 
-static bool is_worth_offering(const struct hmem_port *port, const struct fi_msg_tagged *msg,
+static bool is_worth_offering(const struct hmem_ep_core *port, const struct fi_msg_tagged *msg,
 			      size_t len, uint64_t flags)
 {
-	return len >= HMEM_RENDEZVOUS_BYTES && len <= port->profile.max_msg_size &&
-	       msg->iov_count <= port->profile.iov_limit[HMEM_TX] && port->sides[HMEM_TX].cq &&
+	return len >= HMEM_RENDEZVOUS_BYTES && len <= port->attr.max_msg_size &&
+	       msg->iov_count <= port->attr.iov_limit[HMEM_TX] && port->dirs[HMEM_TX].cq &&
 	       !(flags & (FI_INJECT | FI_FENCE | FI_TRIGGER)) && has_staged_segment(port, msg);
 }
 
@@ -95,7 +95,7 @@ static ssize_t send_lookalike(struct hmem_ep *ep, const struct fi_msg_tagged *ms
 	plain.data = 0;
 	if (!(flags & FI_REMOTE_CQ_DATA))
 		return hmem_tagged_ops.sendmsg(&ep->object.outer.ep, &plain, flags);
-	if (flags & (FI_TRIGGER | FI_FENCE) || !ep->port->sides[HMEM_TX].cq)
+	if (flags & (FI_TRIGGER | FI_FENCE) || !ep->core->dirs[HMEM_TX].cq)
 		return HMEM_REFUSE(FI_EOPNOTSUPP,
 				   "an empty message with CQ data %#llx needs a CQ, and cannot be "
 				   "triggered or fenced; give it a byte, or other data",
@@ -111,7 +111,7 @@ static ssize_t tagged_sendmsg(struct fid_ep *ep, const struct fi_msg_tagged *msg
 	flags &= ~HMEM_INJECT_CALL;
 	if (hmem_is_ticket(len, msg->data))
 		return send_lookalike(hmem_ep(ep), msg, flags);
-	if (is_worth_offering(hmem_ep(ep)->port, msg, len, flags)) {
+	if (is_worth_offering(hmem_ep(ep)->core, msg, len, flags)) {
 		const ssize_t ret = hmem_rendezvous_send(hmem_ep(ep), msg, flags);
 
 		if (ret != HMEM_OVERDUE)

@@ -20,9 +20,9 @@ enum {
 };
 
 static pthread_mutex_t running_lock = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, hmem_agent) running;
+static LIST_HEAD(, hmem_peer_domain) running;
 
-void hmem_agent_enter(struct hmem_agent *agent)
+void hmem_agent_enter(struct hmem_peer_domain *agent)
 {
 	if (!pthread_mutex_trylock(&agent->lock))
 		return;
@@ -31,17 +31,17 @@ void hmem_agent_enter(struct hmem_agent *agent)
 	agent->waiters--;
 }
 
-void hmem_agent_leave(struct hmem_agent *agent)
+void hmem_agent_leave(struct hmem_peer_domain *agent)
 {
 	pthread_mutex_unlock(&agent->lock);
 }
 
-static bool try_to_enter(struct hmem_agent *agent)
+static bool try_to_enter(struct hmem_peer_domain *agent)
 {
 	return !agent->waiters && !pthread_mutex_trylock(&agent->lock);
 }
 
-void hmem_peer_drive(struct hmem_agent *agent)
+void hmem_peer_drive(struct hmem_peer_domain *agent)
 {
 	const unsigned reads = atomic_load_explicit(&agent->reads, memory_order_relaxed) + 1;
 
@@ -52,15 +52,15 @@ void hmem_peer_drive(struct hmem_agent *agent)
 	}
 }
 
-void hmem_agent_tend(struct hmem_agent *agent)
+void hmem_agent_tend(struct hmem_peer_domain *agent)
 {
-	const struct hmem_member *member;
+	const struct hmem_peer_ep *member;
 
 	if (pthread_mutex_trylock(&agent->tending))
 		return;
 	LIST_FOREACH(member, &agent->tended, tended_link) {
-		struct hmem_cq *tx = hmem_port_cq(member->ep->port, HMEM_TX);
-		struct hmem_cq *rx = hmem_port_cq(member->ep->port, HMEM_RX);
+		struct hmem_cq *tx = hmem_ep_cq(member->ep->core, HMEM_TX);
+		struct hmem_cq *rx = hmem_ep_cq(member->ep->core, HMEM_RX);
 
 		if (rx && !rx->off_limits)
 			hmem_cq_try_drain(rx);
@@ -70,14 +70,14 @@ void hmem_agent_tend(struct hmem_agent *agent)
 	pthread_mutex_unlock(&agent->tending);
 }
 
-void hmem_peer_settle(struct hmem_agent *agent)
+void hmem_peer_settle(struct hmem_peer_domain *agent)
 {
 	pthread_mutex_lock(&agent->tending);
 	pthread_mutex_unlock(&agent->tending);
 }
 
 /* Returns how long to sleep next. */
-static unsigned stand_in(struct hmem_agent *agent, unsigned last_nap)
+static unsigned stand_in(struct hmem_peer_domain *agent, unsigned last_nap)
 {
 	bool worked;
 	bool moving;
@@ -100,7 +100,7 @@ static unsigned stand_in(struct hmem_agent *agent, unsigned last_nap)
 
 static void *run(void *data)
 {
-	struct hmem_agent *agent = data;
+	struct hmem_peer_domain *agent = data;
 	unsigned last_reads = 0;
 	unsigned nap = LONGEST_NAP_US;
 
@@ -123,7 +123,7 @@ static void *run(void *data)
 }
 
 /* So that a peer's last operation can complete. The application may yet use the domain. */
-static void say_last_words(struct hmem_agent *agent, int64_t deadline)
+static void say_last_words(struct hmem_peer_domain *agent, int64_t deadline)
 {
 	bool waiting = true;
 
@@ -143,7 +143,7 @@ static void say_last_words(struct hmem_agent *agent, int64_t deadline)
 static void stop_at_exit(void)
 {
 	const int64_t deadline = hmem_deadline(EXIT_PATIENCE_MS);
-	struct hmem_agent *agent;
+	struct hmem_peer_domain *agent;
 
 	if (pthread_mutex_trylock(&running_lock))
 		return;
@@ -171,7 +171,7 @@ void hmem_agents_precede_at_exit(enum hmem_runtime_id runtime)
 		registered[runtime] = !atexit(stop_at_exit);
 }
 
-int hmem_agent_start_thread(struct hmem_agent *agent)
+int hmem_agent_start_thread(struct hmem_peer_domain *agent)
 {
 	static bool stops_at_exit;
 	sigset_t all;
@@ -195,7 +195,7 @@ int hmem_agent_start_thread(struct hmem_agent *agent)
 	return 0;
 }
 
-void hmem_agent_stop_thread(struct hmem_agent *agent)
+void hmem_agent_stop_thread(struct hmem_peer_domain *agent)
 {
 	pthread_mutex_lock(&running_lock);
 	if (agent->running_link.le_prev)

@@ -44,7 +44,7 @@ static void (*const handlers[HMEM_VERBS])(struct hmem_link *link,
 	[HMEM_SAY_WITHDRAW] = hmem_pull_on_withdraw,
 };
 
-static void deliver(struct hmem_agent *agent, const char *bytes, size_t len)
+static void deliver(struct hmem_peer_domain *agent, const char *bytes, size_t len)
 {
 	struct hmem_message message;
 	const char *fault = hmem_wire_decode(bytes, len, &message);
@@ -105,7 +105,7 @@ static bool has_work(const struct hmem_link *link)
 	       !TAILQ_EMPTY(&link->knocks);
 }
 
-static bool advance_links(struct hmem_agent *agent)
+static bool advance_links(struct hmem_peer_domain *agent)
 {
 	struct hmem_link *link;
 	struct hmem_link *next;
@@ -126,7 +126,7 @@ static bool advance_links(struct hmem_agent *agent)
 	return any;
 }
 
-static void sweep(struct hmem_agent *agent, int64_t now)
+static void sweep(struct hmem_peer_domain *agent, int64_t now)
 {
 	struct hmem_link *next;
 
@@ -144,7 +144,7 @@ static void sweep(struct hmem_agent *agent, int64_t now)
 	hmem_copiers_sweep(agent->copiers);
 }
 
-bool hmem_agent_turn(struct hmem_agent *agent)
+bool hmem_agent_turn(struct hmem_peer_domain *agent)
 {
 	bool any = hmem_parcels_poll(agent, deliver);
 	int64_t now;

@@ -34,7 +34,7 @@ int hmem_view_add(struct hmem_view *view, unsigned runtimes, uintptr_t addr, siz
 		ret = hmem_device_check_bounds(&piece.memory, addr, len);
 	}
 	if (!ret && piece.on_device)
-		ret = hmem_device_settle(&piece.memory, addr);
+		ret = hmem_device_sync(&piece.memory, addr);
 	if (ret)
 		return ret;
 	view->pieces[view->count++] = piece;
@@ -96,8 +96,8 @@ const struct hmem_memory *hmem_view_device(const struct hmem_view *view)
 	return NULL;
 }
 
-int hmem_view_copy(const struct hmem_view *view, enum hmem_direction direction, size_t offset,
-		   char *host, size_t len, struct hmem_idler *idler)
+int hmem_view_copy(const struct hmem_view *view, enum hmem_copy_direction direction, size_t offset,
+		   char *host, size_t len, struct hmem_progress_cb *idler)
 {
 	int ret = 0;
 

@@ -41,8 +41,8 @@ const struct hmem_piece *hmem_view_locate(const struct hmem_view *view, size_t o
 const struct hmem_memory *hmem_view_device(const struct hmem_view *view);
 
 /* HMEM_TO_HOST fills `host` from the view, and HMEM_TO_DEVICE fills the view. */
-int hmem_view_copy(const struct hmem_view *view, enum hmem_direction direction, size_t offset,
-		   char *host, size_t len, struct hmem_idler *idler);
+int hmem_view_copy(const struct hmem_view *view, enum hmem_copy_direction direction, size_t offset,
+		   char *host, size_t len, struct hmem_progress_cb *idler);
 
 static inline const struct hmem_memory *hmem_piece_memory(const struct hmem_piece *piece)
 {

@@ -8,7 +8,7 @@
 #define HMEM_BOUNCE_H
 
 #include "hmem/lock.h"
-#include "hmem/registrar.h"
+#include "hmem/mr_ops.h"
 #include "hmem/stats.h"
 
 #define HMEM_BOUNCE_CLASSES 48
@@ -23,8 +23,8 @@ struct hmem_bounce {
 };
 
 struct hmem_bounce_config {
-	struct hmem_registrar *registrar; /* NULL if host memory needs no registration */
-	struct hmem_counters *counters;	  /* pools that share these share the limit */
+	struct hmem_mr_ops *mr_ops;	/* NULL if host memory needs no registration */
+	struct hmem_counters *counters; /* pools that share these share the limit */
 	size_t max_bytes;
 	size_t max_idle_bytes; /* in slabs of which no buffer is in use */
 	bool single_threaded;

@@ -75,16 +75,16 @@ int hmem_device_identify(struct hmem_memory *memory, uintptr_t addr, size_t len)
 bool hmem_device_reidentify(struct hmem_memory *memory, uintptr_t addr, size_t len);
 
 /* How much of [addr, addr + most) belongs to the memory, which grows to include it. */
-size_t hmem_device_reach(struct hmem_memory *memory, uintptr_t addr, size_t most);
+size_t hmem_device_reach(struct hmem_memory *memory, uintptr_t addr, size_t max);
 
 /* Corrects a size that the quick query truncated. */
 void hmem_device_measure(struct hmem_memory *memory);
 
 /* Makes the application's synchronous copies to the memory really so. False if it cannot. */
-bool hmem_device_order(struct hmem_memory *memory, uintptr_t addr);
+bool hmem_device_set_sync_memops(struct hmem_memory *memory, uintptr_t addr);
 
 /* The same, or else waits for the default stream, where those copies are. */
-int hmem_device_settle(struct hmem_memory *memory, uintptr_t addr);
+int hmem_device_sync(struct hmem_memory *memory, uintptr_t addr);
 
 enum fi_hmem_iface hmem_device_iface(enum hmem_runtime_id runtime);
 
@@ -97,27 +97,27 @@ bool hmem_device_is_plain(const struct hmem_memory *memory);
  */
 int hmem_device_run(const struct hmem_memory *memory, int (*work)(void *arg), void *arg);
 
-enum hmem_direction {
+enum hmem_copy_direction {
 	HMEM_TO_HOST,
 	HMEM_TO_DEVICE,
 	HMEM_FROM_IMPORT /* to the device; `host` is an address in a struct hmem_import */
 };
 
 /* Work to do while a long copy runs, such as driving the network. */
-struct hmem_idler {
-	void (*run)(struct hmem_idler *idler);
+struct hmem_progress_cb {
+	void (*run)(struct hmem_progress_cb *progress);
 };
 
 struct hmem_copy {
-	enum hmem_direction direction;
+	enum hmem_copy_direction direction;
 	uintptr_t device;
 	char *host;
 	size_t len;
 };
 
-/* Copies on a private stream and returns when the data has landed. `idler` may be NULL. */
+/* Copies on a private stream and returns when the data has landed. `progress` may be NULL. */
 int hmem_device_copy(const struct hmem_memory *memory, const struct hmem_copy *copy,
-		     struct hmem_idler *idler);
+		     struct hmem_progress_cb *progress);
 
 /* Pins host pages for the memory's runtime. Copies work without, only slower. */
 void hmem_device_pin(const struct hmem_memory *memory, void *host, size_t len);
@@ -149,7 +149,7 @@ void hmem_device_close_dmabuf(const struct hmem_memory *memory, const struct hme
 int hmem_device_export(struct hmem_memory *memory, unsigned char handle[HMEM_IPC_HANDLE_BYTES]);
 
 /* Another process's offer of an allocation. */
-struct hmem_export {
+struct hmem_ipc_export {
 	const unsigned char *handle;
 	int pid;
 	int pidfd; /* -1 unless `pid` is known to be the exporter's; Level Zero needs it */
@@ -164,12 +164,12 @@ struct hmem_import {
 };
 
 /* Opens it in the context of `near`, for copies to memory like that. */
-int hmem_device_import(const struct hmem_memory *near, const struct hmem_export *offer,
+int hmem_device_import(const struct hmem_memory *near, const struct hmem_ipc_export *offer,
 		       struct hmem_import *import);
 
 /* False once a reset has unmapped it, or if the offer's descriptor now leads elsewhere. */
 bool hmem_device_import_is_current(const struct hmem_import *import,
-				   const struct hmem_export *offer);
+				   const struct hmem_ipc_export *offer);
 
 /* Copes with a reset. On HIP it waits for all of the device's streams. */
 void hmem_device_close_import(const struct hmem_import *import);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * All that one domain needs to move device memory. The engine knows nothing of wrapped objects:
- * the hook tells it what the provider can do, and lends it a registrar.
+ * the hook tells it what the provider can do, and lends it a `mr_ops`.
  */
 #ifndef HMEM_ENGINE_H
 #define HMEM_ENGINE_H
@@ -9,10 +9,10 @@
 #include "hmem/records.h"
 #include "hmem/regions.h"
 
-/* What the provider can do with device memory. Constant, but for `obstacle`. */
-struct hmem_abilities {
+/* What the provider can do with device memory. Constant, but for `fallback`. */
+struct hmem_prov_attr {
 	/* Why each runtime's memory cannot go direct: enum fi_hook_hmem_reason. */
-	atomic_int obstacle[HMEM_RUNTIME_COUNT];
+	atomic_int fallback[HMEM_RUNTIME_COUNT];
 	bool registers_host;  /* FI_MR_LOCAL */
 	bool needs_no_desc;   /* the application has FI_HMEM without FI_MR_HMEM or FI_MR_LOCAL */
 	bool uniform_vectors; /* may judge a whole vector by its first descriptor */
@@ -32,10 +32,10 @@ struct hmem_engine {
 	 * Set for good by the first operation whose completion needs more than its context back.
 	 * From then on, one thread at a time reads each CQ, and entries may be held.
 	 */
-	atomic_bool gated;
+	atomic_bool serialized;
 	atomic_bool caching; /* something has been registered, so there may be dead entries */
-	struct hmem_records records;
-	struct hmem_abilities abilities;
+	struct hmem_op_table op_table;
+	struct hmem_prov_attr prov;
 	struct hmem_settings settings;
 	struct hmem_regions regions;
 
@@ -45,28 +45,28 @@ struct hmem_engine {
 	_Atomic int64_t next_sweep;
 
 	/* Guards the list. Nothing is taken under it. */
-	struct hmem_lock unswapped_lock;
-	LIST_HEAD(, hmem_op) unswapped;
-	atomic_size_t unswapped_count;
+	struct hmem_lock user_context_lock;
+	LIST_HEAD(, hmem_op) user_context_ops;
+	atomic_size_t user_context_count;
 
-	/* Guards the lists. Taken before any lock of a space or tracker; no hit needs it. */
+	/* Guards the lists. Taken before any lock of a space or operation pool; no hit needs it. */
 	pthread_mutex_t lock;
 	LIST_HEAD(, hmem_space) spaces;
-	SLIST_HEAD(, hmem_tracker) trackers; /* open and closed alike */
-	SLIST_HEAD(, hmem_tracker) closed_trackers;
+	SLIST_HEAD(, hmem_op_pool) pools; /* open and closed alike */
+	SLIST_HEAD(, hmem_op_pool) closed_pools;
 };
 
 /* `engine` starts zeroed, apart from its abilities and settings. */
 void hmem_engine_init(struct hmem_engine *engine);
 
-/* After every tracker and space has been closed. */
+/* After every operation pool and space has been closed. */
 void hmem_engine_destroy(struct hmem_engine *engine);
 
 void hmem_space_open(struct hmem_engine *engine, struct hmem_space *space,
-		     struct hmem_registrar *registrar);
+		     struct hmem_mr_ops *mr_ops);
 void hmem_space_flush(struct hmem_space *space);
 
-/* After its trackers have been closed. */
+/* After its operation pools have been closed. */
 void hmem_space_close(struct hmem_engine *engine, struct hmem_space *space);
 
 /* Flushes every space. */
@@ -79,7 +79,7 @@ bool hmem_engine_flush_others(struct hmem_engine *engine, const struct hmem_spac
 bool hmem_engine_sweep_if_due(struct hmem_engine *engine);
 
 /* Sets a flag that many threads read, without writing it again and again. */
-static inline void hmem_raise(atomic_bool *flag)
+static inline void hmem_set_flag(atomic_bool *flag)
 {
 	if (!*flag)
 		*flag = true;
@@ -88,7 +88,7 @@ static inline void hmem_raise(atomic_bool *flag)
 void hmem_engine_stats(struct hmem_engine *engine, struct fi_hook_hmem_stats *stats);
 
 /* Why this memory cannot go direct, as far as is known without trying to register it. */
-enum fi_hook_hmem_reason hmem_engine_obstacle(const struct hmem_engine *engine,
+enum fi_hook_hmem_reason hmem_engine_fallback(const struct hmem_engine *engine,
 					      const struct hmem_memory *memory);
 
 /* The reason that a failed registration gives. Remembers a runtime that is not supported. */

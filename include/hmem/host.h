@@ -11,7 +11,7 @@
 #include "hmem/util.h"
 
 /* Points at NULL exactly while no GPU runtime is loaded and that is cheap to know. */
-extern struct link_map *const *_Atomic hmem_no_runtime_witness;
+extern struct link_map *const *_Atomic hmem_no_runtime_link;
 
 extern uintptr_t hmem_heap_start;
 extern void *__curbrk; /* NOLINT(bugprone-reserved-identifier): glibc's program break */
@@ -27,17 +27,17 @@ void hmem_host_init(void);
 void hmem_host_learn_stack(void);
 
 /* The loader and malloc write these words under their own locks; any value that we read is safe. */
-#define HMEM_PEEK(word) __atomic_load_n(word, __ATOMIC_RELAXED)
+#define HMEM_READ_ONCE(word) __atomic_load_n(word, __ATOMIC_RELAXED)
 
 HMEM_INLINE bool hmem_no_runtime(void)
 {
-	return !HMEM_PEEK(atomic_load_explicit(&hmem_no_runtime_witness, memory_order_acquire));
+	return !HMEM_READ_ONCE(atomic_load_explicit(&hmem_no_runtime_link, memory_order_acquire));
 }
 
 HMEM_INLINE bool hmem_in_heap(const void *addr)
 {
 	return (uintptr_t)addr >= hmem_heap_start &&
-	       (uintptr_t)addr < (uintptr_t)HMEM_PEEK(&__curbrk);
+	       (uintptr_t)addr < (uintptr_t)HMEM_READ_ONCE(&__curbrk);
 }
 
 /* Only the part above our own frame counts, and only if we are not on a coroutine's stack. */

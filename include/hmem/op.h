@@ -31,7 +31,7 @@ struct hmem_scan {
 	bool found; /* false if every segment is host memory */
 };
 
-#define HMEM_MOST_LISTS 3
+#define HMEM_MAX_LISTS 3
 
 struct hmem_transfer {
 	enum hmem_kind kind;
@@ -41,17 +41,17 @@ struct hmem_transfer {
 	unsigned op_flags;    /* enum hmem_op_flags */
 	bool transient;	      /* the provider is done with the buffers when the call returns */
 	bool triggered;	      /* it runs later, so nothing can be staged; always gets a record */
-	bool watched;	      /* for HMEM_OP_WATCHED; always gets a record too */
+	bool may_rndv;	      /* for HMEM_OP_MAY_RNDV; always gets a record too */
 	size_t prefix;	      /* leading bytes that are the provider's and not data */
-	size_t most_bytes;    /* a longer segment is refused rather than copied for nothing */
+	size_t max_bytes;     /* a longer segment is refused rather than copied for nothing */
 	struct hmem_chunked *whole; /* what it is a part of, or NULL */
 	bool continues;		    /* a part but not the first, so not counted as an operation */
-	struct hmem_idler *idler;
+	struct hmem_progress_cb *progress;
 	size_t list_count;
 
 	/* hmem_op_prepare() replaces these with what to post. */
 	void *context;
-	struct hmem_list lists[HMEM_MOST_LISTS];
+	struct hmem_list lists[HMEM_MAX_LISTS];
 
 	/* Results of hmem_op_prepare(). */
 	struct hmem_op *op;
@@ -65,28 +65,28 @@ struct hmem_transfer {
  * Gives each device segment a descriptor or a bounce buffer. On failure nothing is left behind. On
  * success the caller posts, and then calls hmem_op_posted() with the result.
  */
-int hmem_op_prepare(struct hmem_tracker *tracker, struct hmem_transfer *transfer,
+int hmem_op_prepare(struct hmem_op_pool *pool, struct hmem_transfer *transfer,
 		    const struct hmem_scan *scan);
 
 /*
- * The short way to the same end, for the one buffer of the scan, if its endpoint has a lease on it.
+ * The short way to the same end, for the one buffer of the scan, if its endpoint has a slot on it.
  * NULL if not. The caller posts the record with its `iov` and `desc`, or calls hmem_op_withdraw().
  */
-struct hmem_op *hmem_op_prepare_leased(struct hmem_tracker *tracker, enum hmem_kind kind,
+struct hmem_op *hmem_op_prepare_cached(struct hmem_op_pool *pool, enum hmem_kind kind,
 				       void *context, const struct hmem_scan *scan);
 
 /* Frees a record whose operation, of that many bytes, was refused. */
 void hmem_op_withdraw(struct hmem_op *op, size_t bytes);
 
-void hmem_op_settle(struct hmem_tracker *tracker, const struct hmem_transfer *transfer,
-		    bool accepted);
+void hmem_op_end_post(struct hmem_op_pool *pool, const struct hmem_transfer *transfer,
+		      bool accepted);
 
 /* Does not touch an accepted record: another thread may already have completed it. */
-HMEM_INLINE void hmem_op_posted(struct hmem_tracker *tracker, const struct hmem_transfer *transfer,
+HMEM_INLINE void hmem_op_posted(struct hmem_op_pool *pool, const struct hmem_transfer *transfer,
 				ssize_t result)
 {
 	if (HMEM_UNLIKELY(result || !transfer->tracked || transfer->reason))
-		hmem_op_settle(tracker, transfer, result == 0);
+		hmem_op_end_post(pool, transfer, result == 0);
 }
 
 /* The path that a buffer would take, and why. Registers it if that is the only way to know. */
@@ -100,9 +100,10 @@ struct hmem_completion {
 	struct fi_cq_tagged_entry *entry;
 	int error; /* a positive FI_E* code, or 0 */
 	int prov_errno;
-	bool selective;			 /* receives that complete on this CQ need FI_COMPLETION */
-	struct hmem_tally *shared_tally; /* of the counter for shared receives on this CQ, if any */
-	struct hmem_idler *idler;
+	bool selective; /* receives that complete on this CQ need FI_COMPLETION */
+	struct hmem_cntr_adjust
+		*shared_adjust; /* of the counter for shared receives on this CQ, if any */
+	struct hmem_progress_cb *progress;
 };
 
 enum hmem_outcome {
@@ -114,11 +115,11 @@ enum hmem_outcome {
 /* Copies back, puts the application's context and buffer in the entry, and frees the record. */
 enum hmem_outcome hmem_op_complete(struct hmem_op *op, const struct hmem_completion *completion);
 
-/* The same for an engine that is not gated, where the entry only needs this context back. */
+/* The same for an engine that is not serialized, where the entry only needs this context back. */
 void *hmem_op_complete_plain(struct hmem_op *op);
 
-/* The HMEM_OP_UNSWAPPED record for the application's context, if any. Finds each only once. */
-struct hmem_op *hmem_op_find_unswapped(struct hmem_engine *engine, const void *context);
-void hmem_op_forget_unswapped(struct hmem_engine *engine, struct hmem_op *op);
+/* The HMEM_OP_USER_CONTEXT record for the application's context, if any. Finds each only once. */
+struct hmem_op *hmem_op_find_by_user_context(struct hmem_engine *engine, const void *context);
+void hmem_op_forget_user_context(struct hmem_engine *engine, struct hmem_op *op);
 
 #endif

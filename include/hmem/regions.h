@@ -27,7 +27,7 @@ void hmem_regions_add(struct hmem_regions *regions, struct hmem_region *region);
 void hmem_regions_remove(struct hmem_regions *regions, struct hmem_region *region);
 
 /* Whether `desc` covers the buffer and was registered for the allocation that is there now. */
-bool hmem_regions_vouch(struct hmem_regions *regions, const void *desc,
-			const struct hmem_memory *memory, uintptr_t addr, size_t len);
+bool hmem_regions_desc_is_valid(struct hmem_regions *regions, const void *desc,
+				const struct hmem_memory *memory, uintptr_t addr, size_t len);
 
 #endif

@@ -137,7 +137,7 @@ struct simnic_domain_ops {
 /* The layout of cxi's struct fi_cxi_dom_ops, whose names are "dom_ops_v1" to "dom_ops_v6". */
 struct simnic_cxi_domain_ops {
 	int (*cntr_read)(struct fid *domain, unsigned cntr, uint64_t *value, struct timespec *when);
-	int (*topology)(struct fid *domain, unsigned *group, unsigned *switch_id, unsigned *port);
+	int (*topology)(struct fid *domain, unsigned *group, unsigned *switch_id, unsigned *core);
 	int (*enable_hybrid_mr_desc)(struct fid *domain, bool enable);
 	size_t (*ep_get_unexp_msgs)(struct fid_ep *ep, struct fi_cq_tagged_entry *entries,
 				    size_t count, uint64_t *sources, size_t *total);

@@ -119,13 +119,13 @@ static inline int64_t hmem_deadline(int timeout)
 }
 
 /* Milliseconds until the deadline, rounded up, from 0 to `most`. */
-static inline int hmem_time_left(int64_t deadline, int most)
+static inline int hmem_time_left(int64_t deadline, int max)
 {
 	const int64_t left = deadline - hmem_clock_ns(CLOCK_MONOTONIC);
 
 	if (left <= 0)
 		return 0;
-	return left / 1000000 >= most ? most : (int)((left + 999999) / 1000000);
+	return left / 1000000 >= max ? max : (int)((left + 999999) / 1000000);
 }
 
 /* For statistics, which order nothing. */

@@ -15,127 +15,128 @@
  */
 static struct {
 	struct hmem_lock lock; /* guards `idle` */
-	SLIST_HEAD(, hmem_queue) idle;
+	SLIST_HEAD(, hmem_stream) idle;
 	atomic_uint resets;
-} queues[HMEM_RUNTIME_COUNT];
+} streams[HMEM_RUNTIME_COUNT];
 
 void hmem_device_note_reset(enum hmem_runtime_id runtime)
 {
-	queues[runtime].resets++;
+	streams[runtime].resets++;
 }
 
 unsigned hmem_device_pin_epoch(enum hmem_runtime_id runtime)
 {
-	return queues[runtime].resets + 1;
+	return streams[runtime].resets + 1;
 }
 
-void hmem_queues_forked(void)
+void hmem_streams_forked(void)
 {
 	for (int id = 0; id < HMEM_RUNTIME_COUNT; id++) {
-		struct hmem_queue *queue;
-		struct hmem_queue *next;
+		struct hmem_stream *stream;
+		struct hmem_stream *next;
 
 		/* A thread that held the lock is gone, and may have left the list half changed. */
-		if (!queues[id].lock.held)
-			SLIST_FOREACH_SAFE(queue, &queues[id].idle, link, next)
-				free(queue);
-		hmem_unlock(&queues[id].lock);
-		SLIST_INIT(&queues[id].idle);
+		if (!streams[id].lock.held)
+			SLIST_FOREACH_SAFE(stream, &streams[id].idle, link, next)
+				free(stream);
+		hmem_unlock(&streams[id].lock);
+		SLIST_INIT(&streams[id].idle);
 	}
 }
 
-static struct hmem_queue *take_idle_queue(enum hmem_runtime_id id, uint64_t key)
+static struct hmem_stream *take_idle_stream(enum hmem_runtime_id id, uint64_t key)
 {
-	struct hmem_queue **link;
-	struct hmem_queue *queue;
+	struct hmem_stream **link;
+	struct hmem_stream *stream;
 
-	hmem_lock(&queues[id].lock);
-	link = &SLIST_FIRST(&queues[id].idle);
-	while ((queue = *link) && queue->key != key)
-		link = &SLIST_NEXT(queue, link);
-	if (queue)
-		*link = SLIST_NEXT(queue, link);
-	hmem_unlock(&queues[id].lock);
-	return queue;
+	hmem_lock(&streams[id].lock);
+	link = &SLIST_FIRST(&streams[id].idle);
+	while ((stream = *link) && stream->key != key)
+		link = &SLIST_NEXT(stream, link);
+	if (stream)
+		*link = SLIST_NEXT(stream, link);
+	hmem_unlock(&streams[id].lock);
+	return stream;
 }
 
-static int open_queue(const struct hmem_memory *memory, uint64_t key, struct hmem_queue **opened)
+static int open_stream(const struct hmem_memory *memory, uint64_t key, struct hmem_stream **opened)
 {
-	struct hmem_queue *queue = calloc(1, sizeof(*queue));
+	struct hmem_stream *stream = calloc(1, sizeof(*stream));
 	int ret;
 
-	if (!queue)
+	if (!stream)
 		return -FI_ENOMEM;
-	queue->key = key;
-	ret = hmem_runtimes[memory->runtime]->queue_open(memory, queue);
+	stream->key = key;
+	ret = hmem_runtimes[memory->runtime]->stream_open(memory, stream);
 	if (ret)
-		free(queue);
+		free(stream);
 	else
-		*opened = queue;
+		*opened = stream;
 	return ret;
 }
 
-static void put_queue(enum hmem_runtime_id id, struct hmem_queue *queue, bool healthy)
+static void put_stream(enum hmem_runtime_id id, struct hmem_stream *stream, bool healthy)
 {
-	if (!healthy || queue->key == HMEM_QUEUE_UNKEPT) {
-		hmem_runtimes[id]->queue_close(queue);
-		free(queue);
+	if (!healthy || stream->key == HMEM_STREAM_SINGLE_USE) {
+		hmem_runtimes[id]->stream_close(stream);
+		free(stream);
 		return;
 	}
-	hmem_lock(&queues[id].lock);
-	SLIST_INSERT_HEAD(&queues[id].idle, queue, link);
-	hmem_unlock(&queues[id].lock);
+	hmem_lock(&streams[id].lock);
+	SLIST_INSERT_HEAD(&streams[id].idle, stream, link);
+	hmem_unlock(&streams[id].lock);
 }
 
 /* Leaves `*queue` NULL if it found none to start the copy on. */
 static int start_copy(const struct hmem_memory *memory, const struct hmem_copy *copy,
-		      struct hmem_queue **queue)
+		      struct hmem_stream **stream)
 {
 	const struct hmem_runtime *runtime = hmem_runtimes[memory->runtime];
-	const uint64_t key = runtime->queue_key(memory);
+	const uint64_t key = runtime->stream_key(memory);
 	int ret;
 
-	while ((*queue = take_idle_queue(memory->runtime, key))) {
-		ret = runtime->queue_copy(*queue, copy);
+	while ((*stream = take_idle_stream(memory->runtime, key))) {
+		ret = runtime->stream_copy(*stream, copy);
 		if (ret != -FI_EOPBADSTATE)
 			return ret;
 		hmem_device_note_reset(memory->runtime);
-		free(*queue);
+		free(*stream);
 	}
-	ret = open_queue(memory, key, queue);
-	return ret ? ret : runtime->queue_copy(*queue, copy);
+	ret = open_stream(memory, key, stream);
+	return ret ? ret : runtime->stream_copy(*stream, copy);
 }
 
 struct copy_work {
 	const struct hmem_memory *memory;
 	struct hmem_copy copy;
-	struct hmem_idler *idler;
+	struct hmem_progress_cb *progress;
 };
 
 static int run_copy(void *data)
 {
 	const struct copy_work *job = data;
 	const struct hmem_runtime *runtime = hmem_runtimes[job->memory->runtime];
-	const bool block = !job->idler || job->copy.len < IDLE_WORK_MIN_BYTES;
-	struct hmem_queue *queue;
-	int ret = start_copy(job->memory, &job->copy, &queue);
+	const bool block = !job->progress || job->copy.len < IDLE_WORK_MIN_BYTES;
+	struct hmem_stream *stream;
+	int ret = start_copy(job->memory, &job->copy, &stream);
 
 	if (!ret)
-		while ((ret = runtime->queue_wait(queue, block)) == -FI_EAGAIN && !block)
-			job->idler->run(job->idler);
-	if (queue)
-		put_queue(job->memory->runtime, queue, ret == 0);
+		while ((ret = runtime->stream_wait(stream, block)) == -FI_EAGAIN && !block)
+			job->progress->run(job->progress);
+	if (stream)
+		put_stream(job->memory->runtime, stream, ret == 0);
 	return ret;
 }
 
 /* Runtimes that show each mapping as an allocation also copy within one at a time. */
-static int copy_by_mapping(enum hmem_runtime_id id, struct hmem_copy rest, struct hmem_idler *idler)
+static int copy_by_mapping(enum hmem_runtime_id id, struct hmem_copy rest,
+			   struct hmem_progress_cb *progress)
 {
 	struct hmem_memory mapping;
 	int ret = 0;
 
 	while (!ret && rest.len) {
-		struct copy_work job = { &mapping, rest, idler };
+		struct copy_work job = { &mapping, rest, progress };
 
 		if (!hmem_device_query(1U << id, (const void *)rest.device, &mapping))
 			return -FI_EFAULT;
@@ -152,15 +153,15 @@ static int copy_by_mapping(enum hmem_runtime_id id, struct hmem_copy rest, struc
 }
 
 int hmem_device_copy(const struct hmem_memory *memory, const struct hmem_copy *copy,
-		     struct hmem_idler *idler)
+		     struct hmem_progress_cb *progress)
 {
-	struct copy_work job = { memory, *copy, idler };
+	struct copy_work job = { memory, *copy, progress };
 	int ret;
 
 	if (!copy->len)
 		return 0;
 	if (memory->flags & HMEM_MEMORY_SPANNING && hmem_runtimes[memory->runtime]->is_mapping)
-		ret = copy_by_mapping(memory->runtime, *copy, idler);
+		ret = copy_by_mapping(memory->runtime, *copy, progress);
 	else
 		ret = hmem_device_run(memory, run_copy, &job);
 	if (!ret)

@@ -74,13 +74,13 @@ static bool retain_if_active(int device, void **context)
 }
 
 /* For memory that belongs to no context: one that the application has already created. */
-static void *borrow_context(int device, struct hmem_visit *visit)
+static void *borrow_context(int device, struct hmem_saved_context *saved)
 {
 	void *context = NULL;
 	int count = 0;
 
 	if (device >= 0 && retain_if_active(device, &context)) {
-		visit->retained_device = device;
+		saved->retained_device = device;
 		return context;
 	}
 	if (api.cuCtxGetCurrent && !api.cuCtxGetCurrent(&context) && context)
@@ -89,54 +89,54 @@ static void *borrow_context(int device, struct hmem_visit *visit)
 		api.cuDeviceGetCount(&count);
 	for (device = 0; device < count; device++) {
 		if (retain_if_active(device, &context)) {
-			visit->retained_device = device;
+			saved->retained_device = device;
 			return context;
 		}
 	}
 	return NULL;
 }
 
-static void release_borrowed_context(const struct hmem_visit *visit)
+static void release_borrowed_context(const struct hmem_saved_context *saved)
 {
-	if (visit->retained_device != NO_DEVICE)
-		api.cuDevicePrimaryCtxRelease_v2(visit->retained_device);
+	if (saved->retained_device != NO_DEVICE)
+		api.cuDevicePrimaryCtxRelease_v2(saved->retained_device);
 }
 
 static bool cuda_in_use(void)
 {
-	struct hmem_visit visit = { .retained_device = NO_DEVICE };
-	const bool has_context = borrow_context(NO_DEVICE, &visit) != NULL;
+	struct hmem_saved_context saved = { .retained_device = NO_DEVICE };
+	const bool has_context = borrow_context(NO_DEVICE, &saved) != NULL;
 
-	release_borrowed_context(&visit);
+	release_borrowed_context(&saved);
 	return has_context;
 }
 
-static int cuda_enter(const struct hmem_memory *memory, struct hmem_visit *visit)
+static int cuda_enter(const struct hmem_memory *memory, struct hmem_saved_context *saved)
 {
 	void *context;
 
-	visit->retained_device = NO_DEVICE;
-	context = memory->owner ? memory->owner : borrow_context(memory->device, visit);
+	saved->retained_device = NO_DEVICE;
+	context = memory->owner ? memory->owner : borrow_context(memory->device, saved);
 	if (!context || api.cuCtxPushCurrent_v2(context)) {
-		release_borrowed_context(visit);
+		release_borrowed_context(saved);
 		return -FI_EIO;
 	}
 	/* Otherwise a graph capture on any thread would forbid our calls, and be spoilt by them. */
-	visit->previous_capture_mode = HMEM_CU_CAPTURE_RELAXED;
+	saved->previous_capture_mode = HMEM_CU_CAPTURE_RELAXED;
 	if (api.cuThreadExchangeStreamCaptureMode)
-		api.cuThreadExchangeStreamCaptureMode(&visit->previous_capture_mode);
+		api.cuThreadExchangeStreamCaptureMode(&saved->previous_capture_mode);
 	return 0;
 }
 
-static void cuda_leave(const struct hmem_visit *visit)
+static void cuda_leave(const struct hmem_saved_context *saved)
 {
-	int mode = visit->previous_capture_mode;
+	int mode = saved->previous_capture_mode;
 	void *context;
 
 	if (mode != HMEM_CU_CAPTURE_RELAXED)
 		api.cuThreadExchangeStreamCaptureMode(&mode);
 	api.cuCtxPopCurrent_v2(&context);
-	release_borrowed_context(visit);
+	release_borrowed_context(saved);
 }
 
 /* Errors by which the driver says that it has no memory to speak of, or none at this address. */
@@ -150,13 +150,13 @@ static bool means_host(int result)
 static HMEM_OUT_OF_LINE int get_attributes_in_context(const void *addr, struct attributes *found)
 {
 	const struct hmem_memory anywhere = { .device = NO_DEVICE };
-	struct hmem_visit visit;
+	struct hmem_saved_context saved;
 	int result;
 
-	if (cuda_enter(&anywhere, &visit))
+	if (cuda_enter(&anywhere, &saved))
 		return HMEM_CU_INVALID_CONTEXT;
 	result = get_attributes(addr, found);
-	cuda_leave(&visit);
+	cuda_leave(&saved);
 	return result;
 }
 
@@ -213,7 +213,7 @@ static int cuda_narrow(uintptr_t addr, struct hmem_memory *memory)
 	return 0;
 }
 
-static bool cuda_order(uintptr_t addr)
+static bool cuda_set_sync_memops(uintptr_t addr)
 {
 	const unsigned long long on = 1;
 	unsigned flags;
@@ -235,44 +235,44 @@ static int cuda_wait_for_default_stream(void *unused)
 }
 
 /* After a reset the context's handle comes back, but its id never does. */
-static uint64_t cuda_queue_key(const struct hmem_memory *memory)
+static uint64_t cuda_stream_key(const struct hmem_memory *memory)
 {
 	unsigned long long id;
 
-	return api.cuCtxGetId && !api.cuCtxGetId(NULL, &id) ? id : HMEM_QUEUE_UNKEPT;
+	return api.cuCtxGetId && !api.cuCtxGetId(NULL, &id) ? id : HMEM_STREAM_SINGLE_USE;
 }
 
-static int cuda_queue_open(const struct hmem_memory *memory, struct hmem_queue *queue)
+static int cuda_stream_open(const struct hmem_memory *memory, struct hmem_stream *stream)
 {
 	static _Atomic uint64_t last_context;
-	const uint64_t previous = atomic_exchange(&last_context, queue->key);
+	const uint64_t previous = atomic_exchange(&last_context, stream->key);
 
 	/* A context that is new to us may have replaced the one that pinned our buffers. */
-	if (previous && previous != queue->key)
+	if (previous && previous != stream->key)
 		hmem_device_note_reset(HMEM_CUDA);
-	return to_errno(api.cuStreamCreate(&queue->stream, HMEM_CU_STREAM_NON_BLOCKING));
+	return to_errno(api.cuStreamCreate(&stream->handle, HMEM_CU_STREAM_NON_BLOCKING));
 }
 
-static void cuda_queue_close(struct hmem_queue *queue)
+static void cuda_stream_close(struct hmem_stream *stream)
 {
 	/* After a failed wait the copy may still be running, on a buffer that we will reuse. */
-	api.cuStreamSynchronize(queue->stream);
-	api.cuStreamDestroy_v2(queue->stream);
+	api.cuStreamSynchronize(stream->handle);
+	api.cuStreamDestroy_v2(stream->handle);
 }
 
-static int cuda_queue_copy(struct hmem_queue *queue, const struct hmem_copy *copy)
+static int cuda_stream_copy(struct hmem_stream *stream, const struct hmem_copy *copy)
 {
 	const bool upload = copy->direction != HMEM_TO_HOST;
 	const uintptr_t host = (uintptr_t)copy->host;
 
 	return to_errno(api.cuMemcpyAsync(upload ? copy->device : host,
-					  upload ? host : copy->device, copy->len, queue->stream));
+					  upload ? host : copy->device, copy->len, stream->handle));
 }
 
-static int cuda_queue_wait(struct hmem_queue *queue, bool block)
+static int cuda_stream_wait(struct hmem_stream *stream, bool block)
 {
-	return to_errno(block || !api.cuStreamQuery ? api.cuStreamSynchronize(queue->stream) :
-						      api.cuStreamQuery(queue->stream));
+	return to_errno(block || !api.cuStreamQuery ? api.cuStreamSynchronize(stream->handle) :
+						      api.cuStreamQuery(stream->handle));
 }
 
 /* The context that has the page pinned, if any. */
@@ -293,13 +293,13 @@ static void cuda_pin(void *host, size_t len)
 static void cuda_unpin(void *host)
 {
 	const struct hmem_memory pinned = { .owner = pinning_context(host), .device = NO_DEVICE };
-	struct hmem_visit visit;
+	struct hmem_saved_context saved;
 
 	if (!api.cuMemHostUnregister)
 		return;
-	if (!cuda_enter(&pinned, &visit)) {
+	if (!cuda_enter(&pinned, &saved)) {
 		api.cuMemHostUnregister(host);
-		cuda_leave(&visit);
+		cuda_leave(&saved);
 	} else if (pinned.owner) {
 		/* The pages are about to be unmapped, and any context will do for a portable pin.
 		 */
@@ -367,13 +367,13 @@ const struct hmem_runtime hmem_cuda_runtime = {
 	.narrow = cuda_narrow,
 	.enter = cuda_enter,
 	.leave = cuda_leave,
-	.order = cuda_order,
+	.set_sync_memops = cuda_set_sync_memops,
 	.wait_for_default_stream = cuda_wait_for_default_stream,
-	.queue_key = cuda_queue_key,
-	.queue_open = cuda_queue_open,
-	.queue_close = cuda_queue_close,
-	.queue_copy = cuda_queue_copy,
-	.queue_wait = cuda_queue_wait,
+	.stream_key = cuda_stream_key,
+	.stream_open = cuda_stream_open,
+	.stream_close = cuda_stream_close,
+	.stream_copy = cuda_stream_copy,
+	.stream_wait = cuda_stream_wait,
 	.pin = cuda_pin,
 	.unpin = cuda_unpin,
 	.ipc_export = cuda_ipc_export,

@@ -156,10 +156,10 @@ bool hmem_device_reidentify(struct hmem_memory *memory, uintptr_t addr, size_t l
 		extends_far_enough(memory, addr, len));
 }
 
-size_t hmem_device_reach(struct hmem_memory *memory, uintptr_t addr, size_t most)
+size_t hmem_device_reach(struct hmem_memory *memory, uintptr_t addr, size_t max)
 {
-	hmem_device_reidentify(memory, addr, most);
-	return hmem_min(most, memory->size - (addr - memory->base));
+	hmem_device_reidentify(memory, addr, max);
+	return hmem_min(max, memory->size - (addr - memory->base));
 }
 
 enum fi_hmem_iface hmem_device_iface(enum hmem_runtime_id runtime)
@@ -175,17 +175,17 @@ bool hmem_device_is_plain(const struct hmem_memory *memory)
 	       !(runtime->is_mapping && runtime->is_mapping(memory));
 }
 
-struct visit_work {
+struct context_work {
 	const struct hmem_memory *memory;
 	int (*work)(void *arg);
 	void *arg;
 };
 
-static int visit(void *data)
+static int run_in_context(void *data)
 {
-	const struct visit_work *job = data;
+	const struct context_work *job = data;
 	const struct hmem_runtime *runtime = hmem_runtimes[job->memory->runtime];
-	struct hmem_visit changes;
+	struct hmem_saved_context changes;
 	int ret = runtime->enter ? runtime->enter(job->memory, &changes) : 0;
 
 	if (ret)
@@ -199,35 +199,37 @@ static int visit(void *data)
 int hmem_device_run(const struct hmem_memory *memory, int (*work)(void *arg), void *arg)
 {
 	const struct hmem_runtime *runtime = hmem_runtimes[memory->runtime];
-	struct visit_work job = { memory, work, arg };
+	struct context_work job = { memory, work, arg };
 
-	return runtime->shield ? runtime->shield(visit, &job) : visit(&job);
+	return runtime->keep_last_error ? runtime->keep_last_error(run_in_context, &job) :
+					  run_in_context(&job);
 }
 
-struct order_work {
+struct sync_memops_work {
 	const struct hmem_memory *memory;
 	uintptr_t addr;
 };
 
-static int order(void *data)
+static int set_sync_memops(void *data)
 {
-	const struct order_work *job = data;
+	const struct sync_memops_work *job = data;
 
-	return hmem_runtimes[job->memory->runtime]->order(job->addr) ? 0 : -FI_EOPNOTSUPP;
+	return hmem_runtimes[job->memory->runtime]->set_sync_memops(job->addr) ? 0 : -FI_EOPNOTSUPP;
 }
 
-bool hmem_device_order(struct hmem_memory *memory, uintptr_t addr)
+bool hmem_device_set_sync_memops(struct hmem_memory *memory, uintptr_t addr)
 {
-	struct order_work job = { memory, addr };
+	struct sync_memops_work job = { memory, addr };
 
-	if (memory->flags & HMEM_MEMORY_UNORDERED && !hmem_device_run(memory, order, &job))
+	if (memory->flags & HMEM_MEMORY_UNORDERED &&
+	    !hmem_device_run(memory, set_sync_memops, &job))
 		memory->flags &= (uint8_t)~HMEM_MEMORY_UNORDERED;
 	return !(memory->flags & HMEM_MEMORY_UNORDERED);
 }
 
-int hmem_device_settle(struct hmem_memory *memory, uintptr_t addr)
+int hmem_device_sync(struct hmem_memory *memory, uintptr_t addr)
 {
-	if (hmem_device_order(memory, addr) ||
+	if (hmem_device_set_sync_memops(memory, addr) ||
 	    !hmem_device_run(memory, hmem_runtimes[memory->runtime]->wait_for_default_stream, NULL))
 		return 0;
 	return HMEM_REFUSE(

@@ -55,15 +55,15 @@ static int to_errno(int result)
 	}
 }
 
-struct shielded_work {
+struct guarded_work {
 	int (*work)(void *arg);
 	void *arg;
 	int result;
 };
 
-static void *run_shielded(void *data)
+static void *run_guarded(void *data)
 {
-	struct shielded_work *job = data;
+	struct guarded_work *job = data;
 
 	job->result = job->work(job->arg);
 	return NULL;
@@ -73,16 +73,16 @@ static void *run_shielded(void *data)
  * Leaves the thread's last error as it was. If there is none, we clear our own. If there is one,
  * the application has yet to read it, and the work goes to a thread of its own.
  */
-static int hip_shield(int (*work)(void *arg), void *arg)
+static int hip_keep_last_error(int (*work)(void *arg), void *arg)
 {
-	struct shielded_work job = { work, arg, 0 };
+	struct guarded_work job = { work, arg, 0 };
 	pthread_t thread;
 
 	if (!api.hipPeekAtLastError()) {
-		run_shielded(&job);
+		run_guarded(&job);
 		api.hipGetLastError();
-	} else if (pthread_create(&thread, NULL, run_shielded, &job)) {
-		run_shielded(&job);
+	} else if (pthread_create(&thread, NULL, run_guarded, &job)) {
+		run_guarded(&job);
 	} else {
 		pthread_join(thread, NULL);
 	}
@@ -138,7 +138,7 @@ static enum hmem_answer hip_query(const void *addr, struct hmem_memory *memory)
 	if (HMEM_UNLIKELY(major_version <= VERSION_UNKNOWN)) {
 		if (major_version == VERSION_LOST_IN_FORK || !hsa_is_up())
 			return HMEM_NOT_MINE;
-		major_version = hip_shield(read_version, NULL);
+		major_version = hip_keep_last_error(read_version, NULL);
 		if (major_version == VERSION_UNKNOWN)
 			return HMEM_NO_ANSWER;
 	}
@@ -146,7 +146,7 @@ static enum hmem_answer hip_query(const void *addr, struct hmem_memory *memory)
 	 */
 	if (major_version >= VERSION_KEEPING_ERRORS && api.hsa_system_get_info ?
 		    get_attributes(&found) :
-		    hip_shield(get_attributes, &found))
+		    hip_keep_last_error(get_attributes, &found))
 		return HMEM_NO_ANSWER;
 	device_type = major_version <= 5 ? HMEM_HIP5_MEMORY_DEVICE : HMEM_HIP6_MEMORY_DEVICE;
 	if (!found.managed && found.type != device_type)
@@ -184,7 +184,7 @@ static int read_full_size(void *data)
 static void hip_measure(struct hmem_memory *memory)
 {
 	if (!(memory->flags & (HMEM_MEMORY_ANONYMOUS | HMEM_MEMORY_SPANNING)))
-		hip_shield(read_full_size, memory);
+		hip_keep_last_error(read_full_size, memory);
 }
 
 static int read_access(void *data)
@@ -198,57 +198,58 @@ static int read_access(void *data)
 
 static bool hip_is_mapping(const struct hmem_memory *memory)
 {
-	return api.hipMemGetAccess && !hip_shield(read_access, (void *)memory);
+	return api.hipMemGetAccess && !hip_keep_last_error(read_access, (void *)memory);
 }
 
 /* Otherwise a graph capture on any thread would forbid our calls, and be spoilt by them. */
-static void relax_capture(struct hmem_visit *visit)
+static void relax_capture(struct hmem_saved_context *saved)
 {
-	visit->previous_capture_mode = HMEM_HIP_CAPTURE_RELAXED;
+	saved->previous_capture_mode = HMEM_HIP_CAPTURE_RELAXED;
 	if (api.hipThreadExchangeStreamCaptureMode)
-		api.hipThreadExchangeStreamCaptureMode(&visit->previous_capture_mode);
+		api.hipThreadExchangeStreamCaptureMode(&saved->previous_capture_mode);
 }
 
 /* A stream on another device would divert the copy to the owner's null stream. */
-static int hip_enter(const struct hmem_memory *memory, struct hmem_visit *visit)
+static int hip_enter(const struct hmem_memory *memory, struct hmem_saved_context *saved)
 {
-	if (api.hipGetDevice(&visit->previous_device))
+	if (api.hipGetDevice(&saved->previous_device))
 		return -FI_EIO;
-	if (memory->device < 0 || memory->device == visit->previous_device)
-		visit->previous_device = -1;
+	if (memory->device < 0 || memory->device == saved->previous_device)
+		saved->previous_device = -1;
 	else if (api.hipSetDevice(memory->device))
 		return -FI_EIO;
-	relax_capture(visit);
+	relax_capture(saved);
 	return 0;
 }
 
-static void hip_leave(const struct hmem_visit *visit)
+static void hip_leave(const struct hmem_saved_context *saved)
 {
-	int mode = visit->previous_capture_mode;
+	int mode = saved->previous_capture_mode;
 
 	if (mode != HMEM_HIP_CAPTURE_RELAXED)
 		api.hipThreadExchangeStreamCaptureMode(&mode);
-	if (visit->previous_device >= 0)
-		api.hipSetDevice(visit->previous_device);
+	if (saved->previous_device >= 0)
+		api.hipSetDevice(saved->previous_device);
 }
 
-static uint64_t hip_queue_key(const struct hmem_memory *memory)
+static uint64_t hip_stream_key(const struct hmem_memory *memory)
 {
-	return memory->device < 0 ? HMEM_QUEUE_UNKEPT : (uint64_t)memory->device;
+	return memory->device < 0 ? HMEM_STREAM_SINGLE_USE : (uint64_t)memory->device;
 }
 
-static int hip_queue_open(const struct hmem_memory *memory, struct hmem_queue *queue)
+static int hip_stream_open(const struct hmem_memory *memory, struct hmem_stream *stream)
 {
-	return to_errno(api.hipStreamCreateWithFlags(&queue->stream, HMEM_HIP_STREAM_NON_BLOCKING));
+	return to_errno(
+		api.hipStreamCreateWithFlags(&stream->handle, HMEM_HIP_STREAM_NON_BLOCKING));
 }
 
-static void hip_queue_close(struct hmem_queue *queue)
+static void hip_stream_close(struct hmem_stream *stream)
 {
-	api.hipStreamSynchronize(queue->stream);
-	api.hipStreamDestroy(queue->stream);
+	api.hipStreamSynchronize(stream->handle);
+	api.hipStreamDestroy(stream->handle);
 }
 
-static int hip_queue_copy(struct hmem_queue *queue, const struct hmem_copy *copy)
+static int hip_stream_copy(struct hmem_stream *stream, const struct hmem_copy *copy)
 {
 	const int inward = copy->direction == HMEM_TO_DEVICE ? HMEM_HIP_COPY_TO_DEVICE :
 							       HMEM_HIP_COPY_ON_DEVICE;
@@ -256,15 +257,15 @@ static int hip_queue_copy(struct hmem_queue *queue, const struct hmem_copy *copy
 
 	if (copy->direction != HMEM_TO_HOST)
 		return to_errno(
-			api.hipMemcpyAsync(device, copy->host, copy->len, inward, queue->stream));
+			api.hipMemcpyAsync(device, copy->host, copy->len, inward, stream->handle));
 	return to_errno(api.hipMemcpyAsync(copy->host, device, copy->len, HMEM_HIP_COPY_TO_HOST,
-					   queue->stream));
+					   stream->handle));
 }
 
-static int hip_queue_wait(struct hmem_queue *queue, bool block)
+static int hip_stream_wait(struct hmem_stream *stream, bool block)
 {
-	return to_errno(block || !api.hipStreamQuery ? api.hipStreamSynchronize(queue->stream) :
-						       api.hipStreamQuery(queue->stream));
+	return to_errno(block || !api.hipStreamQuery ? api.hipStreamSynchronize(stream->handle) :
+						       api.hipStreamQuery(stream->handle));
 }
 
 static bool is_pinned(void *host)
@@ -282,19 +283,19 @@ static void hip_pin(void *host, size_t len)
 
 static int unregister(void *host)
 {
-	struct hmem_visit visit = { .previous_device = -1 };
+	struct hmem_saved_context saved = { .previous_device = -1 };
 	int result;
 
-	relax_capture(&visit);
+	relax_capture(&saved);
 	result = api.hipHostUnregister(host);
-	hip_leave(&visit);
+	hip_leave(&saved);
 	return result;
 }
 
 static void hip_unpin(void *host)
 {
 	if (api.hipHostUnregister && major_version > VERSION_UNKNOWN && hsa_is_up())
-		hip_shield(unregister, host);
+		hip_keep_last_error(unregister, host);
 }
 
 static int hip_open_dmabuf(const struct hmem_memory *memory, uintptr_t addr, size_t len,
@@ -358,12 +359,12 @@ const struct hmem_runtime hmem_hip_runtime = {
 	.is_mapping = hip_is_mapping,
 	.enter = hip_enter,
 	.leave = hip_leave,
-	.shield = hip_shield,
-	.queue_key = hip_queue_key,
-	.queue_open = hip_queue_open,
-	.queue_close = hip_queue_close,
-	.queue_copy = hip_queue_copy,
-	.queue_wait = hip_queue_wait,
+	.keep_last_error = hip_keep_last_error,
+	.stream_key = hip_stream_key,
+	.stream_open = hip_stream_open,
+	.stream_close = hip_stream_close,
+	.stream_copy = hip_stream_copy,
+	.stream_wait = hip_stream_wait,
 	.pin = hip_pin,
 	.unpin = hip_unpin,
 	.ipc_export = hip_ipc_export,

@@ -59,7 +59,7 @@ int hmem_device_export(struct hmem_memory *memory, unsigned char handle[HMEM_IPC
 }
 
 /* Our own copy of the descriptor that the handle names, or -FI_E*. */
-static int fetch_descriptor(const struct hmem_runtime *runtime, const struct hmem_export *offer)
+static int fetch_descriptor(const struct hmem_runtime *runtime, const struct hmem_ipc_export *offer)
 {
 	struct hmem_ipc_handle handle;
 	int fd;
@@ -81,7 +81,8 @@ static bool find_mapping(enum hmem_runtime_id runtime, uintptr_t addr, struct hm
 }
 
 /* Learns the mapping's name and true extent from our own driver. */
-static bool survey(const struct hmem_memory *near, uintptr_t addr, struct hmem_import *import)
+static bool scan_libraries(const struct hmem_memory *near, uintptr_t addr,
+			   struct hmem_import *import)
 {
 	struct hmem_memory *home = &import->home;
 
@@ -103,13 +104,13 @@ static int open_handle(struct ipc_work *job, struct hmem_import *import)
 {
 	const int ret = hmem_device_run(job->memory, run_open, job);
 
-	if (ret || survey(job->memory, job->addr, import))
+	if (ret || scan_libraries(job->memory, job->addr, import))
 		return ret;
 	hmem_device_run(job->memory, run_close, job);
 	return -FI_EIO;
 }
 
-int hmem_device_import(const struct hmem_memory *near, const struct hmem_export *offer,
+int hmem_device_import(const struct hmem_memory *near, const struct hmem_ipc_export *offer,
 		       struct hmem_import *import)
 {
 	const struct hmem_runtime *runtime = hmem_runtimes[near->runtime];
@@ -142,7 +143,7 @@ static bool is_mapped(const struct hmem_import *import)
 
 /* Level Zero promises no unique ids and descriptor numbers come back, but each file has an inode.
  */
-static bool is_same_file(const struct hmem_import *import, const struct hmem_export *offer)
+static bool is_same_file(const struct hmem_import *import, const struct hmem_ipc_export *offer)
 {
 	const int fd = fetch_descriptor(hmem_runtimes[import->home.runtime], offer);
 	struct stat offered;
@@ -158,7 +159,7 @@ static bool is_same_file(const struct hmem_import *import, const struct hmem_exp
 }
 
 bool hmem_device_import_is_current(const struct hmem_import *import,
-				   const struct hmem_export *offer)
+				   const struct hmem_ipc_export *offer)
 {
 	return is_mapped(import) && (import->fd < 0 || is_same_file(import, offer));
 }

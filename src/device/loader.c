@@ -19,7 +19,7 @@
 
 enum {
 	QUIET_CHECKS_BEFORE_WATCH = 1000,
-	MOST_WATCHED_LIBRARIES = 32
+	MAX_WATCHED_LIBRARIES = 32
 };
 
 /* A walk over the loaded libraries. */
@@ -33,14 +33,14 @@ static struct link_map no_library;
 static struct link_map *const always_changed = &no_library;
 
 atomic_uint hmem_attached_runtimes;
-struct link_map *const *_Atomic hmem_no_runtime_witness = &always_changed;
+struct link_map *const *_Atomic hmem_no_runtime_link = &always_changed;
 
-struct link_map *const *_Atomic hmem_quiet_witness = &always_changed;
-static _Atomic unsigned long long surveyed_loads;
+struct link_map *const *_Atomic hmem_last_library_link = &always_changed;
+static _Atomic unsigned long long scanned_loads;
 static atomic_uint quiet_checks;
 
-/* Serialises surveys and guards watched_libraries. */
-static pthread_mutex_t survey_lock = PTHREAD_MUTEX_INITIALIZER;
+/* Serialises scans and guards watched_libraries. */
+static pthread_mutex_t scan_lock = PTHREAD_MUTEX_INITIALIZER;
 static unsigned watched_libraries;
 
 static int read_load_count(struct dl_phdr_info *info, size_t size, void *loads)
@@ -102,7 +102,7 @@ static void attach(enum hmem_runtime_id id)
 
 		if (!missing) {
 			HMEM_INFO("attached to %s", runtime->library);
-			hmem_no_runtime_witness = &always_changed;
+			hmem_no_runtime_link = &always_changed;
 			hmem_attached_runtimes |= 1U << id;
 			return;
 		}
@@ -112,20 +112,20 @@ static void attach(enum hmem_runtime_id id)
 	}
 }
 
-static void survey(void)
+static void scan_libraries(void)
 {
 	unsigned long long loads;
 
-	pthread_mutex_lock(&survey_lock);
+	pthread_mutex_lock(&scan_lock);
 	loads = load_count();
-	if (loads != surveyed_loads) {
+	if (loads != scanned_loads) {
 		for (enum hmem_runtime_id id = 0; id < HMEM_RUNTIME_COUNT; id++)
 			if (!(hmem_attached_runtimes & 1U << id))
 				attach(id);
-		surveyed_loads = loads;
+		scanned_loads = loads;
 		quiet_checks = 0;
 	}
-	pthread_mutex_unlock(&survey_lock);
+	pthread_mutex_unlock(&scan_lock);
 }
 
 static void watch_last_library(void)
@@ -133,25 +133,25 @@ static void watch_last_library(void)
 	struct link_map *map = NULL;
 	void *library = NULL;
 
-	pthread_mutex_lock(&survey_lock);
-	if (watched_libraries < MOST_WATCHED_LIBRARIES)
+	pthread_mutex_lock(&scan_lock);
+	if (watched_libraries < MAX_WATCHED_LIBRARIES)
 		library = hold_library(NULL, 0);
-	if (library && !dlinfo(library, RTLD_DI_LINKMAP, &map) && load_count() == surveyed_loads) {
+	if (library && !dlinfo(library, RTLD_DI_LINKMAP, &map) && load_count() == scanned_loads) {
 		watched_libraries++;
-		hmem_quiet_witness = &map->l_next;
+		hmem_last_library_link = &map->l_next;
 		if (!hmem_attached_runtimes)
-			hmem_no_runtime_witness = &map->l_next;
+			hmem_no_runtime_link = &map->l_next;
 	} else if (library) {
 		dlclose(library);
 	}
-	pthread_mutex_unlock(&survey_lock);
+	pthread_mutex_unlock(&scan_lock);
 }
 
 unsigned hmem_device_loaded(unsigned runtimes)
 {
 	if ((hmem_attached_runtimes & runtimes) != runtimes && hmem_may_have_new_runtimes()) {
-		if (load_count() != surveyed_loads)
-			survey();
+		if (load_count() != scanned_loads)
+			scan_libraries();
 		else if (++quiet_checks == QUIET_CHECKS_BEFORE_WATCH)
 			watch_last_library();
 	}
@@ -160,8 +160,8 @@ unsigned hmem_device_loaded(unsigned runtimes)
 
 static void forked(void)
 {
-	pthread_mutex_init(&survey_lock, NULL);
-	hmem_queues_forked();
+	pthread_mutex_init(&scan_lock, NULL);
+	hmem_streams_forked();
 	for (enum hmem_runtime_id id = 0; id < HMEM_RUNTIME_COUNT; id++)
 		if (hmem_runtimes[id]->forked)
 			hmem_runtimes[id]->forked();

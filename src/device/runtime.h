@@ -8,24 +8,24 @@
 #include "hmem/host.h"
 
 /* What enter() changed on this thread. */
-struct hmem_visit {
+struct hmem_saved_context {
 	int previous_device;
 	int previous_capture_mode;
 	int retained_device;
 };
 
 /* A private stream, used by one thread at a time. */
-struct hmem_queue {
-	SLIST_ENTRY(hmem_queue) link;
+struct hmem_stream {
+	SLIST_ENTRY(hmem_stream) link;
 	uint64_t key; /* from queue_key() */
-	void *stream;
+	void *handle;
 	void *event;
 	void *event_pool;
 	bool event_pending;
 };
 
 /* queue_key() gives this when a kept stream could not be told from one that a reset destroyed. */
-#define HMEM_QUEUE_UNKEPT UINT64_MAX
+#define HMEM_STREAM_SINGLE_USE UINT64_MAX
 
 enum hmem_answer {
 	HMEM_NOT_MINE,
@@ -55,21 +55,22 @@ struct hmem_runtime {
 	int (*narrow)(uintptr_t addr, struct hmem_memory *memory);
 
 	/* Optional, both or neither. */
-	int (*enter)(const struct hmem_memory *memory, struct hmem_visit *visit);
-	void (*leave)(const struct hmem_visit *visit);
+	int (*enter)(const struct hmem_memory *memory, struct hmem_saved_context *saved);
+	void (*leave)(const struct hmem_saved_context *saved);
 	/* Optional. Runs `work`, which includes enter(), where it disturbs nothing. */
-	int (*shield)(int (*work)(void *arg), void *arg);
+	int (*keep_last_error)(int (*work)(void *arg), void *arg);
 
 	/* The calls from here to open_dmabuf run between enter() and leave(). */
-	bool (*order)(uintptr_t addr); /* only for runtimes that report HMEM_MEMORY_UNORDERED */
+	bool (*set_sync_memops)(
+		uintptr_t addr); /* only for runtimes that report HMEM_MEMORY_UNORDERED */
 	int (*wait_for_default_stream)(void *unused); /* likewise */
-	uint64_t (*queue_key)(const struct hmem_memory *memory);
-	int (*queue_open)(const struct hmem_memory *memory, struct hmem_queue *queue);
-	void (*queue_close)(struct hmem_queue *queue);
+	uint64_t (*stream_key)(const struct hmem_memory *memory);
+	int (*stream_open)(const struct hmem_memory *memory, struct hmem_stream *stream);
+	void (*stream_close)(struct hmem_stream *stream);
 	/* -FI_EOPBADSTATE if a reset has destroyed the queue. */
-	int (*queue_copy)(struct hmem_queue *queue, const struct hmem_copy *copy);
+	int (*stream_copy)(struct hmem_stream *stream, const struct hmem_copy *copy);
 	/* -FI_EAGAIN while the copy runs, unless told to block. */
-	int (*queue_wait)(struct hmem_queue *queue, bool block);
+	int (*stream_wait)(struct hmem_stream *stream, bool block);
 	void (*pin)(void *host, size_t len);
 	/* These two give -FI_ENOSYS where the driver has no IPC. */
 	int (*ipc_export)(const struct hmem_memory *memory, struct hmem_ipc_handle *handle);
@@ -101,18 +102,18 @@ extern const struct hmem_runtime *const hmem_runtimes[HMEM_RUNTIME_COUNT];
 extern atomic_uint hmem_attached_runtimes;
 
 /* Points at NULL while no library has been loaded since we last looked for runtimes. */
-extern struct link_map *const *_Atomic hmem_quiet_witness;
+extern struct link_map *const *_Atomic hmem_last_library_link;
 
 static inline bool hmem_may_have_new_runtimes(void)
 {
-	return HMEM_PEEK(atomic_load(&hmem_quiet_witness));
+	return HMEM_READ_ONCE(atomic_load(&hmem_last_library_link));
 }
 
 /* Tells the device layer that streams and pins of this runtime may be gone. */
 void hmem_device_note_reset(enum hmem_runtime_id runtime);
 
 /* In a forked child: forgets the parent's streams. */
-void hmem_queues_forked(void);
+void hmem_streams_forked(void);
 
 /* Mixes two values into one id. */
 static inline uint64_t hmem_fold_id(uint64_t id, uint64_t more)

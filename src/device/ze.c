@@ -17,8 +17,8 @@
 #define LARGEST_POOLED (2 * HMEM_MIB)
 
 enum {
-	MOST_DRIVERS = 4,
-	MOST_DEVICES = 256, /* per driver, with sub-devices */
+	MAX_DRIVERS = 4,
+	MAX_DEVICES = 256, /* per driver, with sub-devices */
 	DRIVER_INDEX_SHIFT = 16
 };
 
@@ -28,8 +28,8 @@ struct driver {
 	int (*import_pointer)(void *driver, void *host, size_t len);
 	int (*release_pointer)(void *driver, void *host);
 	uint32_t device_count;
-	void *devices[MOST_DEVICES];
-	uint8_t root_index[MOST_DEVICES];
+	void *devices[MAX_DEVICES];
+	uint8_t root_index[MAX_DEVICES];
 };
 
 static struct {
@@ -37,7 +37,7 @@ static struct {
 } api;
 
 /* Written under discovery_lock, and constant once driver_count is set. */
-static struct driver drivers[MOST_DRIVERS];
+static struct driver drivers[MAX_DRIVERS];
 static atomic_uint driver_count;
 static pthread_mutex_t discovery_lock = PTHREAD_MUTEX_INITIALIZER;
 static void *_Atomic lent_context;
@@ -79,12 +79,12 @@ static int to_errno(int result)
 /* libfabric numbers root devices only, so each sub-device goes by its root's number. */
 static int list_devices(struct driver *driver)
 {
-	uint32_t roots = MOST_DEVICES;
+	uint32_t roots = MAX_DEVICES;
 	const int result = api.zeDeviceGet(driver->handle, &roots, driver->devices);
 
 	driver->device_count = result ? 0 : roots;
 	for (uint32_t root = 0; !result && root < roots; root++) {
-		uint32_t count = MOST_DEVICES - driver->device_count;
+		uint32_t count = MAX_DEVICES - driver->device_count;
 
 		driver->root_index[root] = (uint8_t)root;
 		if (!count || !api.zeDeviceGetSubDevices ||
@@ -119,8 +119,8 @@ static int open_driver(struct driver *driver, void *handle)
  * answer to give if no driver was found. */
 static HMEM_OUT_OF_LINE enum hmem_answer discover_drivers(void)
 {
-	void *handles[MOST_DRIVERS];
-	uint32_t count = MOST_DRIVERS;
+	void *handles[MAX_DRIVERS];
+	uint32_t count = MAX_DRIVERS;
 	unsigned opened = 0;
 	const int result = api.zeDriverGet(&count, handles);
 
@@ -128,7 +128,7 @@ static HMEM_OUT_OF_LINE enum hmem_answer discover_drivers(void)
 		return !result || result == HMEM_ZE_UNINITIALIZED ? HMEM_NOT_MINE : HMEM_NO_ANSWER;
 	pthread_mutex_lock(&discovery_lock);
 	if (!driver_count) {
-		for (uint32_t i = 0; i < count && i < MOST_DRIVERS; i++)
+		for (uint32_t i = 0; i < count && i < MAX_DRIVERS; i++)
 			opened += !open_driver(&drivers[opened], handles[i]);
 		driver_count = opened;
 	}
@@ -203,25 +203,25 @@ static bool ze_is_mapping(const struct hmem_memory *memory)
 }
 
 /* A lent context may be destroyed and its handle reused, so its queues are not kept. */
-static uint64_t ze_queue_key(const struct hmem_memory *memory)
+static uint64_t ze_stream_key(const struct hmem_memory *memory)
 {
-	return lent_context ? HMEM_QUEUE_UNKEPT : (uintptr_t)memory->owner;
+	return lent_context ? HMEM_STREAM_SINGLE_USE : (uintptr_t)memory->owner;
 }
 
-static void ze_queue_close(struct hmem_queue *queue)
+static void ze_stream_close(struct hmem_stream *stream)
 {
 	/* After a failed wait the copy may still be running, on a buffer that we will reuse. */
-	if (queue->event_pending)
-		api.zeEventHostSynchronize(queue->event, UINT64_MAX);
-	if (queue->stream)
-		api.zeCommandListDestroy(queue->stream);
-	if (queue->event)
-		api.zeEventDestroy(queue->event);
-	if (queue->event_pool)
-		api.zeEventPoolDestroy(queue->event_pool);
+	if (stream->event_pending)
+		api.zeEventHostSynchronize(stream->event, UINT64_MAX);
+	if (stream->handle)
+		api.zeCommandListDestroy(stream->handle);
+	if (stream->event)
+		api.zeEventDestroy(stream->event);
+	if (stream->event_pool)
+		api.zeEventPoolDestroy(stream->event_pool);
 }
 
-static int ze_queue_open(const struct hmem_memory *memory, struct hmem_queue *queue)
+static int ze_stream_open(const struct hmem_memory *memory, struct hmem_stream *stream)
 {
 	const struct hmem_ze_queue_desc list = { .stype = HMEM_ZE_QUEUE_DESC,
 						 .mode = HMEM_ZE_QUEUE_ASYNCHRONOUS };
@@ -233,35 +233,35 @@ static int ze_queue_open(const struct hmem_memory *memory, struct hmem_queue *qu
 						  .wait = HMEM_ZE_SCOPE_HOST };
 	void *context = context_of(memory);
 	void *device = memory->owner;
-	int result = api.zeCommandListCreateImmediate(context, device, &list, &queue->stream);
+	int result = api.zeCommandListCreateImmediate(context, device, &list, &stream->handle);
 
 	if (!result)
-		result = api.zeEventPoolCreate(context, &pool, 1, &device, &queue->event_pool);
+		result = api.zeEventPoolCreate(context, &pool, 1, &device, &stream->event_pool);
 	if (!result)
-		result = api.zeEventCreate(queue->event_pool, &event, &queue->event);
+		result = api.zeEventCreate(stream->event_pool, &event, &stream->event);
 	if (result)
-		ze_queue_close(queue);
+		ze_stream_close(stream);
 	return to_errno(result);
 }
 
-static int ze_queue_copy(struct hmem_queue *queue, const struct hmem_copy *copy)
+static int ze_stream_copy(struct hmem_stream *stream, const struct hmem_copy *copy)
 {
 	const bool upload = copy->direction != HMEM_TO_HOST;
 	char *device = (char *)copy->device;
 	const int result = api.zeCommandListAppendMemoryCopy(
-		queue->stream, upload ? device : copy->host, upload ? copy->host : device,
-		copy->len, queue->event, 0, NULL);
+		stream->handle, upload ? device : copy->host, upload ? copy->host : device,
+		copy->len, stream->event, 0, NULL);
 
-	queue->event_pending = !result;
+	stream->event_pending = !result;
 	return to_errno(result);
 }
 
-static int ze_queue_wait(struct hmem_queue *queue, bool block)
+static int ze_stream_wait(struct hmem_stream *stream, bool block)
 {
-	const int result = api.zeEventHostSynchronize(queue->event, block ? UINT64_MAX : 0);
+	const int result = api.zeEventHostSynchronize(stream->event, block ? UINT64_MAX : 0);
 
-	queue->event_pending = result;
-	return to_errno(result ? result : api.zeEventHostReset(queue->event));
+	stream->event_pending = result;
+	return to_errno(result ? result : api.zeEventHostReset(stream->event));
 }
 
 static void ze_pin(void *host, size_t len)
@@ -385,11 +385,11 @@ const struct hmem_runtime hmem_ze_runtime = {
 	.forked = ze_forked,
 	.query = ze_query,
 	.is_mapping = ze_is_mapping,
-	.queue_key = ze_queue_key,
-	.queue_open = ze_queue_open,
-	.queue_close = ze_queue_close,
-	.queue_copy = ze_queue_copy,
-	.queue_wait = ze_queue_wait,
+	.stream_key = ze_stream_key,
+	.stream_open = ze_stream_open,
+	.stream_close = ze_stream_close,
+	.stream_copy = ze_stream_copy,
+	.stream_wait = ze_stream_wait,
 	.pin = ze_pin,
 	.unpin = ze_unpin,
 	.ipc_export = ze_ipc_export,

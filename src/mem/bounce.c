@@ -15,7 +15,7 @@
 enum {
 	UNPOOLED = -1,
 	/* Small slabs under a small limit, so that one size cannot take all of it. */
-	LEAST_SLABS_PER_LIMIT = 8
+	MIN_SLABS_PER_LIMIT = 8
 };
 
 struct hmem_slab {
@@ -72,7 +72,7 @@ static char *allocate_data(const struct hmem_slab *slab)
 static void destroy_slab(struct hmem_bounce_pool *pool, struct hmem_slab *slab)
 {
 	if (slab->registration.mr)
-		pool->config.registrar->close(pool->config.registrar, &slab->registration);
+		pool->config.mr_ops->close(pool->config.mr_ops, &slab->registration);
 	for (enum hmem_runtime_id id = 0; id < HMEM_RUNTIME_COUNT; id++)
 		if (slab->pin_epoch[id])
 			hmem_device_unpin(id, slab->data);
@@ -89,7 +89,7 @@ static void destroy_slab(struct hmem_bounce_pool *pool, struct hmem_slab *slab)
 static int create_slab(struct hmem_bounce_pool *pool, int size_class, size_t bytes,
 		       struct hmem_slab **created)
 {
-	struct hmem_registrar *registrar = pool->config.registrar;
+	struct hmem_mr_ops *mr_ops = pool->config.mr_ops;
 	const size_t each = size_class == UNPOOLED ? bytes : class_bytes(size_class);
 	struct hmem_slab *slab = calloc(1, sizeof(*slab) + bytes / each * sizeof(slab->buffers[0]));
 	int ret;
@@ -101,9 +101,8 @@ static int create_slab(struct hmem_bounce_pool *pool, int size_class, size_t byt
 	slab->used = 1;
 	slab->data = allocate_data(slab);
 	ret = slab->data ? 0 : -FI_ENOMEM;
-	if (!ret && registrar)
-		ret = registrar->open(registrar, NULL, (uintptr_t)slab->data, bytes,
-				      &slab->registration);
+	if (!ret && mr_ops)
+		ret = mr_ops->open(mr_ops, NULL, (uintptr_t)slab->data, bytes, &slab->registration);
 	if (ret) {
 		destroy_slab(pool, slab);
 		return ret;
@@ -189,12 +188,12 @@ static bool make_room(struct hmem_bounce_pool *pool, size_t bytes)
 
 static size_t slab_bytes(const struct hmem_bounce_pool *pool, int size_class)
 {
-	const size_t least = hmem_max(class_bytes(size_class), (size_t)sysconf(_SC_PAGESIZE));
+	const size_t min = hmem_max(class_bytes(size_class), (size_t)sysconf(_SC_PAGESIZE));
 	size_t bytes = USUAL_SLAB_BYTES;
 
-	while (bytes > least && bytes > pool->config.max_bytes / LEAST_SLABS_PER_LIMIT)
+	while (bytes > min && bytes > pool->config.max_bytes / MIN_SLABS_PER_LIMIT)
 		bytes /= 2;
-	return hmem_max(bytes, least);
+	return hmem_max(bytes, min);
 }
 
 static struct hmem_bounce *grow(struct hmem_bounce_pool *pool, int size_class)

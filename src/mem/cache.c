@@ -30,7 +30,7 @@ void hmem_cache_init(struct hmem_cache *cache, const struct hmem_cache_config *c
 static void destroy_entry(struct hmem_cache *cache, struct hmem_cache_entry *entry)
 {
 	if (entry->registration.mr) {
-		cache->config.registrar->close(cache->config.registrar, &entry->registration);
+		cache->config.mr_ops->close(cache->config.mr_ops, &entry->registration);
 		hmem_count(&cache->config.counters->cache_entries, (uint64_t)-1);
 		hmem_count(&cache->config.counters->cache_bytes, -entry->len);
 	}
@@ -56,49 +56,51 @@ static bool end(struct hmem_cache *cache, struct hmem_cache_list *dead)
 	return any;
 }
 
-void hmem_cache_attach(struct hmem_cache *cache, struct hmem_cache_front *front)
+void hmem_cache_attach(struct hmem_cache *cache, struct hmem_ep_cache *ep_cache)
 {
 	hmem_lock(&cache->lock);
-	TAILQ_INIT(&front->by_last_use);
-	hmem_tree_replace_leases(cache, front, front->first_leases, HMEM_FRONT_FIRST_SIZE);
-	LIST_INSERT_HEAD(&cache->fronts, front, link);
+	TAILQ_INIT(&ep_cache->by_last_use);
+	hmem_tree_replace_slots(cache, ep_cache, ep_cache->first_slots, HMEM_EP_CACHE_MIN_SLOTS);
+	LIST_INSERT_HEAD(&cache->ep_caches, ep_cache, link);
 	hmem_unlock(&cache->lock);
 }
 
-static void replace_leases(struct hmem_cache *cache, struct hmem_cache_front *front,
-			   struct hmem_lease *leases, size_t count)
+static void replace_slots(struct hmem_cache *cache, struct hmem_ep_cache *ep_cache,
+			  struct hmem_cache_slot *slots, size_t count)
 {
-	struct hmem_lease *old;
+	struct hmem_cache_slot *old;
 
 	hmem_lock(&cache->lock);
-	old = hmem_tree_replace_leases(cache, front, leases, count);
+	old = hmem_tree_replace_slots(cache, ep_cache, slots, count);
 	hmem_unlock(&cache->lock);
-	if (old != front->first_leases)
+	if (old != ep_cache->first_slots)
 		free(old);
 }
 
-void hmem_cache_detach(struct hmem_cache *cache, struct hmem_cache_front *front)
+void hmem_cache_detach(struct hmem_cache *cache, struct hmem_ep_cache *ep_cache)
 {
-	replace_leases(cache, front, front->first_leases, HMEM_FRONT_FIRST_SIZE);
+	replace_slots(cache, ep_cache, ep_cache->first_slots, HMEM_EP_CACHE_MIN_SLOTS);
 	hmem_lock(&cache->lock);
-	LIST_REMOVE(front, link);
+	LIST_REMOVE(ep_cache, link);
 	hmem_unlock(&cache->lock);
 }
 
-/* The size that the front should grow to, or 0. Its table changes only under the cache's lock. */
-static size_t wanted_size(const struct hmem_cache_front *front)
+/* The size that the endpoint cache should grow to, or 0. Its table changes only under the cache's
+ * lock. */
+static size_t wanted_size(const struct hmem_ep_cache *ep_cache)
 {
-	const size_t size = front->mask + 1;
+	const size_t size = ep_cache->mask + 1;
 
-	return front->conflicts > size / 2 && size < FRONT_LARGEST_SIZE ? size * FRONT_GROWTH : 0;
+	return ep_cache->conflicts > size / 2 && size < FRONT_LARGEST_SIZE ? size * FRONT_GROWTH :
+									     0;
 }
 
-static void grow_front(struct hmem_cache *cache, struct hmem_cache_front *front, size_t size)
+static void grow_ep_cache(struct hmem_cache *cache, struct hmem_ep_cache *ep_cache, size_t size)
 {
-	struct hmem_lease *leases = calloc(size, sizeof(*leases));
+	struct hmem_cache_slot *slots = calloc(size, sizeof(*slots));
 
-	if (leases)
-		replace_leases(cache, front, leases, size);
+	if (slots)
+		replace_slots(cache, ep_cache, slots, size);
 }
 
 void hmem_cache_release(struct hmem_cache *cache, struct hmem_cache_entry *entry)
@@ -164,14 +166,14 @@ static void retire_original(struct hmem_cache *cache, const struct hmem_cache_en
 	end(cache, &dead);
 }
 
-void hmem_cache_sweep(struct hmem_cache *cache, size_t most)
+void hmem_cache_sweep(struct hmem_cache *cache, size_t max)
 {
 	struct hmem_cache_entry copy;
 
 	hmem_lock(&cache->lock);
-	most = hmem_min(most, cache->count);
+	max = hmem_min(max, cache->count);
 	hmem_unlock(&cache->lock);
-	while (most-- && next_to_sweep(cache, &copy))
+	while (max-- && next_to_sweep(cache, &copy))
 		if (!is_alive(&copy))
 			retire_original(cache, &copy);
 }
@@ -179,9 +181,9 @@ void hmem_cache_sweep(struct hmem_cache *cache, size_t most)
 static int register_range(struct hmem_cache *cache, const struct hmem_memory *memory,
 			  struct hmem_cache_entry *entry)
 {
-	struct hmem_registrar *registrar = cache->config.registrar;
+	struct hmem_mr_ops *mr_ops = cache->config.mr_ops;
 
-	return registrar->open(registrar, memory, entry->start, entry->len, &entry->registration);
+	return mr_ops->open(mr_ops, memory, entry->start, entry->len, &entry->registration);
 }
 
 /*
@@ -268,7 +270,7 @@ static bool prepare_miss(struct hmem_cache *cache, const struct hmem_memory *mem
 }
 
 /* Returns the entry to use, which is another thread's if that one was quicker. */
-static struct hmem_cache_entry *publish(struct hmem_cache *cache, struct hmem_cache_front *front,
+static struct hmem_cache_entry *publish(struct hmem_cache *cache, struct hmem_ep_cache *ep_cache,
 					const struct request *request,
 					struct hmem_cache_entry *fresh)
 {
@@ -283,13 +285,13 @@ static struct hmem_cache_entry *publish(struct hmem_cache *cache, struct hmem_ca
 		entry = fresh;
 		hmem_tree_insert(cache, entry, &dead);
 	}
-	if (front && !entry->refusal)
-		hmem_tree_lease(cache, front, entry);
+	if (ep_cache && !entry->refusal)
+		hmem_tree_fill_slot(cache, ep_cache, entry);
 	end(cache, &dead);
 	return entry;
 }
 
-static HMEM_OUT_OF_LINE int miss(struct hmem_cache *cache, struct hmem_cache_front *front,
+static HMEM_OUT_OF_LINE int miss(struct hmem_cache *cache, struct hmem_ep_cache *ep_cache,
 				 const struct request *request, struct hmem_cache_entry **result)
 {
 	struct hmem_counters *counters = cache->config.counters;
@@ -319,11 +321,11 @@ static HMEM_OUT_OF_LINE int miss(struct hmem_cache *cache, struct hmem_cache_fro
 		free(entry);
 		return ret;
 	}
-	*result = anonymous ? entry : publish(cache, front, request, entry);
+	*result = anonymous ? entry : publish(cache, ep_cache, request, entry);
 	return 0;
 }
 
-int hmem_cache_acquire(struct hmem_cache *cache, struct hmem_cache_front *front,
+int hmem_cache_acquire(struct hmem_cache *cache, struct hmem_ep_cache *ep_cache,
 		       struct hmem_memory *memory, uintptr_t addr, size_t len,
 		       struct hmem_cache_entry **entry)
 {
@@ -334,15 +336,15 @@ int hmem_cache_acquire(struct hmem_cache *cache, struct hmem_cache_front *front,
 
 	hmem_lock(&cache->lock);
 	found = memory->flags & HMEM_MEMORY_ANONYMOUS ? NULL : find(cache, &request);
-	if (found && !found->refusal && front)
-		hmem_tree_lease(cache, front, found);
-	front_size = front ? wanted_size(front) : 0;
+	if (found && !found->refusal && ep_cache)
+		hmem_tree_fill_slot(cache, ep_cache, found);
+	front_size = ep_cache ? wanted_size(ep_cache) : 0;
 	hmem_unlock(&cache->lock);
 
 	if (front_size)
-		grow_front(cache, front, front_size);
+		grow_ep_cache(cache, ep_cache, front_size);
 	if (!found)
-		ret = miss(cache, front, &request, &found);
+		ret = miss(cache, ep_cache, &request, &found);
 	else if (!found->refusal)
 		hmem_count(&cache->config.counters->cache_hits, 1);
 	if (!ret && found->refusal) {

@@ -28,13 +28,13 @@ void hmem_tree_drop(struct hmem_cache *cache, struct hmem_cache_entry *entry,
 /* Evicts the oldest idle entries until they add up to `bytes`, or none is left. */
 void hmem_tree_evict(struct hmem_cache *cache, size_t bytes, struct hmem_cache_list *dead);
 
-/* Turns the caller's reference into a lease with one user, unless the cache is over its limits. */
-void hmem_tree_lease(struct hmem_cache *cache, struct hmem_cache_front *front,
-		     struct hmem_cache_entry *entry);
+/* Turns the caller's reference into a slot with one user, unless the cache is over its limits. */
+void hmem_tree_fill_slot(struct hmem_cache *cache, struct hmem_ep_cache *ep_cache,
+			 struct hmem_cache_entry *entry);
 
-/* Recalls the front's leases and gives it this empty table. Returns the old table. */
-struct hmem_lease *hmem_tree_replace_leases(struct hmem_cache *cache,
-					    struct hmem_cache_front *front,
-					    struct hmem_lease *leases, size_t count);
+/* Recalls the endpoint cache's slots and gives it this empty table. Returns the old table. */
+struct hmem_cache_slot *hmem_tree_replace_slots(struct hmem_cache *cache,
+						struct hmem_ep_cache *ep_cache,
+						struct hmem_cache_slot *slots, size_t count);
 
 #endif

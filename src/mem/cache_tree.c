@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The cache's bookkeeping: the tree, the LRU list and the leases. */
+/* The cache's bookkeeping: the tree, the LRU list and the slots. */
 #include "cache_internal.h"
 
 static int compare_entries(const struct hmem_cache_entry *a, const struct hmem_cache_entry *b)
@@ -37,79 +37,79 @@ static bool is_over_limits(const struct hmem_cache *cache)
 	return cache->count > cache->config.max_count || cache->bytes > cache->config.max_bytes;
 }
 
-/* The lease's users become ordinary references. Needs the front's lock too. */
-static void recall(struct hmem_cache *cache, struct hmem_cache_front *front,
-		   struct hmem_lease *lease)
+/* The slot's users become ordinary references. Needs the endpoint cache's lock too. */
+static void recall(struct hmem_cache *cache, struct hmem_ep_cache *ep_cache,
+		   struct hmem_cache_slot *slot)
 {
-	struct hmem_cache_entry *entry = lease->entry;
+	struct hmem_cache_entry *entry = slot->entry;
 
-	entry->refs += lease->users;
+	entry->refs += slot->users;
 	if (!--entry->refs)
 		TAILQ_INSERT_TAIL(&cache->idle, entry, link);
-	TAILQ_REMOVE(&front->by_last_use, lease, link);
-	lease->entry = NULL;
-	cache->lease_count--;
+	TAILQ_REMOVE(&ep_cache->by_last_use, slot, link);
+	slot->entry = NULL;
+	cache->slot_count--;
 }
 
-static void recall_front(struct hmem_cache *cache, struct hmem_cache_front *front)
+static void recall_front(struct hmem_cache *cache, struct hmem_ep_cache *ep_cache)
 {
-	struct hmem_lease *lease;
-	struct hmem_lease *next;
+	struct hmem_cache_slot *slot;
+	struct hmem_cache_slot *next;
 
-	TAILQ_FOREACH_SAFE(lease, &front->by_last_use, link, next)
-		recall(cache, front, lease);
+	TAILQ_FOREACH_SAFE(slot, &ep_cache->by_last_use, link, next)
+		recall(cache, ep_cache, slot);
 }
 
-/* Recalls the leases on one entry, or on all if it is NULL. */
+/* Recalls the slots on one entry, or on all if it is NULL. */
 static void recall_everywhere(struct hmem_cache *cache, const struct hmem_cache_entry *entry)
 {
-	struct hmem_cache_front *front;
+	struct hmem_ep_cache *ep_cache;
 
-	LIST_FOREACH(front, &cache->fronts, link) {
-		if (!cache->lease_count || (entry && !entry->refs))
+	LIST_FOREACH(ep_cache, &cache->ep_caches, link) {
+		if (!cache->slot_count || (entry && !entry->refs))
 			break;
-		hmem_lock(&front->lock);
+		hmem_lock(&ep_cache->lock);
 		if (!entry)
-			recall_front(cache, front);
-		else if (front->leases[entry->id & front->mask].entry == entry)
-			recall(cache, front, &front->leases[entry->id & front->mask]);
-		hmem_unlock(&front->lock);
+			recall_front(cache, ep_cache);
+		else if (ep_cache->slots[entry->id & ep_cache->mask].entry == entry)
+			recall(cache, ep_cache, &ep_cache->slots[entry->id & ep_cache->mask]);
+		hmem_unlock(&ep_cache->lock);
 	}
 }
 
-void hmem_tree_lease(struct hmem_cache *cache, struct hmem_cache_front *front,
-		     struct hmem_cache_entry *entry)
+void hmem_tree_fill_slot(struct hmem_cache *cache, struct hmem_ep_cache *ep_cache,
+			 struct hmem_cache_entry *entry)
 {
-	struct hmem_lease *lease;
+	struct hmem_cache_slot *slot;
 
 	if (is_over_limits(cache))
 		return;
-	hmem_lock(&front->lock);
-	lease = &front->leases[entry->id & front->mask];
-	if (lease->entry) {
-		front->conflicts += lease->entry != entry;
-		recall(cache, front, lease);
+	hmem_lock(&ep_cache->lock);
+	slot = &ep_cache->slots[entry->id & ep_cache->mask];
+	if (slot->entry) {
+		ep_cache->conflicts += slot->entry != entry;
+		recall(cache, ep_cache, slot);
 	}
-	lease->entry = entry;
-	lease->users = 1; /* the caller; its reference is now the lease's own */
-	TAILQ_INSERT_TAIL(&front->by_last_use, lease, link);
-	cache->lease_count++;
-	hmem_unlock(&front->lock);
+	slot->entry = entry;
+	slot->users = 1; /* the caller; its reference is now the slot's own */
+	TAILQ_INSERT_TAIL(&ep_cache->by_last_use, slot, link);
+	cache->slot_count++;
+	hmem_unlock(&ep_cache->lock);
 }
 
-struct hmem_lease *hmem_tree_replace_leases(struct hmem_cache *cache,
-					    struct hmem_cache_front *front,
-					    struct hmem_lease *leases, size_t count)
+struct hmem_cache_slot *hmem_tree_replace_slots(struct hmem_cache *cache,
+						struct hmem_ep_cache *ep_cache,
+						struct hmem_cache_slot *slots, size_t count)
 {
-	struct hmem_lease *old;
+	struct hmem_cache_slot *old;
 
-	hmem_lock(&front->lock);
-	recall_front(cache, front);
-	old = front->leases;
-	front->leases = leases;
-	front->mask = count - 1;
-	front->conflicts = 0;
-	hmem_unlock(&front->lock);
+	hmem_lock(&ep_cache->lock);
+	recall_front(cache, ep_cache);
+	old = ep_cache->slots;
+	ep_cache->slots = slots;
+	ep_cache->mask = count - 1;
+	ep_cache->conflicts = 0;
+	hmem_unlock(&ep_cache->lock);
 	return old;
 }
 

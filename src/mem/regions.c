@@ -40,8 +40,8 @@ static struct hmem_region *first_with(struct hmem_regions *regions, const void *
 	return first;
 }
 
-bool hmem_regions_vouch(struct hmem_regions *regions, const void *desc,
-			const struct hmem_memory *memory, uintptr_t addr, size_t len)
+bool hmem_regions_desc_is_valid(struct hmem_regions *regions, const void *desc,
+				const struct hmem_memory *memory, uintptr_t addr, size_t len)
 {
 	bool valid = false;
 

@@ -2,21 +2,21 @@
 /* What happens to a record when the provider reports on its operation. */
 #include "op_internal.h"
 
-static void tally(const struct hmem_op *op, const struct hmem_completion *completion, bool lost)
+static void adjust(const struct hmem_op *op, const struct hmem_completion *completion, bool lost)
 {
-	struct hmem_tally *tally = op->tracker->tallies[op->kind];
+	struct hmem_cntr_adjust *adjust = op->pool->adjusts[op->kind];
 
-	if (!tally && op->flags & HMEM_OP_SHARED)
-		tally = completion->shared_tally;
-	if (!tally || (op->flags & HMEM_OP_MULTI_RECV && !(completion->entry->flags & FI_RECV)))
+	if (!adjust && op->flags & HMEM_OP_SHARED)
+		adjust = completion->shared_adjust;
+	if (!adjust || (op->flags & HMEM_OP_MULTI_RECV && !(completion->entry->flags & FI_RECV)))
 		return;
 	/* Providers differ in how they count a failure, so our sums no longer match theirs. */
 	if (completion->error) {
-		tally->mixed = true;
+		adjust->mixed = true;
 		return;
 	}
-	tally->lost += lost && !(op->flags & HMEM_OP_PART);
-	tally->finished++;
+	adjust->lost += lost && !(op->flags & HMEM_OP_CHUNK);
+	adjust->finished++;
 }
 
 /*
@@ -26,8 +26,8 @@ static void tally(const struct hmem_op *op, const struct hmem_completion *comple
 static bool is_used_up(struct hmem_op *op, const struct hmem_completion *completion)
 {
 	const struct fi_cq_tagged_entry *entry = completion->entry;
-	const struct hmem_hold *hold = op->holds;
-	const size_t position = (uintptr_t)entry->buf - hold->addr;
+	const struct hmem_segment *segment = op->segments;
+	const size_t position = (uintptr_t)entry->buf - segment->addr;
 	const bool has_message = !completion->error && entry->flags & FI_RECV;
 
 	/* Unless it was asked for, a cancellation may be of one message whose sender has gone. */
@@ -40,7 +40,8 @@ static bool is_used_up(struct hmem_op *op, const struct hmem_completion *complet
 		op->multi.received += entry->len;
 	}
 	if (entry->flags & FI_MULTI_RECV)
-		op->multi.needed = has_message && position < hold->len ? position + entry->len : 0;
+		op->multi.needed =
+			has_message && position < segment->len ? position + entry->len : 0;
 	return op->multi.needed != SIZE_MAX &&
 	       op->multi.needed - hmem_min(op->multi.needed, op->multi.received) <=
 		       (size_t)op->multi.messages * HMEM_CACHE_LINE;
@@ -50,27 +51,28 @@ static bool is_wanted(const struct hmem_op *op, const struct hmem_completion *co
 {
 	const uint64_t flags = completion->entry->flags;
 
-	if (completion->error == FI_ECANCELED && op->tracker->hides_cancels)
+	if (completion->error == FI_ECANCELED && op->pool->hides_cancels)
 		return false;
-	if (completion->error || !(op->flags & HMEM_OP_SILENT ||
-				   (op->flags & HMEM_OP_MAYBE_SILENT && completion->selective)))
+	if (completion->error ||
+	    !(op->flags & HMEM_OP_UNSIGNALLED ||
+	      (op->flags & HMEM_OP_MAYBE_UNSIGNALLED && completion->selective)))
 		return true;
 	if (op->kind != HMEM_RECV)
 		return false;
 	/* What providers report of a receive even when it is unsignalled. */
 	return flags & FI_REMOTE_WRITE || (flags & FI_MULTI_RECV && !(flags & FI_RECV)) ||
-	       (flags & FI_REMOTE_CQ_DATA && op->tracker->engine->abilities.signals_cq_data);
+	       (flags & FI_REMOTE_CQ_DATA && op->pool->engine->prov.signals_cq_data);
 }
 
 enum hmem_outcome hmem_op_complete(struct hmem_op *op, const struct hmem_completion *completion)
 {
-	struct hmem_lock *lock = &op->tracker->front.lock;
+	struct hmem_lock *lock = &op->pool->ep_cache.lock;
 	enum hmem_outcome outcome;
 
 	hmem_lock(lock);
 	outcome = is_wanted(op, completion) ? HMEM_SHOW : HMEM_HIDE;
 	completion->entry->op_context = op->context;
-	if (op->flags & (HMEM_OP_SILENT | HMEM_OP_MAYBE_SILENT))
+	if (op->flags & (HMEM_OP_UNSIGNALLED | HMEM_OP_MAYBE_UNSIGNALLED))
 		completion->entry->flags &= ~FI_COMPLETION;
 	if (op->done) {
 		/* It was orphaned, and its bounce buffers went with the endpoint. */
@@ -80,14 +82,14 @@ enum hmem_outcome hmem_op_complete(struct hmem_op *op, const struct hmem_complet
 		return outcome;
 	}
 	if (op->path == FI_HOOK_HMEM_STAGED) {
-		op->pins++;
+		op->refs++;
 		hmem_unlock(lock);
 		if (hmem_unstage(op, completion) && !completion->error)
 			outcome = HMEM_FAIL;
 		hmem_lock(lock);
-		op->pins--;
+		op->refs--;
 	}
-	tally(op, completion, outcome == HMEM_FAIL);
+	adjust(op, completion, outcome == HMEM_FAIL);
 	op->done |= !(op->flags & HMEM_OP_MULTI_RECV) || is_used_up(op, completion);
 	hmem_op_leave(op);
 	return outcome;
@@ -95,7 +97,7 @@ enum hmem_outcome hmem_op_complete(struct hmem_op *op, const struct hmem_complet
 
 void *hmem_op_complete_plain(struct hmem_op *op)
 {
-	struct hmem_lock *lock = &op->tracker->front.lock;
+	struct hmem_lock *lock = &op->pool->ep_cache.lock;
 	void *context = op->context;
 
 	hmem_lock(lock);
@@ -110,31 +112,31 @@ void *hmem_op_complete_plain(struct hmem_op *op)
 
 static void unlist(struct hmem_engine *engine, struct hmem_op *op)
 {
-	LIST_REMOVE(op, unswapped_link);
-	op->unswapped_link.le_prev = NULL;
-	engine->unswapped_count--;
+	LIST_REMOVE(op, user_context_link);
+	op->user_context_link.le_prev = NULL;
+	engine->user_context_count--;
 }
 
-struct hmem_op *hmem_op_find_unswapped(struct hmem_engine *engine, const void *context)
+struct hmem_op *hmem_op_find_by_user_context(struct hmem_engine *engine, const void *context)
 {
 	struct hmem_op *op;
 
-	if (!engine->unswapped_count)
+	if (!engine->user_context_count)
 		return NULL;
-	hmem_lock(&engine->unswapped_lock);
-	LIST_FOREACH(op, &engine->unswapped, unswapped_link)
+	hmem_lock(&engine->user_context_lock);
+	LIST_FOREACH(op, &engine->user_context_ops, user_context_link)
 		if (op->context == context)
 			break;
 	if (op)
 		unlist(engine, op);
-	hmem_unlock(&engine->unswapped_lock);
+	hmem_unlock(&engine->user_context_lock);
 	return op;
 }
 
-void hmem_op_forget_unswapped(struct hmem_engine *engine, struct hmem_op *op)
+void hmem_op_forget_user_context(struct hmem_engine *engine, struct hmem_op *op)
 {
-	hmem_lock(&engine->unswapped_lock);
-	if (op->unswapped_link.le_prev)
+	hmem_lock(&engine->user_context_lock);
+	if (op->user_context_link.le_prev)
 		unlist(engine, op);
-	hmem_unlock(&engine->unswapped_lock);
+	hmem_unlock(&engine->user_context_lock);
 }

@@ -17,18 +17,18 @@ enum {
 
 void hmem_engine_init(struct hmem_engine *engine)
 {
-	hmem_records_init(&engine->records);
+	hmem_op_table_init(&engine->op_table);
 	pthread_mutex_init(&engine->lock, NULL);
 }
 
 void hmem_engine_destroy(struct hmem_engine *engine)
 {
-	struct hmem_tracker *tracker;
-	struct hmem_tracker *next;
+	struct hmem_op_pool *pool;
+	struct hmem_op_pool *next;
 
-	SLIST_FOREACH_SAFE(tracker, &engine->trackers, link, next)
-		free(tracker);
-	hmem_records_destroy(&engine->records);
+	SLIST_FOREACH_SAFE(pool, &engine->pools, link, next)
+		free(pool);
+	hmem_op_table_destroy(&engine->op_table);
 	pthread_mutex_destroy(&engine->lock);
 }
 
@@ -55,24 +55,23 @@ static size_t idle_memlock_share(void)
 }
 
 void hmem_space_open(struct hmem_engine *engine, struct hmem_space *space,
-		     struct hmem_registrar *registrar)
+		     struct hmem_mr_ops *mr_ops)
 {
 	const struct hmem_cache_config cache = {
-		.registrar = registrar,
+		.mr_ops = mr_ops,
 		.counters = &engine->counters,
 		.max_count = engine->settings.cache_max_count,
 		.max_bytes = engine->settings.cache_max_size,
 		/* Where a refusal is an error, the application's retry deserves a real try. */
 		.remember_refusals = engine->settings.mode != HMEM_MODE_DIRECT,
-		.single_threaded = engine->abilities.single_threaded,
+		.single_threaded = engine->prov.single_threaded,
 	};
 	const struct hmem_bounce_config bounces = {
-		.registrar = engine->abilities.registers_host ? registrar : NULL,
+		.mr_ops = engine->prov.registers_host ? mr_ops : NULL,
 		.counters = &engine->counters,
 		.max_bytes = engine->settings.bounce_max_size,
-		.max_idle_bytes =
-			engine->abilities.registers_host ? idle_memlock_share() : SIZE_MAX,
-		.single_threaded = engine->abilities.single_threaded,
+		.max_idle_bytes = engine->prov.registers_host ? idle_memlock_share() : SIZE_MAX,
+		.single_threaded = engine->prov.single_threaded,
 	};
 
 	hmem_cache_init(&space->cache, &cache);
@@ -137,19 +136,19 @@ bool hmem_engine_sweep_if_due(struct hmem_engine *engine)
 
 void hmem_engine_stats(struct hmem_engine *engine, struct fi_hook_hmem_stats *stats)
 {
-	struct hmem_tracker *tracker;
+	struct hmem_op_pool *pool;
 
 	hmem_counters_read(&engine->counters, stats);
 	pthread_mutex_lock(&engine->lock);
-	SLIST_FOREACH(tracker, &engine->trackers, link)
-		hmem_tracker_add_stats(tracker, stats);
+	SLIST_FOREACH(pool, &engine->pools, link)
+		hmem_op_pool_add_stats(pool, stats);
 	pthread_mutex_unlock(&engine->lock);
 }
 
-enum fi_hook_hmem_reason hmem_engine_obstacle(const struct hmem_engine *engine,
+enum fi_hook_hmem_reason hmem_engine_fallback(const struct hmem_engine *engine,
 					      const struct hmem_memory *memory)
 {
-	const enum fi_hook_hmem_reason reason = engine->abilities.obstacle[memory->runtime];
+	const enum fi_hook_hmem_reason reason = engine->prov.fallback[memory->runtime];
 
 	return !reason && memory->flags & HMEM_MEMORY_HOST_LOCATED ? FI_HOOK_HMEM_HOST_LOCATED :
 								     reason;
@@ -163,7 +162,7 @@ enum fi_hook_hmem_reason hmem_engine_explain(struct hmem_engine *engine,
 	if (error == HMEM_ERROR_MAPPINGS)
 		return FI_HOOK_HMEM_MAPPINGS;
 	if (error == -FI_ENOSYS && hmem_device_is_plain(memory)) {
-		engine->abilities.obstacle[memory->runtime] = FI_HOOK_HMEM_NO_IFACE;
+		engine->prov.fallback[memory->runtime] = FI_HOOK_HMEM_NO_IFACE;
 		return FI_HOOK_HMEM_NO_IFACE;
 	}
 	return hmem_is_lack_of_room(error) ? FI_HOOK_HMEM_REG_NO_ROOM : FI_HOOK_HMEM_REG_REFUSED;

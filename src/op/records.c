@@ -6,124 +6,124 @@
 
 #include "hmem/log.h"
 
-#define RANGE_BYTES (HMEM_MOST_RECORDS * sizeof(struct hmem_op))
+#define RANGE_BYTES (HMEM_MAX_OPS * sizeof(struct hmem_op))
 
 enum {
 	RECORDS_PER_STEP = 1024, /* a whole number of pages, for pages up to 64 KiB */
-	MOST_ORPHANS = 4096
+	MAX_ORPHANS = 4096
 };
 
-void hmem_records_init(struct hmem_records *records)
+void hmem_op_table_init(struct hmem_op_table *op_table)
 {
-	*records = (struct hmem_records){ .lock = PTHREAD_MUTEX_INITIALIZER };
-	TAILQ_INIT(&records->free);
-	TAILQ_INIT(&records->orphans);
+	*op_table = (struct hmem_op_table){ .lock = PTHREAD_MUTEX_INITIALIZER };
+	TAILQ_INIT(&op_table->free);
+	TAILQ_INIT(&op_table->orphans);
 }
 
-static struct hmem_op *all_records(const struct hmem_records *records)
+static struct hmem_op *all_records(const struct hmem_op_table *op_table)
 {
-	return (struct hmem_op *)atomic_load(&records->start);
+	return (struct hmem_op *)atomic_load(&op_table->start);
 }
 
-void hmem_records_destroy(struct hmem_records *records)
+void hmem_op_table_destroy(struct hmem_op_table *op_table)
 {
-	struct hmem_op *all = all_records(records);
+	struct hmem_op *all = all_records(op_table);
 
-	for (size_t i = 0; i < records->created; i++) {
+	for (size_t i = 0; i < op_table->created; i++) {
 		HMEM_UNPOISON(&all[i], HMEM_OP_LIVE_BYTES);
-		free(all[i].holds);
+		free(all[i].segments);
 	}
-	for (size_t i = 0; i < records->usable; i += RECORDS_PER_STEP)
+	for (size_t i = 0; i < op_table->usable; i += RECORDS_PER_STEP)
 		HMEM_STOP_SCANNING(&all[i], RECORDS_PER_STEP * sizeof(*all));
 	if (all)
 		munmap(all, RANGE_BYTES);
 }
 
-static int reserve_range(struct hmem_records *records)
+static int reserve_range(struct hmem_op_table *op_table)
 {
 	void *range = mmap(NULL, RANGE_BYTES, PROT_NONE,
 			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
 	if (range == MAP_FAILED)
 		return -FI_ENOMEM;
-	records->start = (uintptr_t)range;
-	records->span = RANGE_BYTES;
+	op_table->start = (uintptr_t)range;
+	op_table->span = RANGE_BYTES;
 	return 0;
 }
 
-static int create_record(struct hmem_records *records, struct hmem_op **op)
+static int create_record(struct hmem_op_table *op_table, struct hmem_op **op)
 {
-	if (records->created == HMEM_MOST_RECORDS)
+	if (op_table->created == HMEM_MAX_OPS)
 		return -FI_EAGAIN;
-	if (!records->span && reserve_range(records))
+	if (!op_table->span && reserve_range(op_table))
 		return -FI_ENOMEM;
-	*op = &all_records(records)[records->created];
-	if (records->created == records->usable) {
+	*op = &all_records(op_table)[op_table->created];
+	if (op_table->created == op_table->usable) {
 		if (mprotect(*op, RECORDS_PER_STEP * sizeof(**op), PROT_READ | PROT_WRITE))
 			return -FI_ENOMEM;
 		HMEM_SCAN_FOR_POINTERS(*op, RECORDS_PER_STEP * sizeof(**op));
-		records->usable += RECORDS_PER_STEP;
+		op_table->usable += RECORDS_PER_STEP;
 	}
-	records->created++;
+	op_table->created++;
 	return 0;
 }
 
-int hmem_records_get(struct hmem_records *records, struct hmem_op **op)
+int hmem_op_table_get(struct hmem_op_table *op_table, struct hmem_op **op)
 {
 	int ret = 0;
 
-	pthread_mutex_lock(&records->lock);
-	*op = TAILQ_FIRST(&records->free);
+	pthread_mutex_lock(&op_table->lock);
+	*op = TAILQ_FIRST(&op_table->free);
 	if (*op)
-		TAILQ_REMOVE(&records->free, *op, link);
+		TAILQ_REMOVE(&op_table->free, *op, link);
 	else
-		ret = create_record(records, op);
-	pthread_mutex_unlock(&records->lock);
+		ret = create_record(op_table, op);
+	pthread_mutex_unlock(&op_table->lock);
 	return ret;
 }
 
-static void push_free(struct hmem_records *records, struct hmem_op *op)
+static void push_free(struct hmem_op_table *op_table, struct hmem_op *op)
 {
 	HMEM_POISON(op, HMEM_OP_LIVE_BYTES);
-	TAILQ_INSERT_HEAD(&records->free, op, link);
+	TAILQ_INSERT_HEAD(&op_table->free, op, link);
 }
 
-void hmem_records_put(struct hmem_records *records, struct hmem_op *op)
+void hmem_op_table_put(struct hmem_op_table *op_table, struct hmem_op *op)
 {
-	pthread_mutex_lock(&records->lock);
-	push_free(records, op);
-	pthread_mutex_unlock(&records->lock);
+	pthread_mutex_lock(&op_table->lock);
+	push_free(op_table, op);
+	pthread_mutex_unlock(&op_table->lock);
 }
 
-void hmem_records_orphan(struct hmem_records *records, struct hmem_op *op)
+void hmem_op_table_orphan(struct hmem_op_table *op_table, struct hmem_op *op)
 {
-	pthread_mutex_lock(&records->lock);
-	TAILQ_INSERT_TAIL(&records->orphans, op, link);
-	if (records->orphan_count < MOST_ORPHANS) {
-		records->orphan_count++;
+	pthread_mutex_lock(&op_table->lock);
+	TAILQ_INSERT_TAIL(&op_table->orphans, op, link);
+	if (op_table->orphan_count < MAX_ORPHANS) {
+		op_table->orphan_count++;
 	} else {
-		op = TAILQ_FIRST(&records->orphans);
-		TAILQ_REMOVE(&records->orphans, op, link);
-		push_free(records, op);
+		op = TAILQ_FIRST(&op_table->orphans);
+		TAILQ_REMOVE(&op_table->orphans, op, link);
+		push_free(op_table, op);
 	}
-	pthread_mutex_unlock(&records->lock);
+	pthread_mutex_unlock(&op_table->lock);
 }
 
-int hmem_op_grow(struct hmem_op *op, size_t segments)
+int hmem_op_grow(struct hmem_op *op, size_t iov_count)
 {
-	const size_t each = sizeof(*op->holds) + sizeof(*op->iov) + sizeof(*op->desc);
-	struct hmem_hold *holds;
+	const size_t each = sizeof(*op->segments) + sizeof(*op->iov) + sizeof(*op->desc);
+	struct hmem_segment *segments;
 
-	if (segments > UINT32_MAX)
+	if (iov_count > UINT32_MAX)
 		return -FI_ENOMEM;
 	/* Whole cache lines, or two endpoints' records would share one. */
-	holds = aligned_alloc(HMEM_CACHE_LINE, hmem_align_up(segments * each, HMEM_CACHE_LINE));
-	if (!holds)
+	segments = aligned_alloc(HMEM_CACHE_LINE, hmem_align_up(iov_count * each, HMEM_CACHE_LINE));
+	if (!segments)
 		return -FI_ENOMEM;
-	free(op->holds);
-	op->capacity = (uint32_t)segments;
-	op->holds = holds;
-	op->iov = (struct iovec *)&holds[segments];
-	op->desc = (void **)&op->iov[segments];
+	free(op->segments);
+	op->capacity = (uint32_t)iov_count;
+	op->segments = segments;
+	op->iov = (struct iovec *)&segments[iov_count];
+	op->desc = (void **)&op->iov[iov_count];
 	return 0;
 }

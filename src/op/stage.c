@@ -9,7 +9,7 @@
 #include "op_internal.h"
 
 /* A longer receive that may get a ticket is likely to, and then never uses its buffer. */
-#define MOST_PINNED_FOR_WATCHED (4 * HMEM_MIB)
+#define MAX_PINNED_FOR_WATCHED (4 * HMEM_MIB)
 
 /*
  * After a truncation, providers report no length, or the wrong one, and some deliver nothing. So
@@ -17,43 +17,43 @@
  */
 static const unsigned char end_mark[] = { 0x9d, 0xe3, 0x17, 0xb5, 0x6b, 0xc1, 0x59, 0xa7 };
 
-static size_t mark_len(const struct hmem_hold *hold)
+static size_t mark_len(const struct hmem_segment *segment)
 {
-	return hmem_min(hold->len, sizeof(end_mark));
+	return hmem_min(segment->len, sizeof(end_mark));
 }
 
-static char *mark_position(const struct hmem_hold *hold)
+static char *mark_position(const struct hmem_segment *segment)
 {
-	return hold->bounce->data + hold->len - mark_len(hold);
+	return segment->bounce->data + segment->len - mark_len(segment);
 }
 
-static bool was_filled(const struct hmem_hold *hold)
+static bool was_filled(const struct hmem_segment *segment)
 {
-	return memcmp(mark_position(hold), end_mark, mark_len(hold)) != 0;
+	return memcmp(mark_position(segment), end_mark, mark_len(segment)) != 0;
 }
 
 /* Copies the bytes from `start` to `stop` of the segment. */
-static int copy_part(const struct hmem_hold *hold, enum hmem_direction direction, size_t start,
-		     size_t stop, struct hmem_idler *idler)
+static int copy_part(const struct hmem_segment *segment, enum hmem_copy_direction direction,
+		     size_t start, size_t stop, struct hmem_progress_cb *progress)
 {
-	const struct hmem_copy copy = { direction, hold->addr + start, hold->bounce->data + start,
-					stop - start };
+	const struct hmem_copy copy = { direction, segment->addr + start,
+					segment->bounce->data + start, stop - start };
 
-	return start < stop ? hmem_device_copy(&hold->memory, &copy, idler) : 0;
+	return start < stop ? hmem_device_copy(&segment->memory, &copy, progress) : 0;
 }
 
-static int get_bounce(struct hmem_tracker *tracker, struct hmem_hold *hold, size_t bytes,
+static int get_bounce(struct hmem_op_pool *pool, struct hmem_segment *segment, size_t bytes,
 		      bool watched)
 {
-	struct hmem_space *space = tracker->space;
+	struct hmem_space *space = pool->space;
 	struct hmem_bounce *bounce;
-	int ret = watched && bytes > MOST_PINNED_FOR_WATCHED ?
+	int ret = watched && bytes > MAX_PINNED_FOR_WATCHED ?
 			  hmem_bounce_get_unpooled(&space->bounces, bytes, &bounce) :
-			  hmem_bounce_get(&space->bounces, &hold->memory, bytes, &bounce);
+			  hmem_bounce_get(&space->bounces, &segment->memory, bytes, &bounce);
 
-	if (hmem_is_lack_of_room(ret) && tracker->engine->abilities.registers_host) {
+	if (hmem_is_lack_of_room(ret) && pool->engine->prov.registers_host) {
 		hmem_space_flush(space);
-		ret = hmem_bounce_get(&space->bounces, &hold->memory, bytes, &bounce);
+		ret = hmem_bounce_get(&space->bounces, &segment->memory, bytes, &bounce);
 	}
 	if (ret)
 		return HMEM_REFUSE(
@@ -61,72 +61,73 @@ static int get_bounce(struct hmem_tracker *tracker, struct hmem_hold *hold, size
 			"cannot get a bounce buffer of %zu bytes: %s; free host memory or "
 			"raise the locked-memory limit",
 			bytes, fi_strerror(-ret));
-	hold->bounce = bounce;
+	segment->bounce = bounce;
 	return 0;
 }
 
 int hmem_stage(struct hmem_op *op, const struct hmem_transfer *transfer,
-	       const struct hmem_list *list, struct hmem_hold *hold)
+	       const struct hmem_list *list, struct hmem_segment *segment)
 {
 	const bool either = list->flow == HMEM_FLOW_EITHER;
-	size_t room = hold->len;
+	size_t room = segment->len;
 	int ret;
 
 	if (list->stretch) {
-		if (__builtin_mul_overflow(hold->len, list->stretch, &room) || room > SIZE_MAX / 2)
+		if (__builtin_mul_overflow(segment->len, list->stretch, &room) ||
+		    room > SIZE_MAX / 2)
 			return HMEM_REFUSE(FI_EMSGSIZE, "the buffer lengths overflow");
-		hold->len = hmem_device_reach(&hold->memory, hold->addr, room);
+		segment->len = hmem_device_reach(&segment->memory, segment->addr, room);
 	}
-	hold->flow = (uint8_t)list->flow;
-	hold->skip = hold->offset < transfer->prefix ? transfer->prefix - hold->offset : 0;
-	hold->room = room;
-	ret = get_bounce(op->tracker, hold, either ? 2 * room : room, transfer->watched);
+	segment->flow = (uint8_t)list->flow;
+	segment->skip = segment->offset < transfer->prefix ? transfer->prefix - segment->offset : 0;
+	segment->room = room;
+	ret = get_bounce(op->pool, segment, either ? 2 * room : room, transfer->may_rndv);
 	if (ret)
 		return ret;
 
 	/* The application's last cudaMemcpy() may not have landed, and our stream would pass it. */
-	ret = hmem_device_settle(&hold->memory, hold->addr);
+	ret = hmem_device_sync(&segment->memory, segment->addr);
 	if (ret)
 		return ret;
 	if (list->flow == HMEM_FLOW_IN) {
-		memcpy(mark_position(hold), end_mark, mark_len(hold));
+		memcpy(mark_position(segment), end_mark, mark_len(segment));
 		return 0;
 	}
-	memset(hold->bounce->data + hold->len, 0, room - hold->len);
-	ret = copy_part(hold, HMEM_TO_HOST, 0, hold->len, transfer->idler);
+	memset(segment->bounce->data + segment->len, 0, room - segment->len);
+	ret = copy_part(segment, HMEM_TO_HOST, 0, segment->len, transfer->progress);
 	if (!ret && either)
-		memcpy(hold->bounce->data + room, hold->bounce->data, hold->len);
+		memcpy(segment->bounce->data + room, segment->bounce->data, segment->len);
 	return ret;
 }
 
 /* Copies back the span that differs from the snapshot. All of it is the provider's to write. */
-static int copy_changes(const struct hmem_hold *hold, struct hmem_idler *idler)
+static int copy_changes(const struct hmem_segment *segment, struct hmem_progress_cb *progress)
 {
-	const char *now = hold->bounce->data;
-	const char *before = now + hold->room;
+	const char *now = segment->bounce->data;
+	const char *before = now + segment->room;
 	size_t start = 0;
-	size_t stop = hold->len;
+	size_t stop = segment->len;
 
 	while (stop && now[stop - 1] == before[stop - 1])
 		stop--;
 	while (start < stop && now[start] == before[start])
 		start++;
-	return copy_part(hold, HMEM_TO_DEVICE, start, stop, idler);
+	return copy_part(segment, HMEM_TO_DEVICE, start, stop, progress);
 }
 
 /* How far into the segment the entry's `buf` points, or SIZE_MAX if it points elsewhere. */
-static size_t position_in(const struct hmem_hold *hold, const void *buf)
+static size_t position_in(const struct hmem_segment *segment, const void *buf)
 {
-	const size_t position = (uintptr_t)buf - (uintptr_t)hold->bounce->data;
+	const size_t position = (uintptr_t)buf - (uintptr_t)segment->bounce->data;
 
-	return position <= hold->len ? position : SIZE_MAX;
+	return position <= segment->len ? position : SIZE_MAX;
 }
 
-static int copy_received(const struct hmem_op *op, const struct hmem_hold *hold,
+static int copy_received(const struct hmem_op *op, const struct hmem_segment *segment,
 			 const struct hmem_completion *completion)
 {
 	const struct fi_cq_tagged_entry *entry = completion->entry;
-	size_t len = entry->len - hmem_min(entry->len, hold->offset);
+	size_t len = entry->len - hmem_min(entry->len, segment->offset);
 	const bool truncated = completion->error == FI_ETRUNC;
 	size_t start = 0;
 
@@ -134,28 +135,28 @@ static int copy_received(const struct hmem_op *op, const struct hmem_hold *hold,
 	if (entry->flags & FI_REMOTE_WRITE)
 		return 0;
 	if (op->flags & HMEM_OP_MULTI_RECV && (entry->buf || truncated)) {
-		start = position_in(hold, entry->buf);
+		start = position_in(segment, entry->buf);
 		if (start == SIZE_MAX)
 			return 0;
 	}
 	if (truncated)
-		len = was_filled(hold) ? hold->len : 0;
-	return copy_part(hold, HMEM_TO_DEVICE, start + hold->skip,
-			 start + hmem_min(len, hold->len - start), completion->idler);
+		len = was_filled(segment) ? segment->len : 0;
+	return copy_part(segment, HMEM_TO_DEVICE, start + segment->skip,
+			 start + hmem_min(len, segment->len - start), completion->progress);
 }
 
-static int copy_back(const struct hmem_op *op, const struct hmem_hold *hold,
+static int copy_back(const struct hmem_op *op, const struct hmem_segment *segment,
 		     const struct hmem_completion *completion)
 {
 	/* Under FI_SOURCE_ERR, FI_EADDRNOTAVAIL is a whole message from a sender not yet known. */
 	if (op->kind == HMEM_RECV && (!completion->error || completion->error == FI_ETRUNC ||
 				      completion->error == FI_EADDRNOTAVAIL))
-		return copy_received(op, hold, completion);
-	if (completion->error || hold->flow == HMEM_FLOW_OUT)
+		return copy_received(op, segment, completion);
+	if (completion->error || segment->flow == HMEM_FLOW_OUT)
 		return 0;
-	if (hold->flow == HMEM_FLOW_EITHER)
-		return copy_changes(hold, completion->idler);
-	return copy_part(hold, HMEM_TO_DEVICE, 0, hold->len, completion->idler);
+	if (segment->flow == HMEM_FLOW_EITHER)
+		return copy_changes(segment, completion->progress);
+	return copy_part(segment, HMEM_TO_DEVICE, 0, segment->len, completion->progress);
 }
 
 int hmem_unstage(const struct hmem_op *op, const struct hmem_completion *completion)
@@ -164,17 +165,17 @@ int hmem_unstage(const struct hmem_op *op, const struct hmem_completion *complet
 	bool translated = false;
 	int ret = 0;
 
-	for (uint32_t i = 0; i < op->hold_count; i++) {
-		const struct hmem_hold *hold = &op->holds[i];
+	for (uint32_t i = 0; i < op->segment_count; i++) {
+		const struct hmem_segment *segment = &op->segments[i];
 		size_t position;
 
-		if (!hold->bounce)
+		if (!segment->bounce)
 			continue;
 		if (!ret)
-			ret = copy_back(op, hold, completion);
-		position = position_in(hold, completion->entry->buf);
-		if (position != SIZE_MAX && (!translated || position < hold->len)) {
-			buf = (void *)(hold->addr + position);
+			ret = copy_back(op, segment, completion);
+		position = position_in(segment, completion->entry->buf);
+		if (position != SIZE_MAX && (!translated || position < segment->len)) {
+			buf = (void *)(segment->addr + position);
 			translated = true;
 		}
 	}

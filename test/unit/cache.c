@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The MR cache against a model, with the simulated GPU for memory and a registrar that only keeps
+ * The MR cache against a model, with the simulated GPU for memory and a `mr_ops` that only keeps
  * a list. HMEM_TEST_SEED and HMEM_TEST_LENGTH vary the random walk.
  */
 #include <stdlib.h>
@@ -13,7 +13,7 @@ enum {
 	BUFFERS = 12,
 	VMM_BUFFERS = 2, /* the first ones */
 	VMM_CHUNKS = 3,
-	MOST_POSTED = 16,
+	MAX_POSTED = 16,
 	FRONTS = 2
 };
 
@@ -36,20 +36,20 @@ struct hmem_own_mr {
 
 struct posted {
 	struct hmem_cache_entry *entry;
-	struct hmem_cache_front *front;
+	struct hmem_ep_cache *ep_cache;
 };
 
 static struct world {
-	struct hmem_cache_front fronts[FRONTS];
+	struct hmem_ep_cache ep_caches[FRONTS];
 	struct hmem_cache cache;
 	struct hmem_counters counters;
-	struct hmem_registrar registrar;
+	struct hmem_mr_ops mr_ops;
 	LIST_HEAD(, hmem_own_mr) open;
 	size_t front_count; /* in use; the order of last use is kept within each, and not across */
 	size_t budget;
 	size_t registered;
 	struct buffer buffers[BUFFERS];
-	struct posted posted[MOST_POSTED];
+	struct posted posted[MAX_POSTED];
 	unsigned random;
 } world;
 
@@ -58,8 +58,8 @@ static size_t pick(size_t below)
 	return (size_t)rand_r(&world.random) % below;
 }
 
-static int open_mr(struct hmem_registrar *registrar, const struct hmem_memory *memory,
-		   uintptr_t addr, size_t len, struct hmem_registration *registration)
+static int open_mr(struct hmem_mr_ops *mr_ops, const struct hmem_memory *memory, uintptr_t addr,
+		   size_t len, struct hmem_registration *registration)
 {
 	const struct buffer *buffer = world.buffers;
 	struct hmem_own_mr *mr;
@@ -80,7 +80,7 @@ static int open_mr(struct hmem_registrar *registrar, const struct hmem_memory *m
 	return 0;
 }
 
-static void close_mr(struct hmem_registrar *registrar, const struct hmem_registration *registration)
+static void close_mr(struct hmem_mr_ops *mr_ops, const struct hmem_registration *registration)
 {
 	assert_int_equal(registration->mr->users, 0);
 	world.registered -= registration->mr->len;
@@ -135,22 +135,23 @@ static size_t bytes_in_use(void)
 	return bytes;
 }
 
-/* As the data path does it: the front first, then the cache. */
+/* As the data path does it: the endpoint cache first, then the cache. */
 static int acquire(struct posted *posted, uintptr_t addr, size_t len)
 {
 	struct hmem_memory memory;
 
 	assert_true(hmem_device_query(HMEM_ALL_RUNTIMES, (void *)addr, &memory));
-	posted->front = &world.fronts[pick(world.front_count)];
+	posted->ep_cache = &world.ep_caches[pick(world.front_count)];
 	posted->entry = memory.flags & HMEM_MEMORY_MAPPED ?
 				NULL :
-				hmem_front_acquire(posted->front, &memory, addr, len);
+				hmem_ep_cache_acquire(posted->ep_cache, &memory, addr, len);
 	if (posted->entry)
 		return 0;
 	OK(hmem_device_check_bounds(&memory, addr, len));
 	if (memory.flags & HMEM_MEMORY_MAPPED)
 		OK(hmem_device_identify(&memory, addr, len));
-	return hmem_cache_acquire(&world.cache, posted->front, &memory, addr, len, &posted->entry);
+	return hmem_cache_acquire(&world.cache, posted->ep_cache, &memory, addr, len,
+				  &posted->entry);
 }
 
 static void post(struct posted *posted, struct buffer *buffer, bool unlimited)
@@ -180,7 +181,7 @@ static void post(struct posted *posted, struct buffer *buffer, bool unlimited)
 static void complete(struct posted *posted)
 {
 	posted->entry->registration.mr->users--;
-	if (!hmem_front_release(posted->front, posted->entry))
+	if (!hmem_ep_cache_release(posted->ep_cache, posted->entry))
 		hmem_cache_release(&world.cache, posted->entry);
 	posted->entry = NULL;
 }
@@ -206,7 +207,7 @@ static struct idle count_idle(void)
 
 static void step(bool unlimited)
 {
-	struct posted *posted = &world.posted[pick(MOST_POSTED)];
+	struct posted *posted = &world.posted[pick(MAX_POSTED)];
 	const size_t action = pick(100);
 
 	if (action < 84 && posted->entry) {
@@ -240,13 +241,13 @@ static void create_world(size_t max_count, size_t max_bytes, size_t budget)
 	world.random = from_environment("HMEM_TEST_SEED", 1);
 	world.budget = budget;
 	world.front_count = FRONTS;
-	world.registrar = (struct hmem_registrar){ open_mr, close_mr };
+	world.mr_ops = (struct hmem_mr_ops){ open_mr, close_mr };
 	hmem_device_init();
 	hmem_cache_init(&world.cache,
-			&(struct hmem_cache_config){ &world.registrar, &world.counters, max_count,
+			&(struct hmem_cache_config){ &world.mr_ops, &world.counters, max_count,
 						     max_bytes, true, false });
 	for (size_t i = 0; i < FRONTS; i++)
-		hmem_cache_attach(&world.cache, &world.fronts[i]);
+		hmem_cache_attach(&world.cache, &world.ep_caches[i]);
 	for (struct buffer *buffer = world.buffers; buffer < world.buffers + BUFFERS; buffer++) {
 		if (!is_vmm(buffer)) {
 			replace(buffer);
@@ -261,11 +262,11 @@ static void create_world(size_t max_count, size_t max_bytes, size_t budget)
 
 static void destroy_world(void)
 {
-	for (size_t i = 0; i < MOST_POSTED; i++)
+	for (size_t i = 0; i < MAX_POSTED; i++)
 		if (world.posted[i].entry)
 			complete(&world.posted[i]);
 	for (size_t i = 0; i < FRONTS; i++)
-		hmem_cache_detach(&world.cache, &world.fronts[i]);
+		hmem_cache_detach(&world.cache, &world.ep_caches[i]);
 	hmem_cache_flush(&world.cache);
 	assert_true(LIST_EMPTY(&world.open));
 	for (size_t i = VMM_BUFFERS; i < BUFFERS; i++)

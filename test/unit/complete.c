@@ -11,7 +11,7 @@
 struct receive {
 	struct hmem_engine engine;
 	struct hmem_space space;
-	struct hmem_tracker *tracker;
+	struct hmem_op_pool *pool;
 	struct hmem_op *op;
 	char *device;
 	char *bounce;
@@ -26,7 +26,7 @@ static void post_staged_receive(struct rig *rig, unsigned op_flags)
 	struct hmem_transfer transfer = { .kind = HMEM_RECV,
 					  .must_stage = FI_HOOK_HMEM_MODE_STAGE,
 					  .op_flags = op_flags,
-					  .most_bytes = SIZE_MAX,
+					  .max_bytes = SIZE_MAX,
 					  .context = &r,
 					  .list_count = 1,
 					  .lists = { { &iov, NULL, 1, 1, HMEM_FLOW_IN, 0 } } };
@@ -36,10 +36,10 @@ static void post_staged_receive(struct rig *rig, unsigned op_flags)
 	hmem_device_init();
 	hmem_engine_init(&r.engine);
 	hmem_space_open(&r.engine, &r.space, NULL);
-	OK(hmem_tracker_open(&r.engine, &r.space, &r.tracker));
+	OK(hmem_op_pool_open(&r.engine, &r.space, &r.pool));
 	assert_true(hmem_device_query(HMEM_ALL_RUNTIMES, iov.iov_base, &scan.memory));
-	OK(hmem_op_prepare(r.tracker, &transfer, &scan));
-	hmem_op_posted(r.tracker, &transfer, 0);
+	OK(hmem_op_prepare(r.pool, &transfer, &scan));
+	hmem_op_posted(r.pool, &transfer, 0);
 	r.op = transfer.op;
 	r.device = iov.iov_base;
 	r.bounce = transfer.lists[0].iov->iov_base;
@@ -57,12 +57,12 @@ static bool deliver(size_t offset, size_t len, uint64_t flags, int error)
 	assert_ptr_equal(entry.op_context, &r);
 	assert_ptr_equal(entry.buf, r.device + offset);
 	rig_expect(r.device + offset, len, (unsigned)offset);
-	return !hmem_tracker_is_idle(r.tracker);
+	return !hmem_op_pool_is_idle(r.pool);
 }
 
 static void close_engine(void)
 {
-	hmem_tracker_close(r.tracker);
+	hmem_op_pool_close(r.pool);
 	hmem_space_close(&r.engine, &r.space);
 	hmem_engine_destroy(&r.engine);
 }

@@ -35,10 +35,10 @@ static const struct hmem_import *append(struct hmem_imports *imports, struct hme
 	return &kept->import;
 }
 
-static struct hmem_export offer_of(const struct hmem_neighbour *owner,
-				   const struct hmem_far_memory *far)
+static struct hmem_ipc_export offer_of(const struct hmem_neighbour *owner,
+				       const struct hmem_far_memory *far)
 {
-	return (struct hmem_export){ far->handle, owner->process.pid, owner->process.pidfd };
+	return (struct hmem_ipc_export){ far->handle, owner->process.pid, owner->process.pidfd };
 }
 
 /* Each endpoint of a process may be a neighbour of its own, but the driver sees one exporter. */
@@ -66,7 +66,7 @@ static bool is_same_allocation(const struct hmem_far_memory *a, const struct hme
 static bool serves(const struct hmem_kept_import *kept, const struct hmem_neighbour *owner,
 		   const struct hmem_far_memory *far, const struct hmem_memory *near)
 {
-	const struct hmem_export offer = offer_of(owner, far);
+	const struct hmem_ipc_export offer = offer_of(owner, far);
 	const struct hmem_memory *home = &kept->import.home;
 
 	return is_same_allocation(&kept->far, far) && home->owner == near->owner &&
@@ -99,7 +99,7 @@ int hmem_imports_open(struct hmem_imports *imports, const struct hmem_neighbour 
 		      const struct hmem_far_memory *far, const struct hmem_memory *near,
 		      const struct hmem_import **import)
 {
-	const struct hmem_export offer = offer_of(owner, far);
+	const struct hmem_ipc_export offer = offer_of(owner, far);
 	struct hmem_kept_import *kept = malloc(sizeof(*kept));
 	int ret;
 
