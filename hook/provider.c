@@ -2,11 +2,13 @@
 /* The plugin's entry point. */
 #include <rdma/providers/fi_prov.h>
 
-#include "fabric.h"
 #include "hmem/log.h"
 #include "hmem/settings.h"
-#include "library.h"
-#include "nesting.h"
+#include "inner/library.h"
+#include "inner/negotiate.h"
+#include "inner/nesting.h"
+#include "object/fabric.h"
+#include "peer/ops.h"
 #include "preload/hook_list.h"
 #include "preload/plugin.h"
 
@@ -15,12 +17,18 @@
 /* Of two providers with one name, libfabric keeps the higher version. */
 #define OUTRANKING_VERSION FI_VERSION(32767, 0)
 
+/* libfabric passes the provider that has opened the fabric as the context. */
+static int wrap_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context)
+{
+	return hmem_fabric_wrap(attr, context, &hmem_peer_ops, fabric);
+}
+
 static struct fi_provider provider = {
 	.version = OUTRANKING_VERSION,
 	.fi_version = FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION),
 	.name = HMEM_HOOK_PROVIDER,
 	.getinfo = NULL, /* which makes it a hook */
-	.fabric = hmem_fabric_wrap,
+	.fabric = wrap_fabric,
 	.cleanup = NULL, /* it would also run when libfabric drops a second copy of us */
 };
 
@@ -64,6 +72,7 @@ static struct fid *wrap_for_program(struct fid *inner)
 static struct hmem_plugin services = {
 	.serves = hmem_library_holds,
 	.cooperates = cooperates,
+	.note_hints = hmem_note_hints,
 	.unwrap = hmem_directory_unwrap,
 	.wrap = wrap_for_program,
 };

@@ -1,14 +1,14 @@
 # Shell tests of what users meet: fi_hmem, the preload library, settings and statistics.
 
 check_PROGRAMS += test/cli/client
-test_cli_client_LDADD = src/libclient.a src/libengine.a $(FABRIC_LIBS)
+test_cli_client_LDADD = src/libclient.a src/libhmem.a $(FABRIC_LIBS)
 
 check_PROGRAMS += \
 	test/cli/client-module.so test/cli/loader test/cli/providers/libpicky-fi.so test/cli/queries
 test_cli_client_module_so_SOURCES = test/cli/client.c
 test_cli_client_module_so_CFLAGS = $(AM_CFLAGS) -fvisibility=default
 test_cli_client_module_so_LDFLAGS = $(SHARED)
-test_cli_client_module_so_LDADD = src/libclient.a src/libengine.a $(FABRIC_LIBS)
+test_cli_client_module_so_LDADD = src/libclient.a src/libhmem.a $(FABRIC_LIBS)
 test_cli_loader_LDADD =
 test_cli_providers_libpicky_fi_so_SOURCES = test/cli/picky.c
 test_cli_providers_libpicky_fi_so_LDFLAGS = $(SHARED)

@@ -9,7 +9,7 @@ test_unit_abi_cuda_LDADD = $(CMOCKA_LIBS)
 test_unit_abi_hip_LDADD = $(CMOCKA_LIBS)
 test_unit_abi_ze_LDADD = $(CMOCKA_LIBS)
 
-test_integration_conformance_LDADD = src/libclient.a src/libengine.a $(CMOCKA_LIBS)
+test_integration_conformance_LDADD = src/libclient.a src/libhmem.a $(CMOCKA_LIBS)
 test_integration_conformance_SOURCES = \
 	test/integration/conformance.c test/integration/conformance.h \
 	test/integration/conformance_cuda.c test/integration/conformance_hip.c \

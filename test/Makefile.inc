@@ -10,7 +10,7 @@ BENCHMARKS = test/bench/overhead test/bench/staging test/bench/peers
 BENCH_COMMON = test/bench/bench.h test/bench/common.c test/bench/null.h
 check_PROGRAMS += $(BENCHMARKS) out/bench/libnull-fi.so
 test_bench_overhead_SOURCES = test/bench/overhead.c $(BENCH_COMMON)
-test_bench_overhead_LDADD = src/libclient.a src/libengine.a $(FABRIC_LIBS)
+test_bench_overhead_LDADD = src/libclient.a src/libhmem.a $(FABRIC_LIBS)
 test_bench_staging_SOURCES = test/bench/staging.c $(BENCH_COMMON)
 test_bench_staging_LDADD = $(test_bench_overhead_LDADD)
 test_bench_peers_SOURCES = test/bench/pair.c test/bench/pair.h test/bench/peers.c $(BENCH_COMMON)
@@ -30,7 +30,7 @@ include test/Makefile.cli.inc
 if HAVE_CMOCKA
 # A test that is one file needs only to be listed; it gets these.
 AM_CPPFLAGS += -I$(srcdir)/test/support -I$(srcdir)/hook $(CMOCKA_CFLAGS)
-LDADD = test/librig.a src/libclient.a src/libengine.a $(FABRIC_LIBS) $(CMOCKA_LIBS)
+LDADD = test/librig.a src/libclient.a src/libhmem.a $(FABRIC_LIBS) $(CMOCKA_LIBS)
 
 check_LIBRARIES += test/librig.a
 test_librig_a_SOURCES = \

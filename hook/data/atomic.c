@@ -1,13 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Atomics, which have up to three lists of buffers: operand, result and compare. */
-#include "data/post.h"
+#include "data/scan.h"
 #include "data/tables.h"
 #include "hmem/compat.h"
-#include "hmem/log.h"
 
 _Static_assert(sizeof(struct fi_ioc) == sizeof(struct iovec) &&
 		       offsetof(struct fi_ioc, count) == offsetof(struct iovec, iov_len),
-	       "the engine handles arrays of struct fi_ioc as arrays of struct iovec");
+	       "arrays of struct fi_ioc are handled as arrays of struct iovec");
 
 enum {
 	OPERAND,
@@ -50,10 +49,10 @@ HMEM_INLINE void describe(struct atomic *atomic, struct fid_ep *ep, enum hmem_ki
 
 HMEM_INLINE bool is_host(struct atomic *atomic, uint64_t flags)
 {
-	if (!(flags & FI_TRIGGER) && hmem_no_runtime() && !hmem_has_slow_path(atomic->ep))
+	if (!(flags & HMEM_SLOW_PATH_FLAGS) && hmem_no_runtime() && !hmem_has_slow_path(atomic->ep))
 		return true;
 	return hmem_scan_lists(atomic->ep, atomic->lists, atomic->list_count, &atomic->scan) &&
-	       !(flags & FI_TRIGGER);
+	       !(flags & HMEM_SLOW_PATH_FLAGS);
 }
 
 static size_t elements(const struct hmem_list *list)
@@ -162,6 +161,7 @@ static ssize_t post_msg(struct atomic *atomic, enum hmem_form form, const struct
 {
 	static __typeof__(call_write) *const calls[] = { call_write, call_fetch, call_compare };
 	struct hmem_xfer xfer = { .call = calls[atomic->list_count - 1],
+				  .family = FI_ATOMIC,
 				  .kind = atomic->kind,
 				  .form = form,
 				  .flags = flags,
@@ -172,13 +172,10 @@ static ssize_t post_msg(struct atomic *atomic, enum hmem_form form, const struct
 				  .list_count = atomic->list_count,
 				  .rma_iov = (const void *)msg->rma_iov,
 				  .rma_iov_count = msg->rma_iov_count,
-				  .is_atomic = true,
 				  .datatype = atomic->datatype,
 				  .op = msg->op };
 
-	if (!atomic->lists[OPERAND].unit)
-		return HMEM_REFUSE(FI_EINVAL, "datatype %d is unknown", atomic->datatype);
-	return hmem_post(atomic->ep, &xfer, 0, &atomic->scan);
+	return hmem_post(atomic->ep, &xfer, &atomic->scan);
 }
 
 /* For all but the msg forms, where the target is as long as the operand. */

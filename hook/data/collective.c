@@ -6,10 +6,15 @@
  * and no call tells us either. So a buffer is staged at the most that it could need, and only what
  * the provider changed is copied back.
  */
-#include "data/post.h"
+#include "data/scan.h"
 #include "data/tables.h"
 #include "hmem/compat.h"
-#include "hmem/log.h"
+
+enum {
+	INPUT,
+	RESULT,
+	LIST_COUNT
+};
 
 enum extent {
 	EXACT,	   /* `count` elements */
@@ -32,7 +37,7 @@ static const struct {
 };
 
 /* The arguments of any collective call that has buffers. */
-struct call {
+struct hmem_coll_args {
 	enum fi_collective_op coll;
 	struct fi_ioc input;
 	void *desc;
@@ -46,38 +51,53 @@ struct call {
 	void *context;
 };
 
-static ssize_t call_provider(struct fid_ep *ep, const struct call *c)
+static ssize_t call_provider(struct fid_ep *ep, const struct hmem_xfer *xfer)
 {
-	void *in = c->input.addr;
-	void *out = c->result.addr;
-	const size_t count = c->input.count;
+	const struct hmem_coll_args *args = xfer->coll;
+	void *in = xfer->lists[INPUT].iov->iov_base;
+	void *out = xfer->lists[RESULT].iov->iov_base;
+	void *desc = hmem_first_desc(&xfer->lists[INPUT]);
+	void *out_desc = hmem_first_desc(&xfer->lists[RESULT]);
+	const size_t count = args->input.count;
 
-	switch (c->coll) {
+	switch (args->coll) {
 	case FI_BROADCAST:
-		return fi_broadcast(ep, in, count, c->desc, c->group, c->root, c->datatype,
-				    c->flags, c->context);
+		return fi_broadcast(ep, in, count, desc, args->group, args->root, args->datatype,
+				    xfer->flags, xfer->context);
 	case FI_ALLTOALL:
-		return fi_alltoall(ep, in, count, c->desc, out, c->result_desc, c->group,
-				   c->datatype, c->flags, c->context);
+		return fi_alltoall(ep, in, count, desc, out, out_desc, args->group, args->datatype,
+				   xfer->flags, xfer->context);
 	case FI_ALLREDUCE:
-		return fi_allreduce(ep, in, count, c->desc, out, c->result_desc, c->group,
-				    c->datatype, c->op, c->flags, c->context);
+		return fi_allreduce(ep, in, count, desc, out, out_desc, args->group, args->datatype,
+				    args->op, xfer->flags, xfer->context);
 	case FI_ALLGATHER:
-		return fi_allgather(ep, in, count, c->desc, out, c->result_desc, c->group,
-				    c->datatype, c->flags, c->context);
+		return fi_allgather(ep, in, count, desc, out, out_desc, args->group, args->datatype,
+				    xfer->flags, xfer->context);
 	case FI_REDUCE_SCATTER:
-		return fi_reduce_scatter(ep, in, count, c->desc, out, c->result_desc, c->group,
-					 c->datatype, c->op, c->flags, c->context);
+		return fi_reduce_scatter(ep, in, count, desc, out, out_desc, args->group,
+					 args->datatype, args->op, xfer->flags, xfer->context);
 	case FI_REDUCE:
-		return fi_reduce(ep, in, count, c->desc, out, c->result_desc, c->group, c->root,
-				 c->datatype, c->op, c->flags, c->context);
+		return fi_reduce(ep, in, count, desc, out, out_desc, args->group, args->root,
+				 args->datatype, args->op, xfer->flags, xfer->context);
 	case FI_SCATTER:
-		return fi_scatter(ep, in, count, c->desc, out, c->result_desc, c->group, c->root,
-				  c->datatype, c->flags, c->context);
+		return fi_scatter(ep, in, count, desc, out, out_desc, args->group, args->root,
+				  args->datatype, xfer->flags, xfer->context);
 	default:
-		return fi_gather(ep, in, count, c->desc, out, c->result_desc, c->group, c->root,
-				 c->datatype, c->flags, c->context);
+		return fi_gather(ep, in, count, desc, out, out_desc, args->group, args->root,
+				 args->datatype, xfer->flags, xfer->context);
 	}
+}
+
+static ssize_t call_msg_form(struct fid_ep *ep, const struct hmem_xfer *xfer)
+{
+	const struct hmem_list *result = &xfer->lists[RESULT];
+	struct fi_msg_collective msg = *xfer->coll_msg;
+
+	msg.msg_iov = (const void *)xfer->lists[INPUT].iov;
+	msg.desc = xfer->lists[INPUT].desc;
+	msg.context = xfer->context;
+	return ep->collective->msg(ep, &msg, (void *)result->iov, result->desc, result->count,
+				   xfer->flags);
 }
 
 static struct hmem_list describe(const struct hmem_ep *ep, const struct fi_ioc *ioc, void **desc,
@@ -92,90 +112,78 @@ static struct hmem_list describe(const struct hmem_ep *ep, const struct fi_ioc *
 	};
 }
 
-/* Returns 1 if the call can be passed on as it is, 0 if it has been prepared, or an error. */
-static int begin(struct hmem_ep *ep, struct hmem_post *post)
-{
-	const struct hmem_transfer *transfer = &post->transfer;
-	struct hmem_scan scan;
-
-	if (hmem_scan_lists(ep, transfer->lists, transfer->list_count, &scan) &&
-	    !(post->flags & FI_TRIGGER))
-		return 1;
-	if (!transfer->lists[0].unit)
-		return HMEM_REFUSE(FI_EINVAL, "the collective's datatype is unknown");
-	return hmem_post_begin(ep, post, &scan);
-}
-
 static bool has_collectives(struct fid_ep *ep)
 {
 	return HMEM_INNER(ep).ep->collective != NULL;
 }
 
-static ssize_t run(struct fid_ep *fid, struct call call)
+static ssize_t post(struct fid_ep *fid, struct hmem_xfer *xfer)
 {
-	struct hmem_ep *ep = hmem_ep(fid);
-	const bool broadcast = call.coll == FI_BROADCAST;
-	const struct hmem_list *input;
-	const struct hmem_list *result;
-	struct hmem_post post;
-	int ret;
+	struct hmem_scan scan;
 
 	if (!has_collectives(fid))
 		return -FI_ENOSYS;
-	hmem_post_init(&post, HMEM_COLLECTIVE, call.context, call.flags);
-	input = hmem_post_add(&post, describe(ep, &call.input, &call.desc, 1, call.datatype,
-					      broadcast ? HMEM_FLOW_EITHER : HMEM_FLOW_OUT,
-					      extents[call.coll].input));
-	result =
-		hmem_post_add(&post, describe(ep, &call.result, &call.result_desc, 1, call.datatype,
-					      HMEM_FLOW_EITHER, extents[call.coll].result));
-	ret = begin(ep, &post);
-	if (ret)
-		return ret < 0 ?
-			       ret :
-			       hmem_host_result(ep, HMEM_COLLECTIVE, call.input.count * input->unit,
-						call_provider(ep->object.inner.ep, &call));
-	call.input.addr = input->iov->iov_base;
-	call.desc = hmem_first_desc(input);
-	call.result.addr = result->iov->iov_base;
-	call.result_desc = hmem_first_desc(result);
-	call.flags = post.flags;
-	call.context = post.transfer.context;
-	return hmem_post_end(ep, &post, call_provider(ep->object.inner.ep, &call));
+	xfer->family = FI_COLLECTIVE;
+	xfer->kind = HMEM_COLLECTIVE;
+	xfer->form = HMEM_FORM_MSG;
+	xfer->list_count = LIST_COUNT;
+	hmem_scan_lists(hmem_ep(fid), xfer->lists, LIST_COUNT, &scan);
+	return hmem_post(hmem_ep(fid), xfer, &scan);
+}
+
+static ssize_t run(struct fid_ep *fid, struct hmem_coll_args args)
+{
+	const struct hmem_ep *ep = hmem_ep(fid);
+	const enum hmem_flow input_flow =
+		args.coll == FI_BROADCAST ? HMEM_FLOW_EITHER : HMEM_FLOW_OUT;
+	struct hmem_list lists[LIST_COUNT] = {
+		describe(ep, &args.input, &args.desc, 1, args.datatype, input_flow,
+			 extents[args.coll].input),
+		describe(ep, &args.result, &args.result_desc, 1, args.datatype, HMEM_FLOW_EITHER,
+			 extents[args.coll].result),
+	};
+
+	return post(fid, &(struct hmem_xfer){ .call = call_provider,
+					      .flags = args.flags,
+					      .context = args.context,
+					      .addr = args.group,
+					      .lists = lists,
+					      .coll = &args,
+					      .datatype = args.datatype });
 }
 
 static ssize_t coll_broadcast(struct fid_ep *ep, void *buf, size_t count, void *desc,
 			      fi_addr_t group, fi_addr_t root, enum fi_datatype datatype,
 			      uint64_t flags, void *context)
 {
-	return run(ep, (struct call){ FI_BROADCAST,
-				      { buf, count },
-				      desc,
-				      { NULL, 0 },
-				      NULL,
-				      group,
-				      root,
-				      datatype,
-				      FI_NOOP,
-				      flags,
-				      context });
+	return run(ep, (struct hmem_coll_args){ FI_BROADCAST,
+						{ buf, count },
+						desc,
+						{ NULL, 0 },
+						NULL,
+						group,
+						root,
+						datatype,
+						FI_NOOP,
+						flags,
+						context });
 }
 
 static ssize_t coll_alltoall(struct fid_ep *ep, const void *buf, size_t count, void *desc,
 			     void *result, void *result_desc, fi_addr_t group,
 			     enum fi_datatype datatype, uint64_t flags, void *context)
 {
-	return run(ep, (struct call){ FI_ALLTOALL,
-				      { (void *)buf, count },
-				      desc,
-				      { result, count },
-				      result_desc,
-				      group,
-				      0,
-				      datatype,
-				      FI_NOOP,
-				      flags,
-				      context });
+	return run(ep, (struct hmem_coll_args){ FI_ALLTOALL,
+						{ (void *)buf, count },
+						desc,
+						{ result, count },
+						result_desc,
+						group,
+						0,
+						datatype,
+						FI_NOOP,
+						flags,
+						context });
 }
 
 static ssize_t coll_allreduce(struct fid_ep *ep, const void *buf, size_t count, void *desc,
@@ -183,34 +191,34 @@ static ssize_t coll_allreduce(struct fid_ep *ep, const void *buf, size_t count, 
 			      enum fi_datatype datatype, enum fi_op op, uint64_t flags,
 			      void *context)
 {
-	return run(ep, (struct call){ FI_ALLREDUCE,
-				      { (void *)buf, count },
-				      desc,
-				      { result, count },
-				      result_desc,
-				      group,
-				      0,
-				      datatype,
-				      op,
-				      flags,
-				      context });
+	return run(ep, (struct hmem_coll_args){ FI_ALLREDUCE,
+						{ (void *)buf, count },
+						desc,
+						{ result, count },
+						result_desc,
+						group,
+						0,
+						datatype,
+						op,
+						flags,
+						context });
 }
 
 static ssize_t coll_allgather(struct fid_ep *ep, const void *buf, size_t count, void *desc,
 			      void *result, void *result_desc, fi_addr_t group,
 			      enum fi_datatype datatype, uint64_t flags, void *context)
 {
-	return run(ep, (struct call){ FI_ALLGATHER,
-				      { (void *)buf, count },
-				      desc,
-				      { result, count },
-				      result_desc,
-				      group,
-				      0,
-				      datatype,
-				      FI_NOOP,
-				      flags,
-				      context });
+	return run(ep, (struct hmem_coll_args){ FI_ALLGATHER,
+						{ (void *)buf, count },
+						desc,
+						{ result, count },
+						result_desc,
+						group,
+						0,
+						datatype,
+						FI_NOOP,
+						flags,
+						context });
 }
 
 static ssize_t coll_reduce_scatter(struct fid_ep *ep, const void *buf, size_t count, void *desc,
@@ -218,68 +226,68 @@ static ssize_t coll_reduce_scatter(struct fid_ep *ep, const void *buf, size_t co
 				   enum fi_datatype datatype, enum fi_op op, uint64_t flags,
 				   void *context)
 {
-	return run(ep, (struct call){ FI_REDUCE_SCATTER,
-				      { (void *)buf, count },
-				      desc,
-				      { result, count },
-				      result_desc,
-				      group,
-				      0,
-				      datatype,
-				      op,
-				      flags,
-				      context });
+	return run(ep, (struct hmem_coll_args){ FI_REDUCE_SCATTER,
+						{ (void *)buf, count },
+						desc,
+						{ result, count },
+						result_desc,
+						group,
+						0,
+						datatype,
+						op,
+						flags,
+						context });
 }
 
 static ssize_t coll_reduce(struct fid_ep *ep, const void *buf, size_t count, void *desc,
 			   void *result, void *result_desc, fi_addr_t group, fi_addr_t root,
 			   enum fi_datatype datatype, enum fi_op op, uint64_t flags, void *context)
 {
-	return run(ep, (struct call){ FI_REDUCE,
-				      { (void *)buf, count },
-				      desc,
-				      { result, count },
-				      result_desc,
-				      group,
-				      root,
-				      datatype,
-				      op,
-				      flags,
-				      context });
+	return run(ep, (struct hmem_coll_args){ FI_REDUCE,
+						{ (void *)buf, count },
+						desc,
+						{ result, count },
+						result_desc,
+						group,
+						root,
+						datatype,
+						op,
+						flags,
+						context });
 }
 
 static ssize_t coll_scatter(struct fid_ep *ep, const void *buf, size_t count, void *desc,
 			    void *result, void *result_desc, fi_addr_t group, fi_addr_t root,
 			    enum fi_datatype datatype, uint64_t flags, void *context)
 {
-	return run(ep, (struct call){ FI_SCATTER,
-				      { (void *)buf, count },
-				      desc,
-				      { result, count },
-				      result_desc,
-				      group,
-				      root,
-				      datatype,
-				      FI_NOOP,
-				      flags,
-				      context });
+	return run(ep, (struct hmem_coll_args){ FI_SCATTER,
+						{ (void *)buf, count },
+						desc,
+						{ result, count },
+						result_desc,
+						group,
+						root,
+						datatype,
+						FI_NOOP,
+						flags,
+						context });
 }
 
 static ssize_t coll_gather(struct fid_ep *ep, const void *buf, size_t count, void *desc,
 			   void *result, void *result_desc, fi_addr_t group, fi_addr_t root,
 			   enum fi_datatype datatype, uint64_t flags, void *context)
 {
-	return run(ep, (struct call){ FI_GATHER,
-				      { (void *)buf, count },
-				      desc,
-				      { result, count },
-				      result_desc,
-				      group,
-				      root,
-				      datatype,
-				      FI_NOOP,
-				      flags,
-				      context });
+	return run(ep, (struct hmem_coll_args){ FI_GATHER,
+						{ (void *)buf, count },
+						desc,
+						{ result, count },
+						result_desc,
+						group,
+						root,
+						datatype,
+						FI_NOOP,
+						flags,
+						context });
 }
 
 /* The msg form states the length of each buffer. */
@@ -287,32 +295,21 @@ static ssize_t coll_msg(struct fid_ep *fid, const struct fi_msg_collective *msg,
 			struct fi_ioc *results, void **result_desc, size_t result_count,
 			uint64_t flags)
 {
-	struct hmem_ep *ep = hmem_ep(fid);
-	struct fid_ep *inner = ep->object.inner.ep;
-	struct fi_msg_collective copy = *msg;
-	const struct hmem_list *input;
-	const struct hmem_list *result;
-	struct hmem_post post;
-	int ret;
+	const struct hmem_ep *ep = hmem_ep(fid);
+	struct hmem_list lists[LIST_COUNT] = {
+		describe(ep, msg->msg_iov, msg->desc, msg->iov_count, msg->datatype,
+			 HMEM_FLOW_EITHER, EXACT),
+		describe(ep, results, result_desc, result_count, msg->datatype, HMEM_FLOW_EITHER,
+			 EXACT),
+	};
 
-	if (!has_collectives(fid))
-		return -FI_ENOSYS;
-	hmem_post_init(&post, HMEM_COLLECTIVE, msg->context, flags);
-	input = hmem_post_add(&post, describe(ep, msg->msg_iov, msg->desc, msg->iov_count,
-					      msg->datatype, HMEM_FLOW_EITHER, EXACT));
-	result = hmem_post_add(&post, describe(ep, results, result_desc, result_count,
-					       msg->datatype, HMEM_FLOW_EITHER, EXACT));
-	ret = begin(ep, &post);
-	if (ret)
-		return ret < 0 ? ret :
-				 inner->collective->msg(inner, msg, results, result_desc,
-							result_count, flags);
-	copy.msg_iov = (const void *)input->iov;
-	copy.desc = input->desc;
-	copy.context = post.transfer.context;
-	return hmem_post_end(ep, &post,
-			     inner->collective->msg(inner, &copy, (void *)result->iov, result->desc,
-						    result_count, post.flags));
+	return post(fid, &(struct hmem_xfer){ .call = call_msg_form,
+					      .flags = flags,
+					      .context = msg->context,
+					      .addr = msg->coll_addr,
+					      .lists = lists,
+					      .coll_msg = msg,
+					      .datatype = msg->datatype });
 }
 
 static ssize_t coll_barrier(struct fid_ep *ep, fi_addr_t group, void *context)

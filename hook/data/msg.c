@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Untagged messages. */
-#include "data/post.h"
+#include "data/scan.h"
 #include "data/tables.h"
 
 static ssize_t call_msg_form(struct fid_ep *ep, const struct hmem_xfer *xfer)
@@ -52,6 +52,7 @@ HMEM_INLINE ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind, enum hmem_
 {
 	struct hmem_list list = hmem_byte_list(kind, msg->msg_iov, msg->desc, msg->iov_count);
 	struct hmem_xfer xfer = { .call = kind == HMEM_RECV ? call_recv : call_send,
+				  .family = FI_MSG,
 				  .kind = kind,
 				  .form = form,
 				  .flags = flags,
@@ -61,7 +62,7 @@ HMEM_INLINE ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind, enum hmem_
 				  .lists = &list,
 				  .list_count = 1 };
 
-	return hmem_post(ep, &xfer, ep->core->attr.prefix_size, scan);
+	return hmem_post(ep, &xfer, scan);
 }
 
 static HMEM_OUT_OF_LINE ssize_t post_vector(struct hmem_ep *ep, enum hmem_kind kind,
@@ -115,7 +116,7 @@ HMEM_INLINE ssize_t any_msg(struct hmem_ep *ep, enum hmem_kind kind, const struc
 	struct fi_msg copy;
 
 	if (!hmem_msg_is_host(ep, msg->msg_iov, msg->iov_count, flags, &scan)) {
-		if (kind != HMEM_RECV || !(flags & HMEM_MOVES_NO_DATA))
+		if (kind != HMEM_RECV || !(flags & HMEM_MOVES_NO_DATA) || !scan.found)
 			return post_msg(ep, kind, HMEM_FORM_MSG, msg, flags & ~HMEM_INJECT_CALL,
 					&scan);
 		copy = *msg;

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Remote reads and writes. Only the local buffers are our concern. */
-#include "data/chunks.h"
-#include "data/post.h"
+#include "data/scan.h"
 #include "data/tables.h"
 
 static struct fi_msg_rma as_msg(const struct hmem_xfer *xfer)
@@ -67,6 +66,7 @@ static HMEM_OUT_OF_LINE ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind
 {
 	struct hmem_list list = hmem_byte_list(kind, msg->msg_iov, msg->desc, msg->iov_count);
 	struct hmem_xfer xfer = { .call = kind == HMEM_READ ? call_read : call_write,
+				  .family = FI_RMA,
 				  .kind = kind,
 				  .form = form,
 				  .flags = flags,
@@ -78,10 +78,7 @@ static HMEM_OUT_OF_LINE ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind
 				  .rma_iov = msg->rma_iov,
 				  .rma_iov_count = msg->rma_iov_count };
 
-	if (HMEM_UNLIKELY(scan->found && scan->len > HMEM_UNCHUNKED_BYTES) &&
-	    !(flags & (HMEM_INJECT_CALL | FI_TRIGGER)) && hmem_chunks_apply(ep, msg, flags))
-		return hmem_chunks_start(ep, kind, msg, flags);
-	return hmem_post(ep, &xfer, 0, scan);
+	return hmem_post(ep, &xfer, scan);
 }
 
 static ssize_t post_vector(struct hmem_ep *ep, enum hmem_kind kind, enum hmem_form form,

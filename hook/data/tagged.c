@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Tagged messages. */
-#include "data/post.h"
+#include "data/scan.h"
 #include "data/tables.h"
 #include "hmem/compat.h"
 
@@ -64,6 +64,7 @@ HMEM_INLINE ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind, enum hmem_
 {
 	struct hmem_list list = hmem_byte_list(kind, msg->msg_iov, msg->desc, msg->iov_count);
 	struct hmem_xfer xfer = { .call = kind == HMEM_RECV ? call_recv : call_send,
+				  .family = FI_TAGGED,
 				  .kind = kind,
 				  .form = form,
 				  .flags = flags,
@@ -75,9 +76,9 @@ HMEM_INLINE ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind, enum hmem_
 				  .tag = msg->tag,
 				  .ignore = msg->ignore };
 
-	if (flags & FI_MULTI_RECV && !has_multi_recv(ep->core))
+	if (flags & FI_MULTI_RECV && scan->found && !has_multi_recv(ep->core))
 		xfer.flags &= ~FI_MULTI_RECV;
-	return hmem_post(ep, &xfer, ep->core->attr.prefix_size, scan);
+	return hmem_post(ep, &xfer, scan);
 }
 
 static HMEM_OUT_OF_LINE ssize_t post_vector(struct hmem_ep *ep, enum hmem_kind kind,
@@ -139,7 +140,7 @@ HMEM_INLINE ssize_t any_msg(struct hmem_ep *ep, enum hmem_kind kind,
 	struct hmem_scan scan;
 
 	if (!hmem_msg_is_host(ep, msg->msg_iov, msg->iov_count, flags, &scan)) {
-		if (kind != HMEM_RECV || !(flags & HMEM_MOVES_NO_DATA))
+		if (kind != HMEM_RECV || !(flags & HMEM_MOVES_NO_DATA) || !scan.found)
 			return post_msg(ep, kind, HMEM_FORM_MSG, msg, flags & ~HMEM_INJECT_CALL,
 					&scan);
 		copy = *msg;

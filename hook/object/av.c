@@ -4,8 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "domain.h"
-#include "peer/peer.h"
+#include "xfer/domain.h"
 
 /* The handle points at these copies of its tables, which is how we find the rest. */
 struct detour {
@@ -83,7 +82,7 @@ static int av_remove(struct fid_av *av, fi_addr_t *fi_addr, size_t count, uint64
 	const struct detour *detour = detour_of(&av->fid);
 
 	if (detour->domain->peer && fi_addr)
-		hmem_peer_forget(detour->domain->peer, fi_addr, count);
+		detour->domain->peer_ops->av_remove(detour->domain->peer, fi_addr, count);
 	return detour->av_ops->remove(av, fi_addr, count, flags);
 }
 

@@ -6,7 +6,7 @@
 #ifndef HMEM_HOOK_OBJECT_AV_H
 #define HMEM_HOOK_OBJECT_AV_H
 
-#include "object/object.h"
+#include "inner/wrapper.h"
 
 int hmem_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **av,
 		 void *context);

@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
-#include "fabric.h"
-#include "negotiate.h"
+#include "inner/fabric.h"
+#include "inner/negotiate.h"
 
 static int cm_setname(fid_t fid, void *addr, size_t len)
 {
@@ -108,34 +108,7 @@ static struct fi_ops_ep pep_ops = {
 	.tx_size_left = pep_size_left,
 };
 
-struct pep {
-	struct hmem_object object;
-	LIST_ENTRY(pep) link;
-};
-
-static pthread_mutex_t peps_lock = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, pep) peps;
-
-bool hmem_is_passive_ep(const struct fid *handle)
-{
-	const struct pep *pep;
-
-	pthread_mutex_lock(&peps_lock);
-	LIST_FOREACH(pep, &peps, link)
-		if (&pep->object.outer.fid == handle)
-			break;
-	pthread_mutex_unlock(&peps_lock);
-	return pep != NULL;
-}
-
-static void pep_destroy(struct hmem_object *object)
-{
-	pthread_mutex_lock(&peps_lock);
-	LIST_REMOVE(HMEM_SELF(struct pep, object), link);
-	pthread_mutex_unlock(&peps_lock);
-}
-
-static const struct hmem_class pep_class = { .destroy = pep_destroy };
+static const struct hmem_class pep_class;
 
 static int open_inner(struct hmem_fabric *fabric, struct fi_info *info, struct hmem_object *pep,
 		      void *context)
@@ -145,7 +118,7 @@ static int open_inner(struct hmem_fabric *fabric, struct fi_info *info, struct h
 	int ret = hmem_negotiate_requested(fabric, info, &support);
 
 	if (!ret)
-		ret = hmem_inner_info(&support.endpoints, info, &fabric->object, pep, &inner_info);
+		ret = hmem_inner_info(&support.endpoints, info, pep, &inner_info);
 	return ret ? ret :
 		     fi_passive_ep(fabric->object.inner.fabric, inner_info, &pep->inner.pep,
 				   context);
@@ -160,7 +133,7 @@ int hmem_passive_ep(struct fid_fabric *fabric_fid, struct fi_info *info, struct 
 
 	if (fabric->passes_through || !info)
 		return fi_passive_ep(fabric->object.inner.fabric, info, pep, context);
-	object = hmem_object_alloc(sizeof(struct pep));
+	object = hmem_object_alloc(sizeof(*object));
 	ret = object ? open_inner(fabric, info, object, context) : -FI_ENOMEM;
 	if (ret) {
 		hmem_object_free(object);
@@ -170,9 +143,6 @@ int hmem_passive_ep(struct fid_fabric *fabric_fid, struct fi_info *info, struct 
 	object->outer.pep.ops = &pep_ops;
 	object->outer.pep.cm = &hmem_cm_ops;
 	hmem_directory_add(object);
-	pthread_mutex_lock(&peps_lock);
-	LIST_INSERT_HEAD(&peps, HMEM_SELF(struct pep, object), link);
-	pthread_mutex_unlock(&peps_lock);
 	*pep = &object->outer.pep;
 	return 0;
 }

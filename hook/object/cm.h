@@ -3,15 +3,12 @@
 #ifndef HMEM_HOOK_OBJECT_CM_H
 #define HMEM_HOOK_OBJECT_CM_H
 
-#include "object/object.h"
+#include "inner/wrapper.h"
 
 extern struct fi_ops_cm hmem_cm_ops;
 
 int hmem_passive_ep(struct fid_fabric *fabric, struct fi_info *info, struct fid_pep **pep,
 		    void *context);
-
-/* For an info's handle, which may instead be a connection request that has long been freed. */
-bool hmem_is_passive_ep(const struct fid *handle);
 
 /* For the fi_ops_ep of both kinds of endpoint. */
 int hmem_getopt(fid_t fid, int level, int name, void *value, size_t *len);

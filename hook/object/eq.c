@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
-#include "fabric.h"
 #include "hmem/compat.h"
+#include "inner/fabric.h"
 #include "object/sets.h"
 
 /* Every standard event begins with the handle that it concerns. */

@@ -3,7 +3,7 @@
 #ifndef HMEM_HOOK_OBJECT_EQ_H
 #define HMEM_HOOK_OBJECT_EQ_H
 
-#include "object/object.h"
+#include "inner/wrapper.h"
 
 int hmem_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **eq,
 		 void *context);

@@ -4,15 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "data/cntr.h"
 #include "hmem/log.h"
+#include "object/cntr.h"
 #include "object/mr_route.h"
-#include "peer/peer.h"
 
 /* Under FI_MR_ENDPOINT the key and descriptor appear only when the MR is bound and enabled. */
 static void list_regions(struct mr *mr, bool listed)
 {
-	struct hmem_regions *regions = &mr->domain->engine.regions;
+	struct hmem_regions *regions = &mr->domain->regions;
 
 	for (size_t i = 0; i < mr->region_count; i++) {
 		if (mr->listed)
@@ -43,7 +42,7 @@ static int mr_close(struct hmem_object *object)
 	if (ret)
 		list_regions(mr, true);
 	else if (mr->served)
-		hmem_peer_unserve(mr->domain->peer, mr->served);
+		mr->domain->peer_ops->mr_close(mr->domain->peer, mr->served);
 	else if (mr->hides_iface)
 		hmem_domain_note_closed_mr(mr->domain);
 	return ret;
@@ -54,6 +53,8 @@ static int mr_bind(struct hmem_object *object, struct fid *other, uint64_t flags
 	struct mr *mr = HMEM_SELF(struct mr, object);
 	int ret;
 
+	if (other && other->fclass == FI_CLASS_CNTR)
+		mr->domain->counts_remote_access = true;
 	if (mr->served && other && other->fclass == FI_CLASS_CNTR)
 		return HMEM_REFUSE(FI_EOPNOTSUPP, "cannot count the accesses to one device region; "
 						  "bind the counter to the endpoint");
@@ -104,7 +105,7 @@ static int open_mr(struct request *request, struct fid_mr **opened)
 		return ret;
 	}
 	if (domain->peer && wants_remote_access(request) && !mr->served)
-		hmem_peer_note_native(domain->peer, request->attr.attr.requested_key);
+		domain->peer_ops->mr_note_key(domain->peer, request->attr.attr.requested_key);
 	mr->domain = domain;
 	hmem_object_init(&mr->object, &mr_class, &domain->object);
 	if (domain->has_eq)

@@ -3,7 +3,7 @@
 #ifndef HMEM_HOOK_OBJECT_MR_H
 #define HMEM_HOOK_OBJECT_MR_H
 
-#include "object/object.h"
+#include "inner/wrapper.h"
 
 extern struct fi_ops_mr hmem_domain_mr_ops;
 

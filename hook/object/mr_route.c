@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "hmem/log.h"
-#include "peer/peer.h"
 
 #define HMEM_FLAGS (FI_HMEM_DEVICE_ONLY | FI_HMEM_HOST_ALLOC)
 
@@ -35,9 +34,9 @@ static int register_inner(void *data)
 	const uint64_t key = request->attr.attr.requested_key;
 	int ret = call_provider(request);
 
-	if (!hmem_is_lack_of_room(ret) || !domain->own_mr_count)
+	if (!hmem_is_lack_of_room(ret) || !domain->own_mrs.count)
 		return ret;
-	hmem_engine_flush(&domain->engine);
+	hmem_domain_flush(domain);
 	ret = call_provider(request);
 	if (ret != -FI_ENOKEY || !hmem_domain_uses_key(domain, key))
 		return ret;
@@ -139,8 +138,8 @@ static int register_served(struct request *request)
 	ret = register_unreachable(request);
 	if (ret)
 		return ret;
-	ret = hmem_peer_serve(request->domain->peer, &request->attr.attr, mr->regions,
-			      request->device_count, &mr->served);
+	ret = request->domain->peer_ops->mr_open(request->domain->peer, &request->attr.attr,
+						 mr->regions, request->device_count, &mr->served);
 	if (ret)
 		hmem_fabric_discard(hmem_domain_fabric(request->domain), mr->object.inner.fid);
 	return ret;
@@ -149,7 +148,7 @@ static int register_served(struct request *request)
 /* Some libraries register every buffer for remote access, also those that no peer will access. */
 static bool is_initiator_only(const struct hmem_domain *domain)
 {
-	return domain->engine.settings.initiator_only ||
+	return domain->settings.initiator_only ||
 	       (domain->caps & (FI_RMA | FI_ATOMIC) && !hmem_caps_allow_target(domain->caps));
 }
 
@@ -195,7 +194,7 @@ static int register_for_staging(struct request *request, enum fi_hook_hmem_reaso
 			"cannot register device memory: %s, and FI_OPT_CUDA_API_PERMITTED "
 			"forbids the calls that would stage it",
 			hmem_reason_text(reason));
-	ret = hmem_engine_allow_staging(&domain->engine, reason);
+	ret = hmem_fallback_allow(domain, reason);
 	if (ret)
 		return ret;
 	if (request->memory.runtime == HMEM_CUDA)
@@ -234,7 +233,7 @@ static int check_key(const struct request *request)
 
 	if (!hmem_has_quirk(domain->quirks, HMEM_QUIRK_SHARES_CACHED_MRS) ||
 	    !wants_remote_access(request) || domain->mr_mode & FI_MR_PROV_KEY ||
-	    !domain->engine.counters.registrations || mr->key == request->attr.attr.requested_key)
+	    !domain->counters.registrations || mr->key == request->attr.attr.requested_key)
 		return 0;
 	hmem_fabric_discard(hmem_domain_fabric(domain), &mr->fid);
 	return HMEM_REFUSE(FI_ENOKEY,
@@ -246,7 +245,7 @@ static int check_key(const struct request *request)
 static enum fi_hook_hmem_reason find_obstacle(const struct request *request, bool named)
 {
 	const enum fi_hook_hmem_reason reason =
-		hmem_engine_fallback(&request->domain->engine, &request->memory);
+		hmem_fallback_reason(request->domain, &request->memory);
 
 	/* An application that names the iface gets the provider's own answer first. */
 	if (named && reason != FI_HOOK_HMEM_MODE_STAGE)
@@ -269,7 +268,7 @@ static bool has_no_fallback(const struct request *request, int error)
 
 static int register_device(struct request *request)
 {
-	struct hmem_engine *engine = &request->domain->engine;
+	struct hmem_domain *domain = request->domain;
 	const struct hmem_support *support = &request->domain->support;
 	const bool named = support->requested && support->domain.hmem && request->attr.attr.iface;
 	const enum fi_hook_hmem_reason reason = find_obstacle(request, named);
@@ -282,13 +281,14 @@ static int register_device(struct request *request)
 	ret = hmem_device_run(&request->memory, named ? register_inner : register_with_iface,
 			      request);
 	if (!ret && !named &&
-	    hmem_engine_fallback(engine, &request->memory) == FI_HOOK_HMEM_DESC_IGNORED)
+	    hmem_fallback_reason(domain, &request->memory) == FI_HOOK_HMEM_DESC_IGNORED)
 		request->mr->region_count = 0; /* so that it is staged as a local buffer */
 	if (!ret)
 		return check_key(request);
 	if (is_callers_fault(ret) || has_no_fallback(request, ret))
 		return ret;
-	return register_for_staging(request, hmem_engine_explain(engine, &request->memory, ret));
+	return register_for_staging(request,
+				    hmem_fallback_for_error(domain, &request->memory, ret));
 }
 
 static int classify_segment(struct request *request, const struct iovec *segment)
@@ -298,8 +298,8 @@ static int classify_segment(struct request *request, const struct iovec *segment
 	struct hmem_memory memory;
 	bool fits;
 
-	if (!segment->iov_len || !hmem_device_query(request->domain->engine.settings.runtimes,
-						    segment->iov_base, &memory)) {
+	if (!segment->iov_len ||
+	    !hmem_device_query(request->domain->settings.runtimes, segment->iov_base, &memory)) {
 		request->uniform = request->uniform && !segment->iov_len;
 		return 0;
 	}

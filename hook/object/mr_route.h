@@ -3,8 +3,8 @@
 #ifndef HMEM_HOOK_OBJECT_MR_ROUTE_H
 #define HMEM_HOOK_OBJECT_MR_ROUTE_H
 
-#include "domain.h"
 #include "hmem/compat.h"
+#include "xfer/route.h"
 
 struct mr {
 	struct hmem_object object;
@@ -13,7 +13,7 @@ struct mr {
 	struct hmem_peer_mr *served;  /* if our agent serves peers' accesses to it */
 	bool renamed;	  /* the application's key was taken, and the inner MR has one of ours */
 	bool hides_iface; /* the provider has registered device memory as host memory */
-	bool listed;	  /* `regions` are in the engine's tree */
+	bool listed;	  /* `regions` are in the domain's tree */
 	union hmem_mr_attr inner_attr; /* kept in case the provider points into it */
 	size_t region_count;
 	struct hmem_region regions[]; /* the device memory that the provider has registered */

@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "fabric.h"
+#include "inner/fabric.h"
 
 struct set {
 	struct hmem_object object;

@@ -6,7 +6,7 @@
 #ifndef HMEM_HOOK_OBJECT_SETS_H
 #define HMEM_HOOK_OBJECT_SETS_H
 
-#include "object/object.h"
+#include "inner/wrapper.h"
 
 int hmem_wait_open(struct fid_fabric *fabric, struct fi_wait_attr *attr, struct fid_wait **wait);
 int hmem_poll_open(struct fid_domain *domain, struct fi_poll_attr *attr, struct fid_poll **poll);
@@ -14,13 +14,6 @@ int hmem_trywait(struct fid_fabric *fabric, struct fid **fids, int count);
 
 /* For an attribute structure, whose wait_set is rubbish unless wait_obj is FI_WAIT_SET. */
 struct fid_wait *hmem_inner_wait_set(enum fi_wait_obj wait_obj, struct fid_wait *wait_set);
-
-/* A CQ's or counter's place in a set. */
-struct hmem_set_member {
-	struct hmem_object *set; /* NULL if in none */
-	struct hmem_object *member;
-	LIST_ENTRY(hmem_set_member) link;
-};
 
 /* Both do nothing unless the attributes named a wait set of ours. */
 void hmem_wait_set_join(struct hmem_set_member *membership, struct hmem_object *member,

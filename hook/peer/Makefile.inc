@@ -6,7 +6,8 @@ out_lib_libfabric_libhook_hmem_fi_so_SOURCES += \
 	hook/peer/channel.c hook/peer/channel.h hook/peer/contact.c hook/peer/contact.h \
 	hook/peer/errand.c hook/peer/errand.h hook/peer/fetch.c hook/peer/fetch.h \
 	hook/peer/lease.c hook/peer/lease.h hook/peer/link.c hook/peer/link.h hook/peer/match.c \
-	hook/peer/match.h hook/peer/member.c hook/peer/offer.c hook/peer/offer.h \
+	hook/peer/match.h hook/peer/member.c hook/peer/offer.c hook/peer/offer.h hook/peer/ops.c \
+	hook/peer/ops.h \
 	hook/peer/parcel.c hook/peer/parcel.h hook/peer/peer.h hook/peer/pull.c hook/peer/pull.h \
 	hook/peer/rendezvous.c hook/peer/rendezvous.h hook/peer/rma.c hook/peer/served.c \
 	hook/peer/served.h hook/peer/tables.h hook/peer/tagged.c hook/peer/thread.c \

@@ -4,8 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "data/cntr.h"
-#include "data/post.h"
+#include "data/scan.h"
 #include "hmem/log.h"
 #include "peer/call.h"
 #include "peer/contact.h"
@@ -13,6 +12,7 @@
 #include "peer/offer.h"
 #include "peer/parcel.h"
 #include "peer/pull.h"
+#include "xfer/cntr.h"
 
 struct hmem_access {
 	struct hmem_call call;
@@ -61,7 +61,7 @@ static void hold_back_others(struct hmem_peer_ep *member, bool more)
 
 	if (more ? member->accesses++ : --member->accesses)
 		return;
-	port->backlog += more ? 1U : -1U;
+	port->peer_blocks += more ? 1U : -1U;
 	port->slow_path_reasons += more ? 1U : -1U;
 }
 
@@ -188,7 +188,7 @@ static int prepare(struct hmem_access *access, const struct hmem_targets *target
 	if (ret)
 		return ret;
 	if (access->link->accesses >= HMEM_WIRE_MOST_ACCESSES ||
-	    member->ep->core->backlog > (member->accesses ? 1U : 0U))
+	    hmem_tx_queue_holds_up(member->ep->core, access->peer))
 		return -FI_EAGAIN;
 	message->id |= ++access->link->last_number;
 	if (message->id & HMEM_ID_READ) {

@@ -43,7 +43,9 @@ uint64_t hmem_random(void)
 int hmem_agent_get_bounce(struct hmem_peer_domain *agent, const struct hmem_memory *memory,
 			  size_t len, struct hmem_bounce **bounce)
 {
-	const int ret = hmem_bounce_get(&agent->bounces, memory, len, bounce);
+	const int ret = hmem_bounce_get(
+		&agent->domain->bounces,
+		&(struct hmem_bounce_request){ .len = len, .memory = memory }, bounce);
 
 	if (!ret)
 		return 0;
@@ -55,7 +57,7 @@ int hmem_agent_get_bounce(struct hmem_peer_domain *agent, const struct hmem_memo
 void hmem_agent_put_bounce(struct hmem_peer_domain *agent, struct hmem_bounce **bounce)
 {
 	if (*bounce)
-		hmem_bounce_put(&agent->bounces, *bounce);
+		hmem_bounce_put(&agent->domain->bounces, *bounce);
 	*bounce = NULL;
 }
 
@@ -94,7 +96,7 @@ static struct hmem_peer_domain *create(struct hmem_domain *domain, const struct 
 	if (!agent)
 		return NULL;
 	agent->domain = domain;
-	agent->counters = &domain->engine.counters;
+	agent->counters = &domain->counters;
 	agent->id = hmem_random();
 	agent->card_place = HMEM_NO_CARD;
 	agent->virtual_addresses = info->domain_attr->mr_mode & FI_MR_VIRT_ADDR;
@@ -105,18 +107,13 @@ static struct hmem_peer_domain *create(struct hmem_domain *domain, const struct 
 	TAILQ_INIT(&agent->busy_links);
 	TAILQ_INIT(&agent->matches);
 	TAILQ_INIT(&agent->inbox);
-	hmem_bounce_init(&agent->bounces,
-			 &(struct hmem_bounce_config){
-				 .counters = agent->counters,
-				 .max_idle_bytes = SIZE_MAX,
-				 .max_bytes = domain->engine.settings.bounce_max_size });
 	return agent;
 }
 
 static int start(struct hmem_peer_domain *agent, const struct fi_info *info)
 {
 	const struct hmem_domain *domain = agent->domain;
-	int ret = hmem_copiers_open(domain->engine.settings.peer_copiers, &agent->copiers);
+	int ret = hmem_copiers_open(domain->settings.peer_copiers, &agent->copiers);
 
 	if (!ret)
 		ret = hmem_channel_open(&agent->channel, info, domain->api_version);
@@ -229,7 +226,6 @@ void hmem_peer_close(struct hmem_peer_domain *agent)
 	hmem_channel_close(&agent->channel);
 	hmem_links_free(agent);
 	hmem_errands_free(agent);
-	hmem_bounce_flush(&agent->bounces);
 	if (agent->copiers)
 		hmem_copiers_close(agent->copiers);
 	free(agent->mailboxes);
@@ -244,7 +240,6 @@ unsigned hmem_peer_copiers(const struct hmem_peer_domain *agent)
 void hmem_peer_flush(struct hmem_peer_domain *agent)
 {
 	hmem_agent_enter(agent);
-	hmem_bounce_flush(&agent->bounces);
 	hmem_copiers_flush(agent->copiers);
 	hmem_agent_leave(agent);
 }

@@ -11,9 +11,9 @@
 
 #include <unistd.h>
 
-#include "endpoint.h"
 #include "peer/card.h"
 #include "peer/channel.h"
+#include "xfer/ep.h"
 
 #define HMEM_LEASE_BUCKETS 1024
 #define HMEM_NOTED_WRITES 1024
@@ -85,7 +85,6 @@ struct hmem_peer_domain {
 	pthread_mutex_t lock; /* guards this group, and all that it leads to */
 	struct hmem_channel channel;
 	struct hmem_copiers *copiers;
-	struct hmem_bounce_pool bounces;
 	struct hmem_mailbox *mailboxes;
 	size_t idle_mailboxes;
 	RB_HEAD(hmem_links_by_secret, hmem_link) links; /* ended ones too, for late tickets */

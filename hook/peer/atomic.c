@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Atomics go the usual way, once we know that their target is not a served region. */
-#include "data/post.h"
+#include "data/scan.h"
 #include "hmem/log.h"
 #include "peer/access.h"
 #include "peer/tables.h"

@@ -3,11 +3,11 @@
 
 #include <stdlib.h>
 
-#include "data/cntr.h"
-#include "data/cq_gate.h"
-#include "data/post.h"
+#include "data/scan.h"
 #include "peer/offer.h"
 #include "peer/pull.h"
+#include "xfer/cntr.h"
+#include "xfer/cq.h"
 
 static void finish(struct hmem_job *job, int error)
 {

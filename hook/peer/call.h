@@ -3,9 +3,9 @@
 #ifndef HMEM_HOOK_PEER_CALL_H
 #define HMEM_HOOK_PEER_CALL_H
 
-#include "data/cq.h"
 #include "peer/link.h"
 #include "peer/view.h"
+#include "xfer/cq.h"
 
 /* The start of a block from malloc(). */
 struct hmem_call {

@@ -9,8 +9,8 @@
 
 #include "hmem/compat.h"
 #include "hmem/log.h"
-#include "library.h"
-#include "nesting.h"
+#include "inner/library.h"
+#include "inner/nesting.h"
 
 enum {
 	QUEUE_SIZE = 1024

@@ -3,10 +3,10 @@
 
 #include <stdlib.h>
 
-#include "data/cq.h"
 #include "hmem/log.h"
 #include "peer/errand.h"
 #include "peer/lease.h"
+#include "xfer/cq.h"
 
 enum {
 	/* A cooperating process answers even while it computes, unless it has been stopped. */

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "data/cntr.h"
+#include "xfer/cntr.h"
 
 static int compare_errands(const struct hmem_errand *a, const struct hmem_errand *b)
 {
@@ -86,10 +86,10 @@ struct hmem_errand *hmem_errand_take_lost(struct hmem_peer_domain *agent)
 static void hide_count(struct hmem_cntr_adjust *tally, int error)
 {
 	if (error) {
-		tally->failed_parts++;
+		tally->hidden_errors++;
 		return;
 	}
-	tally->parts++;
+	tally->hidden++;
 	tally->finished++;
 }
 

@@ -6,8 +6,8 @@
 #ifndef HMEM_HOOK_PEER_ERRAND_H
 #define HMEM_HOOK_PEER_ERRAND_H
 
-#include "data/held.h"
 #include "peer/agent.h"
+#include "xfer/comp_queue.h"
 
 /* The start of a block from malloc(). Its address is the operation's context. */
 struct hmem_errand {

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "peer/match.h"
 
-#include "data/cntr.h"
 #include "hmem/log.h"
 #include "peer/call.h"
 #include "peer/peer.h"
 #include "peer/pull.h"
+#include "xfer/cntr.h"
 
 struct hmem_match {
 	struct hmem_call call;
@@ -74,7 +74,7 @@ bool hmem_peer_take_ticket(struct hmem_cq *cq, struct hmem_op *op, struct hmem_c
 		cntr = counter_of(cq, op);
 	}
 	if (cntr)
-		cntr->adjust.parts++;
+		cntr->adjust.hidden++;
 	hmem_call_init(&match->call, op->orphan ? NULL : op->pool, cq, cntr);
 	match->call.release = stop_waiting;
 	match->flagged = held->entry.flags & FI_REMOTE_CQ_DATA;
@@ -156,7 +156,8 @@ static void pair(struct hmem_match *match, struct hmem_pull *pull)
 	entry->data = pull->cq_data;
 	if (pull->flags & HMEM_WIRE_CQ_DATA) {
 		entry->flags |= FI_REMOTE_CQ_DATA;
-		call->signalled |= call->agent->domain->engine.prov.signals_cq_data;
+		call->signalled |=
+			hmem_has_quirk(call->agent->domain->quirks, HMEM_QUIRK_SIGNALS_CQ_DATA);
 	}
 	if (!(match->flags & (FI_PEEK | FI_DISCARD))) {
 		receive(match, pull);

@@ -2,8 +2,6 @@
 /* An endpoint's life under an agent. */
 #include <stdlib.h>
 
-#include "binding.h"
-#include "data/cntr.h"
 #include "hmem/log.h"
 #include "peer/call.h"
 #include "peer/contact.h"
@@ -12,6 +10,8 @@
 #include "peer/peer.h"
 #include "peer/pull.h"
 #include "peer/tables.h"
+#include "xfer/cntr.h"
+#include "xfer/ep.h"
 
 static bool is_plain(const struct hmem_peer_ep *member)
 {

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#include "data/post.h"
+#include "data/scan.h"
 #include "peer/call.h"
 #include "peer/errand.h"
 #include "peer/offer.h"
@@ -89,7 +89,7 @@ ssize_t hmem_rendezvous_send(struct hmem_ep *ep, const struct fi_msg_tagged *msg
 {
 	struct hmem_peer_domain *agent = ep->core->domain->peer;
 	struct hmem_call *call;
-	int ret = hmem_post_await_turn(ep->core);
+	int ret = hmem_tx_queue_admit(ep->core, msg->addr);
 
 	if (ret)
 		return ret;

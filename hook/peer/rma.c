@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Reads and writes go to the peer's hook if it serves their key, and else the usual way. */
-#include "data/post.h"
+#include "data/scan.h"
 #include "hmem/log.h"
 #include "peer/access.h"
 #include "peer/tables.h"

@@ -289,7 +289,7 @@ static int open_view(struct hmem_request *request, uint64_t access)
 	if (!request->view)
 		return -FI_ENOMEM;
 	for (size_t i = 0; !ret && i < count; i++)
-		ret = add_target(request->view, agent->domain->engine.settings.runtimes, regions[i],
+		ret = add_target(request->view, agent->domain->settings.runtimes, regions[i],
 				 &targets->iov[i]);
 	if (!ret)
 		hmem_count_traffic(&agent->counters->served, request->view->len);

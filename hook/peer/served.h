@@ -3,8 +3,8 @@
 #ifndef HMEM_HOOK_PEER_SERVED_H
 #define HMEM_HOOK_PEER_SERVED_H
 
-#include "data/held.h"
 #include "peer/link.h"
+#include "xfer/comp_queue.h"
 
 void hmem_served_on_ask(struct hmem_link *link, const struct hmem_message *message);
 

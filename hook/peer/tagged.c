@@ -1,10 +1,20 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Every tagged receive gets a record, since any may be given a ticket. */
-#include "data/post.h"
+#include "data/scan.h"
 #include "hmem/log.h"
 #include "peer/match.h"
 #include "peer/rendezvous.h"
 #include "peer/tables.h"
+#include "xfer/route.h"
+
+static ssize_t call_receive(struct fid_ep *ep, const struct hmem_xfer *xfer)
+{
+	const struct hmem_list *list = xfer->lists;
+	const struct fi_msg_tagged msg = { list->iov, list->desc,   list->count,   xfer->addr,
+					   xfer->tag, xfer->ignore, xfer->context, xfer->data };
+
+	return fi_trecvmsg(ep, &msg, xfer->flags);
+}
 
 static ssize_t receive(struct hmem_ep *ep, struct fi_msg_tagged msg, uint64_t flags)
 {
@@ -13,9 +23,23 @@ static ssize_t receive(struct hmem_ep *ep, struct fi_msg_tagged msg, uint64_t fl
 	const uint64_t ticket =
 		discards_claimed ? hmem_match_claimed_ticket(ep->core->domain->peer, msg.context) :
 				   0;
-	const struct hmem_list *list;
+	struct hmem_rndv_recv rndv = { .flags = flags & (FI_PEEK | FI_CLAIM | FI_DISCARD),
+				       .ticket = ticket,
+				       .runtimes = ep->core->runtimes };
+	struct hmem_list list;
+	struct hmem_xfer xfer = { .call = call_receive,
+				  .family = FI_TAGGED,
+				  .kind = HMEM_RECV,
+				  .form = HMEM_FORM_MSG,
+				  .context = msg.context,
+				  .addr = msg.addr,
+				  .data = msg.data,
+				  .lists = &list,
+				  .list_count = 1,
+				  .rndv = &rndv,
+				  .tag = msg.tag,
+				  .ignore = msg.ignore };
 	struct hmem_scan scan;
-	struct hmem_post post;
 	ssize_t ret;
 
 	hmem_scan_vector(ep, msg.msg_iov, msg.iov_count, &scan);
@@ -25,21 +49,12 @@ static ssize_t receive(struct hmem_ep *ep, struct fi_msg_tagged msg, uint64_t fl
 		scan.found = false;
 	}
 	/* Among the default flags, FI_MULTI_RECV is meant for untagged receives. */
-	hmem_post_init(&post, HMEM_RECV, msg.context, flags & ~(FI_MULTI_RECV | HMEM_INJECT_CALL));
-	post.transfer.may_rndv = true;
-	list = hmem_post_vector(&post, msg.msg_iov, msg.desc, msg.iov_count);
-	ret = hmem_post_begin(ep, &post, &scan);
-	if (ret)
-		return ret;
-	post.transfer.op->rndv = (struct hmem_rndv_recv){
-		.flags = flags & (FI_PEEK | FI_CLAIM | FI_DISCARD),
-		.ticket = ticket,
-		.iov_count = (uint32_t)msg.iov_count,
-		.runtimes = ep->core->runtimes,
-	};
-	HMEM_REDIRECT(&msg, list, post.transfer.context);
-	ret = hmem_post_end(ep, &post, fi_trecvmsg(ep->object.inner.ep, &msg, post.flags));
-	return scan.found ? ret : hmem_host_result(ep, HMEM_RECV, post.transfer.bytes, ret);
+	xfer.flags = flags & ~(FI_MULTI_RECV | HMEM_INJECT_CALL);
+	list = hmem_byte_list(HMEM_RECV, msg.msg_iov, msg.desc, msg.iov_count);
+	rndv.iov_count = (uint32_t)msg.iov_count;
+	ret = hmem_post(ep, &xfer, &scan);
+	return scan.found ? ret :
+			    hmem_host_vector_result(ep, HMEM_RECV, msg.msg_iov, msg.iov_count, ret);
 }
 
 static ssize_t tagged_recvmsg(struct fid_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
@@ -63,7 +78,7 @@ static ssize_t tagged_recv(struct fid_ep *ep, void *buf, size_t len, void *desc,
 
 static bool has_staged_segment(const struct hmem_ep_core *port, const struct fi_msg_tagged *msg)
 {
-	const struct hmem_engine *engine = &port->domain->engine;
+	const struct hmem_domain *domain = port->domain;
 
 	for (size_t i = 0; i < msg->iov_count; i++) {
 		const struct iovec *segment = &msg->msg_iov[i];
@@ -71,7 +86,7 @@ static bool has_staged_segment(const struct hmem_ep_core *port, const struct fi_
 
 		if (segment->iov_len && !hmem_surely_host(segment->iov_base) &&
 		    hmem_device_query(port->runtimes, segment->iov_base, &memory) &&
-		    hmem_engine_path(engine, hmem_engine_fallback(engine, &memory)) ==
+		    hmem_fallback_path(domain, hmem_fallback_reason(domain, &memory)) ==
 			    FI_HOOK_HMEM_STAGED)
 			return true;
 	}

@@ -6,10 +6,10 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#include "binding.h"
 #include "hmem/log.h"
 #include "peer/link.h"
 #include "peer/peer.h"
+#include "xfer/ep.h"
 
 enum {
 	READS_PER_COLD_TURN = 8,

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What cooperating hooks say to each other. docs/peers.md describes the protocol.
+ * What cooperating hooks say to each other. docs/protocol.md describes the protocol.
  *
  * Integers are little-endian. A message that hmem_wire_decode() accepts is consistent in itself;
  * whether it fits the state of its link is for its handler to check.

@@ -104,8 +104,11 @@ static int answer(struct hmem_query *query, const char *caller, struct fi_info *
 	if (inner_hints)
 		query->hints = inner_hints;
 	ret = ask_and_widen(query, caller, info);
-	if (!ret && is_program(caller, query))
+	if (!ret && is_program(caller, query)) {
 		hmem_handles_wrap(plugins, *info);
+		for (const struct hmem_plugin *plugin = plugins; plugin; plugin = plugin->next)
+			plugin->note_hints(query->hints);
+	}
 	if (inner_hints)
 		query->libfabric.freeinfo(inner_hints);
 	return ret;

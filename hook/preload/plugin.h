@@ -12,6 +12,9 @@ struct hmem_plugin {
 	bool (*serves)(const void *function);
 	/* Whether the PEER setting is on. */
 	bool (*cooperates)(void);
+	/* Tells the plugin what a successful query of the program's asked for. `hints` may be NULL.
+	 */
+	void (*note_hints)(const struct fi_info *hints);
 	/* These return any other handle as it is, and never follow one: it may be closed. */
 	struct fid *(*unwrap)(struct fid *ours);
 	struct fid *(*wrap)(struct fid *inner);

@@ -100,10 +100,10 @@ int hmem_device_run(const struct hmem_memory *memory, int (*work)(void *arg), vo
 enum hmem_copy_direction {
 	HMEM_TO_HOST,
 	HMEM_TO_DEVICE,
-	HMEM_FROM_IMPORT /* to the device; `host` is an address in a struct hmem_import */
+	HMEM_FROM_IMPORT /* To the device, where `host` is an address in a struct hmem_import. */
 };
 
-/* Work to do while a long copy runs, such as driving the network. */
+/* A callback by which a lower layer lets its caller make progress, for example on the network. */
 struct hmem_progress_cb {
 	void (*run)(struct hmem_progress_cb *progress);
 };
@@ -115,7 +115,29 @@ struct hmem_copy {
 	size_t len;
 };
 
-/* Copies on a private stream and returns when the data has landed. `progress` may be NULL. */
+struct hmem_stream;
+
+/* The copies that one thread has started and not yet waited for. The caller sets two fields. */
+struct hmem_copies {
+	struct hmem_progress_cb *progress; /* Is called while waiting for a long copy, if set. */
+	/* If false, each copy is waited for as it starts, which is cheaper for a single copy. */
+	bool overlap;
+
+	unsigned count;
+	SLIST_HEAD(, hmem_stream) running;
+};
+
+/*
+ * Starts a copy on a private stream. If it fails, now or later, that is logged and `*error` is set
+ * to -FI_E*. Copies to the same device memory land in the order in which they were started.
+ */
+void hmem_copy_start(struct hmem_copies *copies, const struct hmem_memory *memory,
+		     const struct hmem_copy *copy, int *error);
+
+/* Returns when every copy has landed or failed. */
+void hmem_copies_wait(struct hmem_copies *copies);
+
+/* Starts one copy and waits for it. `progress` may be NULL. */
 int hmem_device_copy(const struct hmem_memory *memory, const struct hmem_copy *copy,
 		     struct hmem_progress_cb *progress);
 

@@ -15,4 +15,7 @@ struct hmem_symbol {
 /* Sets each slot, to NULL where the symbol is missing. Returns the first required one that is. */
 const char *hmem_symbols_resolve(void *library, const struct hmem_symbol *symbols, size_t count);
 
+/* Returns the address of one symbol, or NULL. */
+void *hmem_symbol_find(void *library, const char *name);
+
 #endif

@@ -21,6 +21,17 @@
 #define HMEM_OUT_OF_LINE __attribute__((noinline))
 #define HMEM_CACHE_LINE 64
 
+/*
+ * Rules that the code relies on, such as which locks are held. Only test builds check them, as the
+ * hook must never abort an application. Other builds do not evaluate the condition.
+ */
+#ifdef HMEM_ASSERTIONS
+#include <assert.h>
+#define HMEM_ASSERT(condition) assert(condition)
+#else
+#define HMEM_ASSERT(condition) ((void)sizeof(condition))
+#endif
+
 /* Initial-exec, because the default model costs a function call on every access. */
 #define HMEM_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
@@ -105,7 +116,7 @@ static inline int64_t hmem_clock_ns(clockid_t clock)
 	return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-/* Cheap, and good to a few milliseconds. */
+/* Reads a cheap clock, which is accurate to a few milliseconds. */
 static inline int64_t hmem_coarse_ms(void)
 {
 	return hmem_clock_ns(CLOCK_MONOTONIC_COARSE) / 1000000;
@@ -128,7 +139,14 @@ static inline int hmem_time_left(int64_t deadline, int max)
 	return left / 1000000 >= max ? max : (int)((left + 999999) / 1000000);
 }
 
-/* For statistics, which order nothing. */
+/* Sets a flag that many threads read, and writes its cache line only the first time. */
+static inline void hmem_set_flag(atomic_bool *flag)
+{
+	if (!*flag)
+		*flag = true;
+}
+
+/* Adds to a statistic, without ordering any other memory access. */
 static inline void hmem_count(_Atomic uint64_t *counter, uint64_t amount)
 {
 	atomic_fetch_add_explicit(counter, amount, memory_order_relaxed);

@@ -7,6 +7,8 @@ enum {
 	SPINS_BEFORE_YIELD = 200
 };
 
+HMEM_THREAD_LOCAL unsigned hmem_spin_locks_held;
+
 void hmem_lock_wait(struct hmem_lock *lock)
 {
 	do {

@@ -10,7 +10,7 @@ bin_PROGRAMS = out/bin/fi_hmem
 out_bin_fi_hmem_SHORTNAME = cli
 out_bin_fi_hmem_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/hook \
 	-DHMEM_BINDIR='"$(bindir)"' -DHMEM_LIBDIR='"$(libdir)"'
-out_bin_fi_hmem_LDADD = src/liblink.a src/libclient.a src/libengine.a $(FABRIC_LIBS)
+out_bin_fi_hmem_LDADD = src/liblink.a src/libclient.a src/libhmem.a $(FABRIC_LIBS)
 out_bin_fi_hmem_SOURCES = \
 	src/cli/bench.c src/cli/check.c src/cli/cli.h src/cli/describe.c src/cli/describe.h \
 	src/cli/environment.c src/cli/environment.h src/cli/info.c src/cli/layout.c \
@@ -36,7 +36,7 @@ out_lib_hmem_hook_libhmem_preload_so_SOURCES = \
 EXTRA_DIST += hook/preload/exports.map
 
 noinst_PROGRAMS += src/example/exchange
-src_example_exchange_LDADD = src/libclient.a src/libengine.a $(FABRIC_LIBS)
+src_example_exchange_LDADD = src/libclient.a src/libhmem.a $(FABRIC_LIBS)
 
 man_MANS = docs/man/fi_hmem.1 docs/man/fi_hook_hmem.7
 

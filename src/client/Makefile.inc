@@ -1,4 +1,4 @@
-# A GPU as an application uses it. Link src/libengine.a after it.
+# A GPU as an application uses it. Link src/libhmem.a after it.
 noinst_LIBRARIES += src/libclient.a
 src_libclient_a_SOURCES = \
 	include/hmem/client.h src/client/backend.h src/client/client.c src/client/cuda.c \

@@ -6,8 +6,11 @@
 #include "hmem/log.h"
 #include "runtime.h"
 
-/* Shorter copies are over before a turn of the network would be. */
-#define IDLE_WORK_MIN_BYTES (128 * HMEM_KIB)
+/* A shorter copy is over before a call to make progress would be. */
+#define MIN_BYTES_FOR_PROGRESS (128 * HMEM_KIB)
+
+/* Each running copy needs a stream, and a GPU has only a few copy engines. */
+#define MAX_RUNNING_COPIES 16
 
 /*
  * Streams that no thread is using. They are kept for the life of the process: at exit the driver
@@ -39,7 +42,7 @@ void hmem_streams_forked(void)
 		if (!streams[id].lock.held)
 			SLIST_FOREACH_SAFE(stream, &streams[id].idle, link, next)
 				free(stream);
-		hmem_unlock(&streams[id].lock);
+		streams[id].lock.held = false;
 		SLIST_INIT(&streams[id].idle);
 	}
 }
@@ -87,9 +90,9 @@ static void put_stream(enum hmem_runtime_id id, struct hmem_stream *stream, bool
 	hmem_unlock(&streams[id].lock);
 }
 
-/* Leaves `*queue` NULL if it found none to start the copy on. */
-static int start_copy(const struct hmem_memory *memory, const struct hmem_copy *copy,
-		      struct hmem_stream **stream)
+/* Leaves `*stream` NULL if it could get none. */
+static int start_on_stream(const struct hmem_memory *memory, const struct hmem_copy *copy,
+			   struct hmem_stream **stream)
 {
 	const struct hmem_runtime *runtime = hmem_runtimes[memory->runtime];
 	const uint64_t key = runtime->stream_key(memory);
@@ -106,71 +109,150 @@ static int start_copy(const struct hmem_memory *memory, const struct hmem_copy *
 	return ret ? ret : runtime->stream_copy(*stream, copy);
 }
 
+static void report_failure(const struct hmem_memory *memory, const struct hmem_copy *copy, int ret,
+			   int *error)
+{
+	*error = HMEM_REFUSE(ret == -FI_ENOMEM ? FI_ENOMEM : FI_EIO,
+			     "%s could not copy %zu bytes %s %p; check that the memory is still "
+			     "allocated and that no kernel has faulted",
+			     hmem_runtime_names[memory->runtime], copy->len,
+			     copy->direction == HMEM_TO_HOST ? "from" : "to", (void *)copy->device);
+}
+
+/* The argument of the two functions below, which run with the memory's context current. */
 struct copy_work {
+	struct hmem_copies *copies;
 	const struct hmem_memory *memory;
-	struct hmem_copy copy;
-	struct hmem_progress_cb *progress;
+	const struct hmem_copy *copy;
+	struct hmem_stream *stream; /* Is NULL unless a copy is running. */
 };
 
-static int run_copy(void *data)
+static int run_wait(void *data)
 {
-	const struct copy_work *job = data;
-	const struct hmem_runtime *runtime = hmem_runtimes[job->memory->runtime];
-	const bool block = !job->progress || job->copy.len < IDLE_WORK_MIN_BYTES;
-	struct hmem_stream *stream;
-	int ret = start_copy(job->memory, &job->copy, &stream);
+	struct copy_work *work = data;
+	const struct hmem_runtime *runtime = hmem_runtimes[work->memory->runtime];
+	struct hmem_progress_cb *progress = work->copies->progress;
+	const bool block = !progress || work->copy->len < MIN_BYTES_FOR_PROGRESS;
+	int ret;
 
-	if (!ret)
-		while ((ret = runtime->stream_wait(stream, block)) == -FI_EAGAIN && !block)
-			job->progress->run(job->progress);
-	if (stream)
-		put_stream(job->memory->runtime, stream, ret == 0);
+	while ((ret = runtime->stream_wait(work->stream, block)) == -FI_EAGAIN && !block)
+		progress->run(progress);
+	put_stream(work->memory->runtime, work->stream, ret == 0);
+	work->stream = NULL;
 	return ret;
 }
 
-/* Runtimes that show each mapping as an allocation also copy within one at a time. */
-static int copy_by_mapping(enum hmem_runtime_id id, struct hmem_copy rest,
-			   struct hmem_progress_cb *progress)
+static int run_start(void *data)
+{
+	struct copy_work *work = data;
+	const int ret = start_on_stream(work->memory, work->copy, &work->stream);
+
+	if (!ret)
+		return work->copies->overlap ? 0 : run_wait(work);
+	if (work->stream)
+		put_stream(work->memory->runtime, work->stream, false);
+	work->stream = NULL;
+	return ret;
+}
+
+void hmem_copies_wait(struct hmem_copies *copies)
+{
+	struct hmem_stream *stream;
+
+	while ((stream = SLIST_FIRST(&copies->running))) {
+		/* Another thread may take the stream as soon as the copy is over. */
+		const struct hmem_memory memory = stream->memory;
+		const struct hmem_copy copy = stream->copy;
+		struct copy_work work = { copies, &memory, &copy, stream };
+		int *error = stream->error;
+		int ret;
+
+		SLIST_REMOVE_HEAD(&copies->running, link);
+		ret = hmem_device_run(&memory, run_wait, &work);
+		if (ret)
+			report_failure(&memory, &copy, ret, error);
+		/* Its context could not be entered, so the stream has gone with that. */
+		free(work.stream);
+	}
+	copies->count = 0;
+}
+
+static bool must_wait_first(const struct hmem_copies *copies, const struct hmem_copy *copy)
+{
+	const struct hmem_stream *stream;
+
+	SLIST_FOREACH(stream, &copies->running, link)
+		if (copy->device < stream->copy.device + stream->copy.len &&
+		    stream->copy.device < copy->device + copy->len)
+			return true;
+	return copies->count == MAX_RUNNING_COPIES;
+}
+
+static int start(struct hmem_copies *copies, const struct hmem_memory *memory,
+		 const struct hmem_copy *copy, int *error)
+{
+	struct copy_work work = { copies, memory, copy, NULL };
+	int ret;
+
+	if (must_wait_first(copies, copy))
+		hmem_copies_wait(copies);
+	ret = hmem_device_run(memory, run_start, &work);
+	if (work.stream) {
+		work.stream->memory = *memory;
+		work.stream->copy = *copy;
+		work.stream->error = error;
+		SLIST_INSERT_HEAD(&copies->running, work.stream, link);
+		copies->count++;
+	}
+	return ret;
+}
+
+/* A runtime that shows each virtual mapping as an allocation also copies within one at a time. */
+static int start_by_mapping(struct hmem_copies *copies, enum hmem_runtime_id id,
+			    struct hmem_copy rest, int *error)
 {
 	struct hmem_memory mapping;
 	int ret = 0;
 
 	while (!ret && rest.len) {
-		struct copy_work job = { &mapping, rest, progress };
+		struct hmem_copy part = rest;
 
 		if (!hmem_device_query(1U << id, (const void *)rest.device, &mapping))
 			return -FI_EFAULT;
 		hmem_device_measure(&mapping);
 		if (!hmem_within(rest.device, 1, mapping.base, mapping.size))
 			return -FI_EFAULT;
-		job.copy.len = hmem_min(rest.len, mapping.base + mapping.size - rest.device);
-		ret = hmem_device_run(&mapping, run_copy, &job);
-		rest.device += job.copy.len;
-		rest.host += job.copy.len;
-		rest.len -= job.copy.len;
+		part.len = hmem_min(rest.len, mapping.base + mapping.size - rest.device);
+		ret = start(copies, &mapping, &part, error);
+		rest.device += part.len;
+		rest.host += part.len;
+		rest.len -= part.len;
 	}
 	return ret;
+}
+
+void hmem_copy_start(struct hmem_copies *copies, const struct hmem_memory *memory,
+		     const struct hmem_copy *copy, int *error)
+{
+	int ret;
+
+	if (!copy->len)
+		return;
+	if (memory->flags & HMEM_MEMORY_SPANNING && hmem_runtimes[memory->runtime]->is_mapping)
+		ret = start_by_mapping(copies, memory->runtime, *copy, error);
+	else
+		ret = start(copies, memory, copy, error);
+	if (ret)
+		report_failure(memory, copy, ret, error);
 }
 
 int hmem_device_copy(const struct hmem_memory *memory, const struct hmem_copy *copy,
 		     struct hmem_progress_cb *progress)
 {
-	struct copy_work job = { memory, *copy, progress };
-	int ret;
+	int error = 0;
 
-	if (!copy->len)
-		return 0;
-	if (memory->flags & HMEM_MEMORY_SPANNING && hmem_runtimes[memory->runtime]->is_mapping)
-		ret = copy_by_mapping(memory->runtime, *copy, progress);
-	else
-		ret = hmem_device_run(memory, run_copy, &job);
-	if (!ret)
-		return 0;
-	return HMEM_REFUSE(ret == -FI_ENOMEM ? FI_ENOMEM : FI_EIO,
-			   "%s could not copy %zu bytes %s %p; check that the memory is still "
-			   "allocated and that no kernel has faulted",
-			   hmem_runtime_names[memory->runtime], copy->len,
-			   copy->direction == HMEM_TO_HOST ? "from" : "to", (void *)copy->device);
+	hmem_copy_start(&(struct hmem_copies){ .progress = progress }, memory, copy, &error);
+	return error;
 }
 
 struct pin_work {

@@ -15,12 +15,7 @@ static struct {
 	HMEM_CUDA_FUNCTIONS(HMEM_ABI_POINTER)
 } api;
 
-static const char *cuda_attach(void *library)
-{
-	const struct hmem_symbol symbols[] = { HMEM_CUDA_FUNCTIONS(HMEM_ABI_SYMBOL) };
-
-	return hmem_symbols_resolve(library, symbols, HMEM_COUNT(symbols));
-}
+static const struct hmem_symbol symbols[] = { HMEM_CUDA_FUNCTIONS(HMEM_ABI_SYMBOL) };
 
 static int to_errno(int result)
 {
@@ -361,7 +356,8 @@ static void cuda_ipc_close(const struct hmem_memory *home, uintptr_t addr)
 const struct hmem_runtime hmem_cuda_runtime = {
 	.library = "libcuda",
 	.iface = FI_HMEM_CUDA,
-	.attach = cuda_attach,
+	.symbols = symbols,
+	.symbol_count = HMEM_COUNT(symbols),
 	.in_use = cuda_in_use,
 	.query = cuda_query,
 	.narrow = cuda_narrow,

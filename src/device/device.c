@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Classifying and identifying memory through the table of runtimes. */
 #include "hmem/host.h"
+#include "hmem/lock.h"
 #include "hmem/log.h"
 #include "runtime.h"
 
@@ -42,9 +43,13 @@ bool hmem_device_query(unsigned runtimes, const void *addr, struct hmem_memory *
 {
 	const unsigned known = hmem_attached_runtimes & runtimes;
 
-	return query_each(known, addr, memory) ||
-	       (known != runtimes && hmem_may_have_new_runtimes() &&
-		query_some(hmem_device_loaded(runtimes) & ~known, addr, memory));
+	HMEM_ASSERT_MAY_BLOCK();
+	if (query_each(known, addr, memory))
+		return true;
+	/* Another thread may have attached a runtime since, so the set is read again, and last. */
+	return known != runtimes &&
+	       (hmem_may_have_new_runtimes() || (hmem_attached_runtimes & runtimes) != known) &&
+	       query_some(hmem_device_loaded(runtimes) & ~known, addr, memory);
 }
 
 bool hmem_device_in_use(unsigned runtimes)
@@ -201,6 +206,7 @@ int hmem_device_run(const struct hmem_memory *memory, int (*work)(void *arg), vo
 	const struct hmem_runtime *runtime = hmem_runtimes[memory->runtime];
 	struct context_work job = { memory, work, arg };
 
+	HMEM_ASSERT_MAY_BLOCK();
 	return runtime->keep_last_error ? runtime->keep_last_error(run_in_context, &job) :
 					  run_in_context(&job);
 }

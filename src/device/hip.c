@@ -24,12 +24,7 @@ enum {
 
 static atomic_int major_version;
 
-static const char *hip_attach(void *library)
-{
-	const struct hmem_symbol symbols[] = { HMEM_HIP_FUNCTIONS(HMEM_ABI_SYMBOL) };
-
-	return hmem_symbols_resolve(library, symbols, HMEM_COUNT(symbols));
-}
+static const struct hmem_symbol symbols[] = { HMEM_HIP_FUNCTIONS(HMEM_ABI_SYMBOL) };
 
 /* A child inherits neither the mappings nor a runtime that works. */
 static void hip_forked(void)
@@ -352,7 +347,8 @@ static void hip_ipc_close(const struct hmem_memory *home, uintptr_t addr)
 const struct hmem_runtime hmem_hip_runtime = {
 	.library = "libamdhip64",
 	.iface = FI_HMEM_ROCR,
-	.attach = hip_attach,
+	.symbols = symbols,
+	.symbol_count = HMEM_COUNT(symbols),
 	.forked = hip_forked,
 	.query = hip_query,
 	.measure = hip_measure,

@@ -22,6 +22,11 @@ struct hmem_stream {
 	void *event;
 	void *event_pool;
 	bool event_pending;
+
+	/* The copy that is running on it. */
+	struct hmem_memory memory;
+	struct hmem_copy copy;
+	int *error;
 };
 
 /* queue_key() gives this when a kept stream could not be told from one that a reset destroyed. */
@@ -36,9 +41,9 @@ enum hmem_answer {
 struct hmem_runtime {
 	const char *library; /* the start of its file name */
 	enum fi_hmem_iface iface;
-	/* Resolves its symbols and makes no call that would initialise it. NULL or what is amiss.
-	 */
-	const char *(*attach)(void *library);
+	/* The functions to find in the library, and where their addresses go. */
+	const struct hmem_symbol *symbols;
+	size_t symbol_count;
 	/* Optional. In a forked child, before it has other threads. */
 	void (*forked)(void);
 

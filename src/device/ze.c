@@ -42,12 +42,7 @@ static atomic_uint driver_count;
 static pthread_mutex_t discovery_lock = PTHREAD_MUTEX_INITIALIZER;
 static void *_Atomic lent_context;
 
-static const char *ze_attach(void *library)
-{
-	const struct hmem_symbol symbols[] = { HMEM_ZE_FUNCTIONS(HMEM_ABI_SYMBOL) };
-
-	return hmem_symbols_resolve(library, symbols, HMEM_COUNT(symbols));
-}
+static const struct hmem_symbol symbols[] = { HMEM_ZE_FUNCTIONS(HMEM_ABI_SYMBOL) };
 
 static void ze_forked(void)
 {
@@ -381,7 +376,8 @@ static void ze_ipc_localise(struct hmem_ipc_handle *handle, int fd)
 const struct hmem_runtime hmem_ze_runtime = {
 	.library = "libze_loader",
 	.iface = FI_HMEM_ZE,
-	.attach = ze_attach,
+	.symbols = symbols,
+	.symbol_count = HMEM_COUNT(symbols),
 	.forked = ze_forked,
 	.query = ze_query,
 	.is_mapping = ze_is_mapping,

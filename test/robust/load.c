@@ -6,7 +6,7 @@
 
 #include "../gpu/scene.h"
 #include "allocator.h"
-#include "hmem/records.h"
+#include "hmem/arena.h"
 
 /* AddressSanitizer holds on to freed blocks. */
 #ifdef HMEM_ASAN
@@ -121,7 +121,7 @@ static void refuses_more_records_than_its_limit(struct rig *rig)
 	struct fi_context2 contexts[2];
 
 	rig_open(rig, NULL);
-	for (size_t i = 0; i < HMEM_MAX_OPS; i++)
+	for (size_t i = 0; i < HMEM_ARENA_MAX_ITEMS; i++)
 		OK(fi_recv(rig->b.ep, to, LEN, NULL, FI_ADDR_UNSPEC, &contexts[RX]));
 	assert_int_equal(fi_recv(rig->b.ep, to, LEN, NULL, FI_ADDR_UNSPEC, &contexts[RX]),
 			 -FI_EAGAIN);
@@ -131,7 +131,7 @@ static void refuses_more_records_than_its_limit(struct rig *rig)
 	rig_done(rig, rig->b.cq[RX], &contexts[RX]);
 	rig_done(rig, rig->a.cq[TX], &contexts[TX]);
 	OK(fi_recv(rig->b.ep, to, LEN, NULL, FI_ADDR_UNSPEC, &contexts[RX]));
-	assert_int_equal(rig_stats(&rig->b).in_flight, HMEM_MAX_OPS);
+	assert_int_equal(rig_stats(&rig->b).in_flight, HMEM_ARENA_MAX_ITEMS);
 }
 
 static void commits_little_for_200_large_receives(struct rig *rig)

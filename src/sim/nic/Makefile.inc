@@ -3,7 +3,7 @@ simnicdir = $(libdir)/hmem-hook/sim/nic
 simnic_PROGRAMS = out/lib/hmem-hook/sim/nic/libsimnic-fi.so
 out_lib_hmem_hook_sim_nic_libsimnic_fi_so_SHORTNAME = simnic
 out_lib_hmem_hook_sim_nic_libsimnic_fi_so_LDFLAGS = $(SHARED)
-out_lib_hmem_hook_sim_nic_libsimnic_fi_so_LDADD = src/libengine.a $(FABRIC_LIBS)
+out_lib_hmem_hook_sim_nic_libsimnic_fi_so_LDADD = src/libhmem.a $(FABRIC_LIBS)
 out_lib_hmem_hook_sim_nic_libsimnic_fi_so_SOURCES = \
 	include/hmem/simnic.h src/sim/nic/alu.c src/sim/nic/av.c src/sim/nic/buffers.c \
 	src/sim/nic/calls_atomic.c src/sim/nic/calls_msg.c src/sim/nic/calls_rma.c \

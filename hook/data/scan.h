@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The first step of every transfer call: finding out whether it can be passed on as it is. Each
+ * entry point has the same shape:
+ *
+ *	if (hmem_buffer_is_host(ep, buf, len, &scan))
+ *		return hmem_host_result(ep, kind, len, <the same call on the provider>);
+ *	return hmem_post(ep, <the call's arguments, as a struct hmem_xfer>, &scan);
+ */
+#ifndef HMEM_HOOK_DATA_SCAN_H
+#define HMEM_HOOK_DATA_SCAN_H
+
+#include "hmem/host.h"
+#include "xfer/post.h"
+
+/* A trigger names one of the hook's counters, and a fence must wait for the hook's copies too. */
+#define HMEM_SLOW_PATH_FLAGS (FI_TRIGGER | FI_FENCE)
+
+/* A peek or a discard moves no data, so it is given `hmem_no_buffer` in place of device memory. */
+#define HMEM_MOVES_NO_DATA (FI_PEEK | FI_DISCARD)
+extern const struct iovec hmem_no_buffer;
+
+/*
+ * These return true if the call can be passed on: all of it is host memory, and the endpoint has no
+ * reason for the slow path. If they return false, `scan` is valid. They may ask the GPU driver.
+ */
+bool hmem_scan_buffer(const struct hmem_ep *ep, const void *buf, size_t len,
+		      struct hmem_scan *scan);
+bool hmem_scan_vector(const struct hmem_ep *ep, const struct iovec *iov, size_t count,
+		      struct hmem_scan *scan);
+bool hmem_scan_lists(const struct hmem_ep *ep, const struct hmem_list *lists, size_t count,
+		     struct hmem_scan *scan);
+
+/* These do the same, but settle the most common cases with no call. */
+HMEM_INLINE bool hmem_buffer_is_host(const struct hmem_ep *ep, const void *buf, size_t len,
+				     struct hmem_scan *scan)
+{
+	return (hmem_surely_host(buf) && !hmem_has_slow_path(ep)) ||
+	       hmem_scan_buffer(ep, buf, len, scan);
+}
+
+HMEM_INLINE bool hmem_vector_is_host(const struct hmem_ep *ep, const struct iovec *iov,
+				     size_t count, struct hmem_scan *scan)
+{
+	return ((hmem_no_runtime() || (count == 1 && iov && hmem_surely_host(iov->iov_base))) &&
+		!hmem_has_slow_path(ep)) ||
+	       hmem_scan_vector(ep, iov, count, scan);
+}
+
+HMEM_INLINE bool hmem_msg_is_host(const struct hmem_ep *ep, const struct iovec *iov, size_t count,
+				  uint64_t flags, struct hmem_scan *scan)
+{
+	if (HMEM_LIKELY(!(flags & HMEM_SLOW_PATH_FLAGS)))
+		return hmem_vector_is_host(ep, iov, count, scan);
+	hmem_scan_vector(ep, iov, count, scan);
+	return false;
+}
+
+/* These take the provider's answer to a call that was passed on, and return it. */
+HMEM_INLINE ssize_t hmem_host_result(const struct hmem_ep *ep, enum hmem_kind kind, size_t bytes,
+				     ssize_t ret)
+{
+	if (HMEM_UNLIKELY(hmem_notes_host_ops(ep, kind)) && !ret)
+		hmem_note_host_op(ep->core, kind, bytes);
+	return ret;
+}
+
+HMEM_INLINE ssize_t hmem_host_vector_result(const struct hmem_ep *ep, enum hmem_kind kind,
+					    const struct iovec *iov, size_t count, ssize_t ret)
+{
+	if (HMEM_UNLIKELY(hmem_notes_host_ops(ep, kind)) && !ret)
+		hmem_note_host_op(ep->core, kind, hmem_vector_bytes(iov, count));
+	return ret;
+}
+
+#endif

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The fi_info and attributes that the provider gets in place of the application's. They are the
+ * application's own wherever nothing has to change.
+ */
+#ifndef HMEM_HOOK_INNER_INFO_H
+#define HMEM_HOOK_INNER_INFO_H
+
+#include "inner/wrapper.h"
+
+/* The capabilities that one of the provider's objects is opened with. */
+struct hmem_inner_caps {
+	bool hmem;   /* FI_HMEM is added if this is set, and removed if not. */
+	bool rma;    /* FI_RMA and FI_THREAD_SAFE are added, for the protocol between peers. */
+	int mr_mode; /* The mode bits that the provider demands with FI_HMEM. */
+	size_t inject_size; /* The most that the provider allows with FI_HMEM. */
+};
+
+/* Changes `info` in place to have the capabilities. */
+void hmem_inner_caps_apply(const struct hmem_inner_caps *caps, struct fi_info *info);
+
+/*
+ * Sets `inner` to the info with which to open the provider's side of `object`.
+ * It has the capabilities, and the provider's handles in place of the hook's. If that takes a copy,
+ * the object owns it, as some providers keep pointers into the info for the object's whole life.
+ */
+int hmem_inner_info(const struct hmem_inner_caps *caps, struct fi_info *info,
+		    struct hmem_object *object, struct fi_info **inner);
+
+/* Room for a copy of a context's attributes, with zeroes where a later release may look for more.
+ */
+union hmem_context_attr {
+	struct fi_tx_attr tx;
+	struct fi_rx_attr rx;
+	uint64_t room_for_later_releases[16];
+};
+
+/* These return `attr` itself, which may be NULL, or else `copy`, which must start zeroed. */
+struct fi_tx_attr *hmem_inner_tx_attr(const struct hmem_inner_caps *caps, struct fi_tx_attr *attr,
+				      union hmem_context_attr *copy);
+struct fi_rx_attr *hmem_inner_rx_attr(const struct hmem_inner_caps *caps, struct fi_rx_attr *attr,
+				      union hmem_context_attr *copy);
+
+#endif

@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The STATS setting: each domain is reported when it closes, or at exit if it never does. */
+#ifndef HMEM_HOOK_OBJECT_REPORT_H
+#define HMEM_HOOK_OBJECT_REPORT_H
+
+#include "xfer/domain.h"
+
+void hmem_report_opened(struct hmem_domain *domain);
+void hmem_report_closed(struct hmem_domain *domain, const struct fi_hook_hmem_stats *stats);
+
+#endif

@@ -1,0 +1,464 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "xfer/tx_queue.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "xfer/cntr.h"
+#include "xfer/cq.h"
+
+enum {
+	RETRIES_PER_POLL = 16,
+	THREAD_RETRY_US = 1000,
+	EXIT_TIMEOUT_MS = 500
+};
+
+/*
+ * A shorter message costs little to copy again. Providers also send it during the post, so that
+ * careless programs get away with not polling afterwards.
+ */
+#define MIN_POLLED_BYTES (64 * HMEM_KIB)
+
+static atomic_bool exiting;
+static atomic_uint threads_retrying;
+
+static struct hmem_tx_queue *queue_of(const struct hmem_ep_core *core)
+{
+	return &core->domain->tx_queue;
+}
+
+void hmem_tx_queue_init(struct hmem_tx_queue *queue)
+{
+	*queue = (struct hmem_tx_queue){ .lock = PTHREAD_MUTEX_INITIALIZER };
+	TAILQ_INIT(&queue->all);
+}
+
+/* Waits for a thread that has nothing left to do. A forked child has no such thread. */
+static void join_thread(struct hmem_tx_queue *queue)
+{
+	if (queue->thread_owner == getpid())
+		pthread_join(queue->thread, NULL);
+	queue->thread_owner = 0;
+}
+
+void hmem_tx_queue_destroy(struct hmem_tx_queue *queue)
+{
+	join_thread(queue);
+}
+
+static void count_waiting(struct hmem_queued_tx *tx, int change)
+{
+	queue_of(tx->core)->waiting += (size_t)change;
+	tx->core->slow_path_reasons += (unsigned)change;
+}
+
+struct hmem_queued_tx *hmem_queued_tx_create(struct hmem_ep_core *core,
+					     const struct hmem_xfer *xfer,
+					     enum hmem_queued_state state)
+{
+	const size_t targets = xfer->family & (FI_RMA | FI_ATOMIC) ? xfer->rma_iov_count : 0;
+	struct hmem_queued_tx *tx = calloc(1, sizeof(*tx) + targets * sizeof(tx->rma_iov[0]));
+	struct hmem_cntr *cntr = core->counters[xfer->kind].cntr;
+	struct hmem_tx_queue *queue = queue_of(core);
+
+	if (!tx)
+		return NULL;
+	tx->core = core;
+	tx->chunked = state == HMEM_QUEUED_CHUNKING;
+	tx->xfer = *xfer;
+	tx->list = *xfer->lists;
+	tx->xfer.lists = &tx->list;
+	if (targets)
+		tx->xfer.rma_iov =
+			memcpy(tx->rma_iov, xfer->rma_iov, targets * sizeof(*tx->rma_iov));
+	tx->state = state;
+	tx->busy = true;
+	tx->result.source = FI_ADDR_NOTAVAIL;
+	tx->result.entry.op_context = xfer->context;
+	tx->result.entry.flags = xfer->family | (xfer->kind == HMEM_SEND ? FI_SEND :
+						 xfer->kind == HMEM_READ ? FI_READ :
+									   FI_WRITE);
+	if (cntr && tx->chunked)
+		cntr->chunked_operations++;
+
+	pthread_mutex_lock(&queue->lock);
+	TAILQ_INSERT_TAIL(&queue->all, tx, link);
+	count_waiting(tx, 1);
+	pthread_mutex_unlock(&queue->lock);
+	return tx;
+}
+
+void hmem_queued_tx_destroy(struct hmem_queued_tx *tx)
+{
+	struct hmem_cntr *cntr = tx->core->counters[tx->xfer.kind].cntr;
+	struct hmem_tx_queue *queue = queue_of(tx->core);
+
+	HMEM_ASSERT(tx->busy);
+	if (cntr && tx->chunked)
+		cntr->chunked_operations--;
+	pthread_mutex_lock(&queue->lock);
+	if (tx->state != HMEM_QUEUED_POSTED)
+		count_waiting(tx, -1);
+	TAILQ_REMOVE(&queue->all, tx, link);
+	pthread_mutex_unlock(&queue->lock);
+	free(tx);
+}
+
+ssize_t hmem_queued_tx_call(struct hmem_queued_tx *tx, struct hmem_xfer *xfer)
+{
+	/* The call may have been made on an alias, which can close first. */
+	struct hmem_ep *ep = hmem_ep_of_core(tx->core);
+
+	HMEM_ASSERT(tx->busy && !hmem_cq_locks_held);
+	if (xfer->flags != hmem_implied_flags(ep, xfer->kind, xfer->form))
+		xfer->form = HMEM_FORM_MSG;
+	return xfer->call(ep->object.inner.ep, xfer);
+}
+
+void hmem_queued_tx_fail(struct hmem_queued_tx *tx, int error)
+{
+	if (error)
+		atomic_compare_exchange_strong(&tx->error, &(int){ 0 }, error);
+}
+
+bool hmem_queued_tx_conclude(struct hmem_queued_tx *tx)
+{
+	struct hmem_cntr *cntr = tx->core->counters[tx->xfer.kind].cntr;
+
+	tx->result.error = tx->error;
+	if (tx->error) {
+		tx->result.entry.len = 0;
+		if (cntr && !tx->error_counted)
+			fi_cntr_adderr(cntr->object.inner.cntr, 1);
+		return true;
+	}
+	/* A transmit in one piece has a record, which completes like any other. */
+	if (!tx->chunked)
+		return false;
+	/* The count of each chunk was hidden as it came, and now one is shown. */
+	if (cntr)
+		cntr->adjust.hidden--;
+	return !tx->core->dirs[HMEM_TX].selective || tx->xfer.flags & FI_COMPLETION;
+}
+
+static bool is_over(const struct hmem_queued_tx *tx)
+{
+	return tx->state == HMEM_QUEUED_POSTED && !tx->in_flight;
+}
+
+bool hmem_queued_tx_count_chunk(struct hmem_queued_tx *tx, int change)
+{
+	struct hmem_tx_queue *queue = queue_of(tx->core);
+	bool ended;
+
+	pthread_mutex_lock(&queue->lock);
+	tx->in_flight += (unsigned)change;
+	ended = !tx->busy && is_over(tx);
+	if (ended)
+		tx->busy = true;
+	pthread_mutex_unlock(&queue->lock);
+	return ended;
+}
+
+void hmem_queued_tx_release(struct hmem_queued_tx *tx, bool all_posted)
+{
+	struct hmem_tx_queue *queue = queue_of(tx->core);
+	bool over;
+
+	pthread_mutex_lock(&queue->lock);
+	if (all_posted) {
+		tx->state = HMEM_QUEUED_POSTED;
+		count_waiting(tx, -1);
+	}
+	over = tx->busy = is_over(tx);
+	pthread_mutex_unlock(&queue->lock);
+	if (!over)
+		return;
+	if (hmem_queued_tx_conclude(tx))
+		hmem_cq_report(tx->core->dirs[HMEM_TX].cq, &tx->result);
+	hmem_queued_tx_destroy(tx);
+}
+
+static void advance(struct hmem_queued_tx *tx)
+{
+	hmem_queued_tx_release(tx, tx->post(tx));
+}
+
+/* Makes the transmit busy, if it is waiting and no other thread has it. Needs the lock. */
+static bool claim(struct hmem_queued_tx *tx)
+{
+	if (tx->busy || tx->state == HMEM_QUEUED_POSTED || tx->core->closing)
+		return false;
+	tx->busy = true;
+	return true;
+}
+
+/* Claims the transmit whose turn it is, and moves it behind the others. */
+static struct hmem_queued_tx *claim_next(struct hmem_tx_queue *queue, bool may_be_chunked)
+{
+	struct hmem_queued_tx *tx;
+
+	pthread_mutex_lock(&queue->lock);
+	TAILQ_FOREACH(tx, &queue->all, link)
+		if ((may_be_chunked || !tx->chunked) && claim(tx))
+			break;
+	if (tx) {
+		TAILQ_REMOVE(&queue->all, tx, link);
+		TAILQ_INSERT_TAIL(&queue->all, tx, link);
+	}
+	pthread_mutex_unlock(&queue->lock);
+	return tx;
+}
+
+/* Advances up to `count` transmits. Only one may be chunked, as that means copying. */
+static void advance_some(struct hmem_tx_queue *queue, size_t count, bool may_be_chunked)
+{
+	struct hmem_queued_tx *tx;
+
+	for (; count && (tx = claim_next(queue, may_be_chunked)); count--) {
+		may_be_chunked &= !tx->chunked;
+		advance(tx);
+	}
+}
+
+void hmem_tx_queue_progress(struct hmem_tx_queue *queue)
+{
+	advance_some(queue, hmem_min(queue->waiting, RETRIES_PER_POLL), true);
+}
+
+/* Returns a waiting transmit to this peer, if there is one. Needs the lock. */
+static struct hmem_queued_tx *find_ahead(const struct hmem_ep_core *core, fi_addr_t addr)
+{
+	struct hmem_queued_tx *tx;
+
+	TAILQ_FOREACH(tx, &queue_of(core)->all, link)
+		if (tx->core == core && tx->state != HMEM_QUEUED_POSTED &&
+		    (tx->xfer.addr == addr || core->attr.connected))
+			break;
+	return tx;
+}
+
+bool hmem_tx_queue_holds_up(struct hmem_ep_core *core, fi_addr_t addr)
+{
+	struct hmem_tx_queue *queue = queue_of(core);
+	bool found;
+
+	if (!queue->waiting)
+		return false;
+	pthread_mutex_lock(&queue->lock);
+	found = find_ahead(core, addr) != NULL;
+	pthread_mutex_unlock(&queue->lock);
+	return found;
+}
+
+int hmem_tx_queue_admit(struct hmem_ep_core *core, fi_addr_t addr)
+{
+	struct hmem_tx_queue *queue = queue_of(core);
+	struct hmem_queued_tx *tx;
+	bool claimed;
+
+	if (core->peer_blocks)
+		hmem_cq_try_drain(core->dirs[HMEM_TX].cq);
+	if (core->peer_blocks)
+		return -FI_EAGAIN;
+	if (!queue->waiting)
+		return 0;
+	pthread_mutex_lock(&queue->lock);
+	tx = find_ahead(core, addr);
+	claimed = tx && claim(tx);
+	pthread_mutex_unlock(&queue->lock);
+	if (claimed)
+		advance(tx);
+	return tx && hmem_tx_queue_holds_up(core, addr) ? -FI_EAGAIN : 0;
+}
+
+static bool post_refused(struct hmem_queued_tx *tx)
+{
+	const ssize_t ret = tx->error ? -tx->error : hmem_queued_tx_call(tx, &tx->xfer);
+
+	if (ret == -FI_EAGAIN)
+		return false;
+	if (ret) {
+		hmem_queued_tx_fail(tx, (int)-ret);
+		hmem_op_withdraw(tx->ready[0], (struct fi_hook_hmem_traffic){ 0 });
+	}
+	return true;
+}
+
+static bool has_refused(const struct hmem_tx_queue *queue)
+{
+	const struct hmem_queued_tx *tx;
+
+	TAILQ_FOREACH(tx, &queue->all, link)
+		if (!tx->chunked)
+			return true;
+	return false;
+}
+
+/*
+ * Under automatic progress the application need never call again, so a thread makes the retries. It
+ * does nothing else, and lives only while there is something to retry.
+ */
+static void *run_thread(void *data)
+{
+	struct hmem_tx_queue *queue = data;
+	bool running = true;
+
+	while (running) {
+		usleep(THREAD_RETRY_US);
+		threads_retrying++;
+		if (!exiting)
+			advance_some(queue, queue->waiting, false);
+		threads_retrying--;
+		pthread_mutex_lock(&queue->lock);
+		running = queue->thread_running = !exiting && has_refused(queue);
+		pthread_mutex_unlock(&queue->lock);
+	}
+	return NULL;
+}
+
+/* libfabric's destructor closes the providers, so no thread may be inside one by then. */
+static void stop_threads(void)
+{
+	const int64_t deadline = hmem_deadline(EXIT_TIMEOUT_MS);
+
+	exiting = true;
+	while (threads_retrying && hmem_time_left(deadline, 1))
+		sched_yield();
+}
+
+static void stop_threads_at_exit(void)
+{
+	atexit(stop_threads);
+}
+
+static bool start_thread(struct hmem_tx_queue *queue)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	sigset_t all;
+	sigset_t before;
+	bool running;
+
+	pthread_once(&once, stop_threads_at_exit);
+	pthread_mutex_lock(&queue->lock);
+	if (!queue->thread_running) {
+		join_thread(queue);
+		/* Signals are for the application's threads. */
+		sigfillset(&all);
+		pthread_sigmask(SIG_SETMASK, &all, &before);
+		queue->thread_running = !pthread_create(&queue->thread, NULL, run_thread, queue);
+		pthread_sigmask(SIG_SETMASK, &before, NULL);
+		queue->thread_owner = queue->thread_running ? getpid() : 0;
+	}
+	running = queue->thread_running;
+	pthread_mutex_unlock(&queue->lock);
+	return running;
+}
+
+bool hmem_tx_queue_will_retry(const struct hmem_ep_core *core, enum hmem_kind kind, size_t bytes,
+			      bool unsignalled)
+{
+	const struct hmem_domain *domain = core->domain;
+
+	if (domain->threading == FI_THREAD_SAFE)
+		return !exiting;
+	/* With no thread, the retries rely on the application's polling for the completion. */
+	return domain->threading == FI_THREAD_DOMAIN && domain->manual_progress &&
+	       bytes >= MIN_POLLED_BYTES && (!unsignalled || core->counters[kind].cntr);
+}
+
+int hmem_tx_queue_add_refused(struct hmem_ep_core *core, const struct hmem_xfer *xfer,
+			      struct hmem_op *op)
+{
+	struct hmem_queued_tx *tx = hmem_queued_tx_create(core, xfer, HMEM_QUEUED_REFUSED);
+
+	if (!tx)
+		return -FI_EAGAIN;
+	if (core->domain->threading == FI_THREAD_SAFE && !start_thread(queue_of(core))) {
+		hmem_queued_tx_destroy(tx);
+		return -FI_EAGAIN;
+	}
+	tx->post = post_refused;
+	tx->ready[0] = op;
+	tx->result.entry.op_context = op->context;
+	hmem_queued_tx_release(tx, false);
+	return 0;
+}
+
+/*
+ * Returns the first of the endpoint's transmits, or NULL, with the lock and once none is busy. With
+ * a `context`, it returns the first that has it and can still be cancelled, as soon as it finds
+ * one.
+ */
+static struct hmem_queued_tx *lock_when_idle(struct hmem_ep_core *core, const void *const *context)
+{
+	struct hmem_tx_queue *queue = queue_of(core);
+
+	for (;;) {
+		struct hmem_queued_tx *first = NULL;
+		struct hmem_queued_tx *tx;
+		bool busy = false;
+
+		pthread_mutex_lock(&queue->lock);
+		TAILQ_FOREACH(tx, &queue->all, link) {
+			if (tx->core != core)
+				continue;
+			busy |= tx->busy;
+			if (!first && !tx->busy &&
+			    (!context ||
+			     (tx->result.entry.op_context == *context && !tx->accepted)))
+				first = tx;
+		}
+		if (!busy || (context && first))
+			return first;
+		pthread_mutex_unlock(&queue->lock);
+		sched_yield();
+	}
+}
+
+bool hmem_tx_queue_cancel(struct hmem_ep_core *core, const void *context)
+{
+	struct hmem_queued_tx *tx;
+	bool claimed;
+
+	if (!queue_of(core)->waiting)
+		return false;
+	tx = lock_when_idle(core, &context);
+	claimed = tx && claim(tx);
+	pthread_mutex_unlock(&queue_of(core)->lock);
+	if (claimed) {
+		hmem_queued_tx_fail(tx, FI_ECANCELED);
+		advance(tx);
+	}
+	return claimed;
+}
+
+void hmem_tx_queue_pause(struct hmem_ep_core *core, bool paused)
+{
+	struct hmem_tx_queue *queue = queue_of(core);
+
+	pthread_mutex_lock(&queue->lock);
+	core->closing = paused;
+	pthread_mutex_unlock(&queue->lock);
+	if (paused) {
+		lock_when_idle(core, NULL);
+		pthread_mutex_unlock(&queue->lock);
+	}
+}
+
+void hmem_tx_queue_abandon(struct hmem_ep_core *core)
+{
+	struct hmem_queued_tx *tx;
+
+	do {
+		tx = lock_when_idle(core, NULL);
+		if (tx)
+			tx->busy = true;
+		pthread_mutex_unlock(&queue_of(core)->lock);
+		if (tx)
+			hmem_queued_tx_destroy(tx);
+	} while (tx);
+}
