@@ -52,6 +52,7 @@ include test/Makefile.copy.inc
 include test/Makefile.contract.inc
 include test/Makefile.peer.inc
 include test/Makefile.robust.inc
+include test/staging/Makefile.inc
 include test/verbs/Makefile.inc
 include test/providers/Makefile.inc
 endif
