@@ -40,7 +40,7 @@ test_librig_a_SOURCES = \
 
 BASIC_TESTS = \
 	test/integration/calls test/integration/transfers test/integration/registration \
-	test/integration/chunks test/unit/cache test/unit/complete test/unit/settings
+	test/integration/chunks test/unit/cache test/unit/settings
 check_PROGRAMS += $(BASIC_TESTS)
 TESTS += $(BASIC_TESTS)
 

@@ -199,7 +199,13 @@ static bool pull_error(struct hmem_cq *cq)
 	return true;
 }
 
-/* Takes up to `count` entries, or one error, from the provider. Returns how many, or its error. */
+/* Whether an error may be the hook's own, which the application must not be sent to fetch. */
+static bool may_hide_errors(const struct hmem_cq *cq)
+{
+	return cq->domain->tx_queue.chunked || cq->domain->peer;
+}
+
+/* Takes up to `count` entries from the provider, and returns how many, or else its error. */
 static ssize_t pull(struct hmem_cq *cq, size_t count, bool with_sources,
 		    const struct hmem_cq_wait *wait)
 {
@@ -215,7 +221,7 @@ static ssize_t pull(struct hmem_cq *cq, size_t count, bool with_sources,
 		cq->sleeping = false;
 	if (ret > 0)
 		add_entries(cq, cq->batch, (size_t)ret, sources);
-	return ret == -FI_EAVAIL && pull_error(cq) ? 1 : ret;
+	return ret == -FI_EAVAIL && may_hide_errors(cq) && pull_error(cq) ? 1 : ret;
 }
 
 /*
@@ -234,6 +240,8 @@ static void pull_all(struct hmem_cq *cq)
 		if (ret == -FI_ENOSYS && with_sources) {
 			cq->lacks_readfrom = true;
 			ret = 1;
+		} else if (ret == -FI_EAVAIL) {
+			ret = pull_error(cq);
 		}
 	}
 }

@@ -55,13 +55,23 @@ static void count_waiting(struct hmem_queued_tx *tx, int change)
 	tx->core->slow_path_reasons += (unsigned)change;
 }
 
+static void count_chunked(struct hmem_queued_tx *tx, int change)
+{
+	struct hmem_cntr *cntr = tx->core->counters[tx->xfer.kind].cntr;
+
+	if (!tx->chunked)
+		return;
+	queue_of(tx->core)->chunked += (size_t)change;
+	if (cntr)
+		cntr->chunked_operations += (unsigned)change;
+}
+
 struct hmem_queued_tx *hmem_queued_tx_create(struct hmem_ep_core *core,
 					     const struct hmem_xfer *xfer,
 					     enum hmem_queued_state state)
 {
 	const size_t targets = xfer->family & (FI_RMA | FI_ATOMIC) ? xfer->rma_iov_count : 0;
 	struct hmem_queued_tx *tx = calloc(1, sizeof(*tx) + targets * sizeof(tx->rma_iov[0]));
-	struct hmem_cntr *cntr = core->counters[xfer->kind].cntr;
 	struct hmem_tx_queue *queue = queue_of(core);
 
 	if (!tx)
@@ -81,8 +91,7 @@ struct hmem_queued_tx *hmem_queued_tx_create(struct hmem_ep_core *core,
 	tx->result.entry.flags = xfer->family | (xfer->kind == HMEM_SEND ? FI_SEND :
 						 xfer->kind == HMEM_READ ? FI_READ :
 									   FI_WRITE);
-	if (cntr && tx->chunked)
-		cntr->chunked_operations++;
+	count_chunked(tx, 1);
 
 	pthread_mutex_lock(&queue->lock);
 	TAILQ_INSERT_TAIL(&queue->all, tx, link);
@@ -93,12 +102,10 @@ struct hmem_queued_tx *hmem_queued_tx_create(struct hmem_ep_core *core,
 
 void hmem_queued_tx_destroy(struct hmem_queued_tx *tx)
 {
-	struct hmem_cntr *cntr = tx->core->counters[tx->xfer.kind].cntr;
 	struct hmem_tx_queue *queue = queue_of(tx->core);
 
 	HMEM_ASSERT(tx->busy);
-	if (cntr && tx->chunked)
-		cntr->chunked_operations--;
+	count_chunked(tx, -1);
 	pthread_mutex_lock(&queue->lock);
 	if (tx->state != HMEM_QUEUED_POSTED)
 		count_waiting(tx, -1);

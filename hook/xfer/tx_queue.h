@@ -66,6 +66,7 @@ struct hmem_queued_tx {
 /* The queued transmits of all of a domain's endpoints. */
 struct hmem_tx_queue {
 	atomic_size_t waiting; /* How many are not yet HMEM_QUEUED_POSTED. */
+	atomic_size_t chunked; /* How many are chunked, whatever their state. */
 
 	pthread_mutex_t lock; /* Guards the rest. Nothing is taken under it. */
 	TAILQ_HEAD(, hmem_queued_tx) all;

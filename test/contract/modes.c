@@ -192,7 +192,8 @@ static void passes_on_a_full_queue(struct rig *rig)
 	struct op *second;
 
 	nic->switches.queue_depth = 1;
-	OPEN(rig, 0);
+	/* At this level a short staged send is not queued. test/staging has the queue. */
+	OPEN(rig, .threading = FI_THREAD_DOMAIN);
 	recvs[0] = post_recv(rig, DEVICE, LEN, 0);
 	recvs[1] = post_recv(rig, DEVICE, LEN, 0);
 	second = new_send(rig, DEVICE, LEN);

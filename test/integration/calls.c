@@ -222,7 +222,7 @@ static void run_trial(struct trial *t)
 	check_path(t, &before);
 }
 
-static void open_for(struct rig *rig)
+static void open_with(struct rig *rig, enum fi_threading threading)
 {
 	const uint64_t caps = call_caps(rig->argument);
 
@@ -231,7 +231,12 @@ static void open_for(struct rig *rig)
 		skip();
 	rig_skip_if(caps & FI_ATOMIC && rig->target == ON_VERBS_MSG,
 		    "verbs takes atomics on one word only, which test/verbs/habits tries");
-	rig_open(rig, &(struct rig_options){ .caps = caps });
+	rig_open(rig, &(struct rig_options){ .caps = caps, .threading = threading });
+}
+
+static void open_for(struct rig *rig)
+{
+	open_with(rig, FI_THREAD_SAFE);
 }
 
 static const char *const *layout(const struct call *call, size_t index)
@@ -279,7 +284,8 @@ static void survives_a_failing_provider(struct rig *rig)
 {
 	struct trial t;
 
-	open_for(rig);
+	/* At this level a short staged transmit is not queued. test/staging has the queue. */
+	open_with(rig, FI_THREAD_DOMAIN);
 	for (size_t i = 0; i < HMEM_COUNT(single_layouts); i++) {
 		const uint64_t staged = rig_stats(&rig->a).staged.operations;
 		const int error = i % 2 ? FI_EAGAIN : FI_EHOSTUNREACH;

@@ -106,7 +106,11 @@ static void has_100000_operations_in_flight(struct rig *rig)
 		OK(fi_recv(rig->b.ep, to + i * 8, 8, NULL, FI_ADDR_UNSPEC, &contexts[2 * i + RX]));
 	for (size_t i = 0; i < count; i++)
 		OK(fi_send(rig->a.ep, from + i * 8, 8, NULL, rig->a.peer, &contexts[2 * i + TX]));
-	assert_int_equal(rig_stats(&rig->a).in_flight + rig_stats(&rig->b).in_flight, 2 * count);
+	assert_int_equal(rig_stats(&rig->b).in_flight, count);
+	/* Staged sends that are over give their buffers to later ones, and then are not in flight.
+	 */
+	if (rig->direct)
+		assert_int_equal(rig_stats(&rig->a).in_flight, count);
 	for (size_t i = 0; i < count; i++) {
 		rig_done(rig, rig->b.cq[RX], &contexts[2 * i + RX]);
 		rig_done(rig, rig->a.cq[TX], &contexts[2 * i + TX]);

@@ -175,7 +175,8 @@ static void takes_nothing_for_a_storm_of_refusals(struct rig *rig)
 	struct fi_hook_hmem_stats after;
 	struct fi_context2 context;
 
-	rig_open(rig, &(struct rig_options){ .counters = true });
+	/* At this level a short staged send is not queued. test/staging has the queue. */
+	rig_open(rig, &(struct rig_options){ .counters = true, .threading = FI_THREAD_DOMAIN });
 	rig_transfer(rig, buf, rig_device(rig, LEN), LEN);
 	before = rig_stats(&rig->a);
 	nic->fail_kinds = 1 << SIMNIC_POST;

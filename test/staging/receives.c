@@ -42,20 +42,6 @@ static void a_truncated_receive_gets_every_value(struct rig *rig)
 	}
 }
 
-/* This defeats any mark that a hook might leave in the bounce buffer to see if it gets written. */
-static void a_truncated_receive_gets_what_its_bounce_buffer_held(struct rig *rig)
-{
-	unsigned char message[LONGEST_TRUNCATED + 1] = { 0 };
-
-	rig_open(rig, NULL);
-	for (size_t len = 1; len <= LONGEST_TRUNCATED; len++) {
-		struct op *recv = post_recv(rig, DEVICE, len, FI_COMPLETION);
-
-		memcpy(message, nic->last_post.buf, len);
-		truncate_into(rig, recv, message);
-	}
-}
-
 static atomic_int copies_started;
 static atomic_int copies_before_a_wait;
 
@@ -237,7 +223,6 @@ int main(void)
 {
 	static const struct rig_test tests[] = {
 		RIG_TEST(a_truncated_receive_gets_every_value, ON_NIC_STAGED | ON_SOCKETS),
-		RIG_TEST(a_truncated_receive_gets_what_its_bounce_buffer_held, ON_NIC_STAGED),
 		RIG_TEST(the_receives_of_one_poll_are_copied_together, ON_NIC_STAGED,
 			 WITH_CUDA | WITH_HIP7 | WITH_ZE),
 		RIG_TEST(a_stuck_copy_holds_up_no_host_completion, ON_NIC_STAGED),

@@ -354,9 +354,10 @@ static void an_inject_is_not_queued(struct rig *rig)
 			expect_refusal(rig, call);
 }
 
+/* At this threading level the hook has no thread, and nothing would make the program poll. */
 static void an_unsignalled_uncounted_transmit_is_not_queued(struct rig *rig)
 {
-	open_nodes(rig, (struct rig_options){ .selective = true });
+	open_nodes(rig, (struct rig_options){ .selective = true, .threading = FI_THREAD_DOMAIN });
 	for (const struct call *call = calls; call < calls + CALL_COUNT; call++)
 		if (only_transmits(call))
 			expect_refusal(rig, call);
