@@ -3,6 +3,7 @@
  * What a NIC sees: pins and dma-bufs. Both are lists of pieces of physical memory. A dma-buf is a
  * file that holds its list, so it survives dup() and needs no word from us when it is closed.
  */
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -245,7 +246,7 @@ static bool list_pieces(int fd, enum hmem_runtime_id runtime, uintptr_t addr, si
 int sim_export(enum hmem_runtime_id runtime, uintptr_t addr, size_t len)
 {
 	const uint64_t magic = DMABUF_MAGIC;
-	const int fd = memfd_create("hmem-simgpu-dmabuf", MFD_CLOEXEC);
+	const int fd = memfd_create("hmem-simgpu-dmabuf", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	bool listed;
 
 	if (fd < 0)
@@ -253,6 +254,11 @@ int sim_export(enum hmem_runtime_id runtime, uintptr_t addr, size_t len)
 	sim_lock();
 	listed = put(fd, &magic, sizeof(magic)) && list_pieces(fd, runtime, addr, len);
 	sim_unlock();
+	/*
+	 * libfabric copies through a mapping of a dma-buf if it can get one, which here would show
+	 * it the list. So this one refuses that, as those of some drivers do.
+	 */
+	listed = listed && !fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE);
 	if (!listed)
 		close(fd);
 	return listed ? fd : -1;
