@@ -128,8 +128,10 @@ static void reports_the_format_that_the_provider_chose(struct rig *rig)
 
 static void reads_long_mixed_batches(struct rig *rig)
 {
-	const size_t size = open_in_format(rig, FI_CQ_FORMAT_MSG);
+	size_t size;
 
+	need_ordered_completions(rig);
+	size = open_in_format(rig, FI_CQ_FORMAT_MSG);
 	check_batch(rig, size, LONG_BATCH, false);
 	check_batch(rig, size, LONG_BATCH, true);
 }

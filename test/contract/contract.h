@@ -60,11 +60,18 @@ static inline bool signals_everything(const struct rig *rig)
 	return (rig->target & (ON_TCP | ON_EFA) && before(1, 18)) || rig->target == ON_VERBS_MSG;
 }
 
+/* rxm sends Level Zero memory by rendezvous, however short the message. */
+static inline bool always_uses_rendezvous(const struct rig *rig)
+{
+	return rig->target & ON_VERBS_RDM && rig->direct && hmem_gpu_runtime(gpu) == HMEM_ZE;
+}
+
 /* efa promises no order of completions, and puts copies to device memory off to batch them. */
 static inline void need_ordered_completions(const struct rig *rig)
 {
 	rig_skip_if(rig->target == ON_EFA && rig->direct,
 		    "efa completes receives into device memory out of order");
+	rig_skip_if(always_uses_rendezvous(rig), "rxm lets a host message overtake a rendezvous");
 }
 
 static inline void need_blocking_reads(const struct rig *rig)

@@ -247,6 +247,8 @@ static void discards_without_touching_the_buffer(struct rig *rig)
 {
 	struct op *recv;
 
+	rig_skip_if(always_uses_rendezvous(rig),
+		    "rxm never answers a rendezvous that is discarded");
 	open_for_peeks(rig);
 	recv = new_recv(rig, DEVICE, LEN);
 	send_unexpected(rig, LEN);
