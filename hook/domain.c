@@ -233,6 +233,9 @@ static void describe_provider(struct hmem_domain *domain, const struct fi_info *
 		abilities->obstacle[id] = domain->support.fallback[id];
 	abilities->registers_host =
 		info->domain_attr->mr_mode & FI_MR_LOCAL || info->mode & HMEM_FI_LOCAL_MR;
+	abilities->hangs_on_empty_ze = domain->support.domain.hmem &&
+				       hmem_has_quirk(domain->quirks, HMEM_QUIRK_HANGS_ON_EMPTY_ZE);
+	abilities->minds_empty_buffers = abilities->registers_host || abilities->hangs_on_empty_ze;
 	abilities->needs_no_desc = domain->support.native && !abilities->registers_host &&
 				   !(info->domain_attr->mr_mode & FI_MR_HMEM);
 	abilities->single_threaded = info->domain_attr->threading == FI_THREAD_DOMAIN;

@@ -33,6 +33,7 @@ static const struct row {
 	{ "verbs;ofi_rxm/*", FIRST,    LATEST,   HMEM_QUIRK_NIC_SERVES_RMA,          "verbs/src/verbs_mr.c:151" },
 
 	{ "*;ofi_rxm/*",     FIRST,    LATEST,   HMEM_QUIRK_IGNORES_DESC,            "rxm/src/rxm_domain.c:511" },
+	{ "*;ofi_rxm/*",     FIRST,    LATEST,   HMEM_QUIRK_HANGS_ON_EMPTY_ZE,       "rxm/src/rxm_msg.c:525" },
 	{ "*;ofi_rxm/*",     V(1, 21), LATEST,   HMEM_QUIRK_CAN_DETECT_IFACE,        "rxm/src/rxm_domain.c:515" },
 	{ "*;ofi_rxm/*",     FIRST,    LATEST,   HMEM_QUIRK_TAKES_DEVICE_OPERANDS,   "rxm/src/rxm_atomic.c:167" },
 

@@ -39,6 +39,8 @@ enum hmem_quirk {
 
 	/* Without FI_MR_LOCAL, it registers long buffers again by itself, as host memory. */
 	HMEM_QUIRK_IGNORES_DESC,
+	/* It never completes an empty send from Level Zero memory. */
+	HMEM_QUIRK_HANGS_ON_EMPTY_ZE,
 	/* Once it has failed to export one buffer as a dma-buf, it never tries another. */
 	HMEM_QUIRK_GIVES_UP_DMABUF,
 	/* Its cache keeps closed MRs, and their memory, until a registration fails. */

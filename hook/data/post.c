@@ -44,8 +44,7 @@ HMEM_INLINE bool scan_segment(const struct hmem_ep *ep, const void *buf, size_t 
 		hmem_host_learn_stack();
 	scan->addr = (uintptr_t)buf;
 	scan->len = len;
-	/* Under FI_MR_LOCAL even an empty segment needs a descriptor. */
-	scan->found = (len || ep->port->domain->engine.abilities.registers_host) &&
+	scan->found = (len || ep->port->domain->engine.abilities.minds_empty_buffers) &&
 		      !hmem_in_stack(buf) &&
 		      hmem_device_query(ep->port->runtimes, buf, &scan->memory);
 	return !scan->found;
@@ -410,7 +409,7 @@ HMEM_INLINE bool is_routine(const struct hmem_ep *ep, const struct hmem_xfer *xf
 	const struct hmem_domain *domain = ep->port->domain;
 	const struct hmem_engine *engine = &domain->engine;
 
-	return xfer->lists->count == 1 && !xfer->is_atomic && scan->found &&
+	return xfer->lists->count == 1 && !xfer->is_atomic && scan->found && scan->len &&
 	       !engine->abilities.needs_no_desc && !(xfer->flags & FI_MORE) &&
 	       is_usual(ep, xfer->kind, xfer->flags) &&
 	       !(hmem_first_desc(xfer->lists) && engine->regions.count) &&

@@ -13,7 +13,9 @@
 struct hmem_abilities {
 	/* Why each runtime's memory cannot go direct: enum fi_hook_hmem_reason. */
 	atomic_int obstacle[HMEM_RUNTIME_COUNT];
-	bool registers_host;  /* FI_MR_LOCAL */
+	bool registers_host; /* FI_MR_LOCAL */
+	bool hangs_on_empty_ze;
+	bool minds_empty_buffers; /* for either of the two reasons above */
 	bool needs_no_desc;   /* the application has FI_HMEM without FI_MR_HMEM or FI_MR_LOCAL */
 	bool uniform_vectors; /* may judge a whole vector by its first descriptor */
 	bool signals_cq_data; /* reports an unsignalled receive if it has remote CQ data */

@@ -46,6 +46,7 @@ static const struct {
 							"refused to transfer it" },
 	[FI_HOOK_HMEM_SHARED_MRS] = { "shared_mrs", "the provider could give the application an MR "
 						    "of the hook's in place of its own" },
+	[FI_HOOK_HMEM_EMPTY] = { "empty", "the provider cannot send an empty buffer of this kind" },
 };
 
 const char *hmem_reason_name(enum fi_hook_hmem_reason reason)

@@ -193,6 +193,7 @@ int hmem_engine_allow_staging(struct hmem_engine *engine, enum fi_hook_hmem_reas
 	case FI_HOOK_HMEM_INJECT:
 	case FI_HOOK_HMEM_COLLECTIVE:
 	case FI_HOOK_HMEM_OPERAND:
+	case FI_HOOK_HMEM_EMPTY:
 	case FI_HOOK_HMEM_SAME_NODE:
 		/* These are no fallback: one was asked for, and the others have no direct form. */
 	case FI_HOOK_HMEM_POST_REFUSED:

@@ -102,6 +102,9 @@ static int place_segment(struct preparation *prep, const struct hmem_list *list,
 		return ret;
 	if (!reason && prep->transfer->stages_operands && list->flow == HMEM_FLOW_OUT)
 		reason = FI_HOOK_HMEM_OPERAND;
+	if (!reason && !hold->len && hold->memory.runtime == HMEM_ZE &&
+	    tracker->engine->abilities.hangs_on_empty_ze)
+		reason = FI_HOOK_HMEM_EMPTY;
 	if (!reason &&
 	    is_vouched_for(tracker->engine, op->desc[slot], &hold->memory, hold->addr, hold->len))
 		return 0;
@@ -149,7 +152,7 @@ static bool classify(const struct preparation *prep, const struct hmem_scan *sca
 		*memory = scan->memory;
 		return true;
 	}
-	return (segment->iov_len || prep->op->tracker->engine->abilities.registers_host) &&
+	return (segment->iov_len || prep->op->tracker->engine->abilities.minds_empty_buffers) &&
 	       !hmem_surely_host(segment->iov_base) &&
 	       hmem_device_query(prep->transfer->runtimes, segment->iov_base, memory);
 }

@@ -38,7 +38,8 @@ static void moves_0_bytes_to_64_mib(struct rig *rig)
 	/* The empty message counts only where the provider needs a descriptor even for that. */
 	assert_in_range((rig->direct ? stats.direct : stats.staged).operations,
 			HMEM_COUNT(sizes) - 1, HMEM_COUNT(sizes) - !(rig->target & ON_VERBS));
-	assert_int_equal((rig->direct ? stats.staged : stats.direct).operations, 0);
+	assert_int_equal((rig->direct ? stats.staged : stats.direct).operations,
+			 stats.fallbacks[FI_HOOK_HMEM_EMPTY]);
 }
 
 static void sends_to_an_unhooked_peer(struct rig *rig)
