@@ -421,7 +421,7 @@ HMEM_INLINE bool is_routine(const struct hmem_ep *ep, const struct hmem_xfer *xf
 	const struct hmem_domain *domain = ep->core->domain;
 
 	/* The id of any other kind of memory takes more questions to the driver. */
-	return scan->found &&
+	return scan->found && scan->len &&
 	       !(scan->memory.flags & ~(HMEM_MEMORY_MANAGED | HMEM_MEMORY_UNORDERED)) &&
 	       (xfer->flags & dir->routine_mask) == dir->routine_flags &&
 	       xfer->family & (FI_MSG | FI_TAGGED | FI_RMA) && xfer->lists->count == 1 &&

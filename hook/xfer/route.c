@@ -52,6 +52,7 @@ int hmem_fallback_allow(struct hmem_domain *domain, enum fi_hook_hmem_reason rea
 	case FI_HOOK_HMEM_INJECT:
 	case FI_HOOK_HMEM_COLLECTIVE:
 	case FI_HOOK_HMEM_OPERAND:
+	case FI_HOOK_HMEM_EMPTY:
 	case FI_HOOK_HMEM_SAME_NODE:
 	/* This one is only a guess until the provider has accepted the staged call. */
 	case FI_HOOK_HMEM_POST_REFUSED:
@@ -143,7 +144,7 @@ static size_t prefix_of(const struct hmem_ep_core *core, const struct hmem_xfer 
 static enum fi_hook_hmem_reason reason_of_call(const struct hmem_ep_core *core,
 					       const struct hmem_xfer *xfer,
 					       const struct hmem_list *list,
-					       const struct hmem_memory *memory)
+					       const struct hmem_segment *segment)
 {
 	const struct hmem_domain *domain = core->domain;
 
@@ -154,8 +155,10 @@ static enum fi_hook_hmem_reason reason_of_call(const struct hmem_ep_core *core,
 	if (prefix_of(core, xfer))
 		return FI_HOOK_HMEM_PREFIX;
 	/* Memory that is staged in any case is reported under the more general reason. */
-	if (hmem_fallback_reason(domain, memory))
+	if (hmem_fallback_reason(domain, &segment->memory))
 		return FI_HOOK_HMEM_NO_REASON;
+	if (!segment->len && segment->memory.runtime == HMEM_ZE && domain->hangs_on_empty_ze)
+		return FI_HOOK_HMEM_EMPTY;
 	if (would_use_ipc(core, xfer))
 		return FI_HOOK_HMEM_SAME_NODE;
 	if (xfer->family == FI_ATOMIC && list->flow == HMEM_FLOW_OUT &&
@@ -186,7 +189,7 @@ static bool is_device_segment(const struct routing *routing, size_t index,
 		*memory = scan->memory;
 		return true;
 	}
-	return (iov->iov_len || routing->core->domain->registers_host) &&
+	return (iov->iov_len || routing->core->domain->minds_empty_buffers) &&
 	       !hmem_surely_host(iov->iov_base) &&
 	       hmem_device_query(routing->core->runtimes, iov->iov_base, memory);
 }
@@ -200,10 +203,9 @@ static int choose_path(const struct routing *routing, const struct hmem_list *li
 
 	if (ret)
 		return ret;
-	segment->reason =
-		(uint8_t)(routing->forced_reason ?
-				  routing->forced_reason :
-				  reason_of_call(core, routing->xfer, list, &segment->memory));
+	segment->reason = (uint8_t)(routing->forced_reason ?
+					    routing->forced_reason :
+					    reason_of_call(core, routing->xfer, list, segment));
 	if (segment->reason ||
 	    has_valid_desc(core->domain, segment, routing->op->desc[segment->index]))
 		return 0;
