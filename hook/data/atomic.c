@@ -60,7 +60,7 @@ static size_t elements(const struct hmem_list *list)
 	return hmem_vector_bytes(list->iov, list->count);
 }
 
-static ssize_t host_result(const struct atomic *atomic, ssize_t ret)
+static HMEM_OUT_OF_LINE ssize_t host_result(const struct atomic *atomic, ssize_t ret)
 {
 	size_t bytes = 0;
 
@@ -156,7 +156,7 @@ static ssize_t call_compare(struct fid_ep *ep, const struct hmem_xfer *xfer)
 }
 
 /* Uses all of `msg` but its operand, which `atomic` has. */
-static ssize_t post_msg(struct atomic *atomic, enum hmem_form form, const struct fi_msg_atomic *msg,
+static HMEM_OUT_OF_LINE ssize_t post_msg(struct atomic *atomic, enum hmem_form form, const struct fi_msg_atomic *msg,
 			uint64_t flags)
 {
 	static __typeof__(call_write) *const calls[] = { call_write, call_fetch, call_compare };
@@ -179,7 +179,7 @@ static ssize_t post_msg(struct atomic *atomic, enum hmem_form form, const struct
 }
 
 /* For all but the msg forms, where the target is as long as the operand. */
-static ssize_t post_at(struct atomic *atomic, enum hmem_form form, fi_addr_t peer, uint64_t addr,
+static HMEM_OUT_OF_LINE ssize_t post_at(struct atomic *atomic, enum hmem_form form, fi_addr_t peer, uint64_t addr,
 		       uint64_t key, enum fi_op op, void *context)
 {
 	const bool reads_only = op == FI_ATOMIC_READ && atomic->list_count > RESULT;

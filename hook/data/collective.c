@@ -36,19 +36,14 @@ static const struct {
 	[FI_GATHER] = { EXACT, PER_PEER },
 };
 
-/* The arguments of any collective call that has buffers. */
+/* The arguments that only the collectives have. */
 struct hmem_coll_args {
 	enum fi_collective_op coll;
-	struct fi_ioc input;
-	void *desc;
-	struct fi_ioc result;
-	void *result_desc;
+	size_t count;
 	fi_addr_t group;
 	fi_addr_t root;
 	enum fi_datatype datatype;
 	enum fi_op op;
-	uint64_t flags;
-	void *context;
 };
 
 static ssize_t call_provider(struct fid_ep *ep, const struct hmem_xfer *xfer)
@@ -58,7 +53,7 @@ static ssize_t call_provider(struct fid_ep *ep, const struct hmem_xfer *xfer)
 	void *out = xfer->lists[RESULT].iov->iov_base;
 	void *desc = hmem_first_desc(&xfer->lists[INPUT]);
 	void *out_desc = hmem_first_desc(&xfer->lists[RESULT]);
-	const size_t count = args->input.count;
+	const size_t count = args->count;
 
 	switch (args->coll) {
 	case FI_BROADCAST:
@@ -131,59 +126,36 @@ static ssize_t post(struct fid_ep *fid, struct hmem_xfer *xfer)
 	return hmem_post(hmem_ep(fid), xfer, &scan);
 }
 
-static ssize_t run(struct fid_ep *fid, struct hmem_coll_args args)
+static HMEM_OUT_OF_LINE ssize_t run(struct fid_ep *fid, const struct hmem_coll_args *args, const void *buf, void *desc, void *result, void *result_desc, uint64_t flags, void *context)
 {
 	const struct hmem_ep *ep = hmem_ep(fid);
-	const enum hmem_flow input_flow =
-		args.coll == FI_BROADCAST ? HMEM_FLOW_EITHER : HMEM_FLOW_OUT;
+	const bool broadcast = args->coll == FI_BROADCAST;
+	const struct fi_ioc in = { (void *)buf, args->count };
+	const struct fi_ioc out = { result, broadcast ? 0 : args->count };
 	struct hmem_list lists[LIST_COUNT] = {
-		describe(ep, &args.input, &args.desc, 1, args.datatype, input_flow,
-			 extents[args.coll].input),
-		describe(ep, &args.result, &args.result_desc, 1, args.datatype, HMEM_FLOW_EITHER,
-			 extents[args.coll].result),
+		describe(ep, &in, &desc, 1, args->datatype, broadcast ? HMEM_FLOW_EITHER : HMEM_FLOW_OUT, extents[args->coll].input),
+		describe(ep, &out, &result_desc, 1, args->datatype, HMEM_FLOW_EITHER, extents[args->coll].result),
 	};
 
-	return post(fid, &(struct hmem_xfer){ .call = call_provider,
-					      .flags = args.flags,
-					      .context = args.context,
-					      .addr = args.group,
-					      .lists = lists,
-					      .coll = &args,
-					      .datatype = args.datatype });
+	return post(fid, &(struct hmem_xfer){ .call = call_provider, .flags = flags, .context = context, .addr = args->group, .lists = lists, .coll = args, .datatype = args->datatype });
 }
 
 static ssize_t coll_broadcast(struct fid_ep *ep, void *buf, size_t count, void *desc,
 			      fi_addr_t group, fi_addr_t root, enum fi_datatype datatype,
 			      uint64_t flags, void *context)
 {
-	return run(ep, (struct hmem_coll_args){ FI_BROADCAST,
-						{ buf, count },
-						desc,
-						{ NULL, 0 },
-						NULL,
-						group,
-						root,
-						datatype,
-						FI_NOOP,
-						flags,
-						context });
+	const struct hmem_coll_args args = { FI_BROADCAST, count, group, root, datatype, FI_NOOP };
+
+	return run(ep, &args, buf, desc, NULL, NULL, flags, context);
 }
 
 static ssize_t coll_alltoall(struct fid_ep *ep, const void *buf, size_t count, void *desc,
 			     void *result, void *result_desc, fi_addr_t group,
 			     enum fi_datatype datatype, uint64_t flags, void *context)
 {
-	return run(ep, (struct hmem_coll_args){ FI_ALLTOALL,
-						{ (void *)buf, count },
-						desc,
-						{ result, count },
-						result_desc,
-						group,
-						0,
-						datatype,
-						FI_NOOP,
-						flags,
-						context });
+	const struct hmem_coll_args args = { FI_ALLTOALL, count, group, 0, datatype, FI_NOOP };
+
+	return run(ep, &args, buf, desc, result, result_desc, flags, context);
 }
 
 static ssize_t coll_allreduce(struct fid_ep *ep, const void *buf, size_t count, void *desc,
@@ -191,34 +163,18 @@ static ssize_t coll_allreduce(struct fid_ep *ep, const void *buf, size_t count, 
 			      enum fi_datatype datatype, enum fi_op op, uint64_t flags,
 			      void *context)
 {
-	return run(ep, (struct hmem_coll_args){ FI_ALLREDUCE,
-						{ (void *)buf, count },
-						desc,
-						{ result, count },
-						result_desc,
-						group,
-						0,
-						datatype,
-						op,
-						flags,
-						context });
+	const struct hmem_coll_args args = { FI_ALLREDUCE, count, group, 0, datatype, op };
+
+	return run(ep, &args, buf, desc, result, result_desc, flags, context);
 }
 
 static ssize_t coll_allgather(struct fid_ep *ep, const void *buf, size_t count, void *desc,
 			      void *result, void *result_desc, fi_addr_t group,
 			      enum fi_datatype datatype, uint64_t flags, void *context)
 {
-	return run(ep, (struct hmem_coll_args){ FI_ALLGATHER,
-						{ (void *)buf, count },
-						desc,
-						{ result, count },
-						result_desc,
-						group,
-						0,
-						datatype,
-						FI_NOOP,
-						flags,
-						context });
+	const struct hmem_coll_args args = { FI_ALLGATHER, count, group, 0, datatype, FI_NOOP };
+
+	return run(ep, &args, buf, desc, result, result_desc, flags, context);
 }
 
 static ssize_t coll_reduce_scatter(struct fid_ep *ep, const void *buf, size_t count, void *desc,
@@ -226,68 +182,36 @@ static ssize_t coll_reduce_scatter(struct fid_ep *ep, const void *buf, size_t co
 				   enum fi_datatype datatype, enum fi_op op, uint64_t flags,
 				   void *context)
 {
-	return run(ep, (struct hmem_coll_args){ FI_REDUCE_SCATTER,
-						{ (void *)buf, count },
-						desc,
-						{ result, count },
-						result_desc,
-						group,
-						0,
-						datatype,
-						op,
-						flags,
-						context });
+	const struct hmem_coll_args args = { FI_REDUCE_SCATTER, count, group, 0, datatype, op };
+
+	return run(ep, &args, buf, desc, result, result_desc, flags, context);
 }
 
 static ssize_t coll_reduce(struct fid_ep *ep, const void *buf, size_t count, void *desc,
 			   void *result, void *result_desc, fi_addr_t group, fi_addr_t root,
 			   enum fi_datatype datatype, enum fi_op op, uint64_t flags, void *context)
 {
-	return run(ep, (struct hmem_coll_args){ FI_REDUCE,
-						{ (void *)buf, count },
-						desc,
-						{ result, count },
-						result_desc,
-						group,
-						root,
-						datatype,
-						op,
-						flags,
-						context });
+	const struct hmem_coll_args args = { FI_REDUCE, count, group, root, datatype, op };
+
+	return run(ep, &args, buf, desc, result, result_desc, flags, context);
 }
 
 static ssize_t coll_scatter(struct fid_ep *ep, const void *buf, size_t count, void *desc,
 			    void *result, void *result_desc, fi_addr_t group, fi_addr_t root,
 			    enum fi_datatype datatype, uint64_t flags, void *context)
 {
-	return run(ep, (struct hmem_coll_args){ FI_SCATTER,
-						{ (void *)buf, count },
-						desc,
-						{ result, count },
-						result_desc,
-						group,
-						root,
-						datatype,
-						FI_NOOP,
-						flags,
-						context });
+	const struct hmem_coll_args args = { FI_SCATTER, count, group, root, datatype, FI_NOOP };
+
+	return run(ep, &args, buf, desc, result, result_desc, flags, context);
 }
 
 static ssize_t coll_gather(struct fid_ep *ep, const void *buf, size_t count, void *desc,
 			   void *result, void *result_desc, fi_addr_t group, fi_addr_t root,
 			   enum fi_datatype datatype, uint64_t flags, void *context)
 {
-	return run(ep, (struct hmem_coll_args){ FI_GATHER,
-						{ (void *)buf, count },
-						desc,
-						{ result, count },
-						result_desc,
-						group,
-						root,
-						datatype,
-						FI_NOOP,
-						flags,
-						context });
+	const struct hmem_coll_args args = { FI_GATHER, count, group, root, datatype, FI_NOOP };
+
+	return run(ep, &args, buf, desc, result, result_desc, flags, context);
 }
 
 /* The msg form states the length of each buffer. */

@@ -81,6 +81,8 @@ static int av_remove(struct fid_av *av, fi_addr_t *fi_addr, size_t count, uint64
 {
 	const struct detour *detour = detour_of(&av->fid);
 
+	for (size_t i = 0; fi_addr && i < count; i++)
+		hmem_tx_queue_forget(&detour->domain->tx_queue, av, fi_addr[i]);
 	if (detour->domain->peer && fi_addr)
 		detour->domain->peer_ops->av_remove(detour->domain->peer, fi_addr, count);
 	return detour->av_ops->remove(av, fi_addr, count, flags);
@@ -93,8 +95,6 @@ static void install(struct detour *detour, struct fid_av *av)
 	detour->fid.ops.close = av_close;
 	detour->fid.ops.bind = av_bind;
 	av->fid.ops = &detour->fid.ops;
-	if (!detour->domain->has_collectives && !detour->domain->peer)
-		return;
 
 	detour->av_ops = av->ops;
 	memcpy(&detour->av, av->ops, hmem_min(av->ops->size, sizeof(detour->av)));

@@ -226,7 +226,7 @@ static int wait_serialized(struct hmem_cntr *cntr, uint64_t threshold, int64_t d
 		 */
 		ret = fi_cntr_wait(
 			cntr->object.inner.cntr, cntr->drained_at + !cntr->view.behind_since,
-			hmem_time_left(deadline, cntr->domain->tx_queue.waiting ? 1 : MAX_WAIT_MS));
+			hmem_time_left(deadline, hmem_domain_needs_polling(cntr->domain) ? 1 : MAX_WAIT_MS));
 		/* sockets can give a timeout without its sign. */
 		if (ret && abs(ret) != FI_ETIMEDOUT && ret != -FI_EAVAIL)
 			return ret;
@@ -281,7 +281,7 @@ static bool cntr_has_news(struct hmem_object *object)
 {
 	const struct hmem_cntr *cntr = HMEM_SELF(struct hmem_cntr, object);
 
-	return cntr->view.behind_since || cntr->domain->tx_queue.waiting;
+	return cntr->view.behind_since || hmem_domain_needs_polling(cntr->domain);
 }
 
 static const struct hmem_class cntr_class = { .close = cntr_close, .has_news = cntr_has_news };

@@ -309,7 +309,7 @@ static bool cq_has_news(struct hmem_object *object)
 {
 	const struct hmem_cq *cq = HMEM_SELF(struct hmem_cq, object);
 
-	return cq->comps.count || cq->domain->tx_queue.waiting;
+	return cq->comps.count || hmem_domain_needs_polling(cq->domain);
 }
 
 static const struct hmem_class cq_class = {

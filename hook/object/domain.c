@@ -165,7 +165,6 @@ static void read_info(struct hmem_domain *domain, const struct fi_info *info)
 	domain->manual_progress = info->domain_attr->data_progress == FI_PROGRESS_MANUAL;
 	domain->cq_data_takes_receive =
 		(info->mode | (info->rx_attr ? info->rx_attr->mode : 0)) & FI_RX_CQ_DATA;
-	domain->has_collectives = info->caps & FI_COLLECTIVE;
 	domain->binds_mrs = domain->mr_mode & FI_MR_ENDPOINT && needs_descriptors;
 	domain->hides_descriptors = domain->mr_mode & FI_MR_ENDPOINT && !needs_descriptors;
 	snprintf(domain->name, sizeof(domain->name), "%s/%s", provider ? provider : "?",

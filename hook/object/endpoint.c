@@ -217,8 +217,6 @@ static ssize_t ep_cancel(fid_t fid, void *context)
 		hmem_ep_drain(core);
 	if (cancel_record(ep, receives, context, HMEM_RX, &ret))
 		return ret;
-	if (hmem_tx_queue_cancel(core, context))
-		return 0;
 	ret = fi_cancel(ep->object.inner.fid, context);
 	cancel_record(ep, core->pool, context, HMEM_TX, &ret);
 	return ret;

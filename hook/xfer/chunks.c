@@ -206,14 +206,14 @@ static void stage_and_post(struct hmem_queued_tx *tx)
 	}
 }
 
-static bool post_chunks(struct hmem_queued_tx *tx)
+static bool post_chunks(struct hmem_queued_tx *tx, bool may_copy)
 {
 	const enum hmem_queued_state state = tx->state;
 
 	/* The application may be polling some other CQ, and this one says when there is room. */
 	if (tx->in_flight)
 		hmem_cq_try_drain(tx->core->dirs[HMEM_TX].cq);
-	if (post_ready(tx))
+	if (post_ready(tx) && may_copy)
 		stage_and_post(tx);
 	if (tx->error || tx->state != state)
 		discard_ready(tx);
@@ -226,10 +226,12 @@ ssize_t hmem_chunks_start(struct hmem_ep_core *core, const struct hmem_xfer *xfe
 			  const struct hmem_scan *scan, enum fi_hook_hmem_reason reason)
 {
 	struct hmem_domain *domain = core->domain;
-	struct hmem_queued_tx *tx = hmem_queued_tx_create(core, xfer, HMEM_QUEUED_CHUNKING);
+	struct hmem_queued_tx *tx;
 	bool all_posted;
 	int error;
 
+	hmem_set_flag(&domain->serialized);
+	tx = hmem_queued_tx_create(core, xfer, HMEM_QUEUED_CHUNKING);
 	if (!tx)
 		return -FI_ENOMEM;
 	tx->post = post_chunks;
@@ -237,8 +239,7 @@ ssize_t hmem_chunks_start(struct hmem_ep_core *core, const struct hmem_xfer *xfe
 	tx->memory = scan->memory;
 	hmem_queued_tx_fail(tx, -hmem_device_check_bounds(&tx->memory, scan->addr, scan->len));
 	hmem_queued_tx_fail(tx, -hmem_fallback_allow(domain, reason));
-	hmem_set_flag(&domain->serialized);
-	all_posted = post_chunks(tx);
+	all_posted = post_chunks(tx, true);
 	if (domain->sleeper_count)
 		hmem_cq_wake_sleepers(domain);
 
@@ -247,6 +248,9 @@ ssize_t hmem_chunks_start(struct hmem_ep_core *core, const struct hmem_xfer *xfe
 		hmem_queued_tx_destroy(tx);
 		return -error;
 	}
+	/* Another thread may be asleep in the provider until something of this one completes. */
+	if (!tx->accepted)
+		hmem_tx_queue_start_thread(core);
 	hmem_count(&domain->counters.fallbacks[reason], 1);
 	hmem_queued_tx_release(tx, all_posted);
 	return 0;

@@ -380,7 +380,7 @@ static ssize_t sread_locked(struct hmem_cq *cq, const struct hmem_cq_read *read,
 	cq->sleeping = true;
 	if (cq->lock_waiters || cq->signalled)
 		wait->timeout = 0;
-	else if (cq->domain->tx_queue.waiting && wait->timeout)
+	else if (hmem_domain_needs_polling(cq->domain) && wait->timeout)
 		wait->timeout = 1;
 	ret = pull(cq, hmem_min(read->count, HMEM_CQ_BATCH), read->sources != NULL, wait);
 	if (ret <= 0)

@@ -56,7 +56,6 @@ struct hmem_domain {
 	bool needs_no_desc;   /* The application has FI_HMEM without FI_MR_HMEM or FI_MR_LOCAL. */
 	bool hangs_on_empty_ze;
 	bool minds_empty_buffers; /* An empty one needs a descriptor, or must be host memory. */
-	bool has_collectives;
 	bool cq_data_takes_receive; /* It has FI_RX_CQ_DATA. */
 	bool hides_descriptors; /* They are optional, and would have to be bound to each endpoint.
 				 */
@@ -133,6 +132,13 @@ static inline void hmem_domain_idle(struct hmem_domain *domain)
 {
 	if (atomic_load_explicit(&domain->needs_sweeps, memory_order_relaxed))
 		hmem_domain_sweep(domain);
+}
+
+/* Whether a queued transmit depends on the application's polling, so that it must not sleep. */
+static inline bool hmem_domain_needs_polling(const struct hmem_domain *domain)
+{
+	return domain->tx_queue.waiting &&
+	       (domain->tx_queue.chunked || domain->threading != FI_THREAD_SAFE);
 }
 
 /*

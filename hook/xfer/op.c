@@ -90,7 +90,7 @@ struct hmem_op *hmem_op_find_by_user_context(struct hmem_op_table *table, const 
 }
 
 /* Enters an operation in the lists and counts that its flags call for, or removes it from them. */
-static void account_for_flags(struct hmem_op *op, bool active)
+static HMEM_OUT_OF_LINE void account_for_flags(struct hmem_op *op, bool active)
 {
 	struct hmem_op_table *table = &op->pool->domain->op_table;
 	const size_t change = active ? 1 : (size_t)-1;

@@ -12,7 +12,8 @@
 
 enum {
 	RETRIES_PER_POLL = 16,
-	THREAD_RETRY_US = 1000,
+	MIN_THREAD_SLEEP_US = 500,
+	MAX_THREAD_SLEEP_US = 8000,
 	EXIT_TIMEOUT_MS = 500
 };
 
@@ -21,6 +22,9 @@ enum {
  * careless programs get away with not polling afterwards.
  */
 #define MIN_POLLED_BYTES (64 * HMEM_KIB)
+
+/* The bits above these can name a receive context of the peer. */
+#define ADDRESS_BITS (UINT64_MAX >> 16)
 
 static atomic_bool exiting;
 static atomic_uint threads_retrying;
@@ -189,9 +193,9 @@ void hmem_queued_tx_release(struct hmem_queued_tx *tx, bool all_posted)
 	hmem_queued_tx_destroy(tx);
 }
 
-static void advance(struct hmem_queued_tx *tx)
+static void advance(struct hmem_queued_tx *tx, bool may_copy)
 {
-	hmem_queued_tx_release(tx, tx->post(tx));
+	hmem_queued_tx_release(tx, tx->post(tx, may_copy));
 }
 
 /* Makes the transmit busy, if it is waiting and no other thread has it. Needs the lock. */
@@ -204,13 +208,13 @@ static bool claim(struct hmem_queued_tx *tx)
 }
 
 /* Claims the transmit whose turn it is, and moves it behind the others. */
-static struct hmem_queued_tx *claim_next(struct hmem_tx_queue *queue, bool may_be_chunked)
+static struct hmem_queued_tx *claim_next(struct hmem_tx_queue *queue, bool may_copy)
 {
 	struct hmem_queued_tx *tx;
 
 	pthread_mutex_lock(&queue->lock);
 	TAILQ_FOREACH(tx, &queue->all, link)
-		if ((may_be_chunked || !tx->chunked) && claim(tx))
+		if ((may_copy || !tx->accepted) && claim(tx))
 			break;
 	if (tx) {
 		TAILQ_REMOVE(&queue->all, tx, link);
@@ -220,14 +224,16 @@ static struct hmem_queued_tx *claim_next(struct hmem_tx_queue *queue, bool may_b
 	return tx;
 }
 
-/* Advances up to `count` transmits. Only one may be chunked, as that means copying. */
-static void advance_some(struct hmem_tx_queue *queue, size_t count, bool may_be_chunked)
+/* Advances up to `count` transmits. At most one of them stages more chunks. */
+static void advance_some(struct hmem_tx_queue *queue, size_t count, bool may_copy)
 {
 	struct hmem_queued_tx *tx;
 
-	for (; count && (tx = claim_next(queue, may_be_chunked)); count--) {
-		may_be_chunked &= !tx->chunked;
-		advance(tx);
+	for (; count && (tx = claim_next(queue, may_copy)); count--) {
+		const bool chunked = tx->chunked;
+
+		advance(tx, may_copy);
+		may_copy &= !chunked;
 	}
 }
 
@@ -278,11 +284,11 @@ int hmem_tx_queue_admit(struct hmem_ep_core *core, fi_addr_t addr)
 	claimed = tx && claim(tx);
 	pthread_mutex_unlock(&queue->lock);
 	if (claimed)
-		advance(tx);
+		advance(tx, true);
 	return tx && hmem_tx_queue_holds_up(core, addr) ? -FI_EAGAIN : 0;
 }
 
-static bool post_refused(struct hmem_queued_tx *tx)
+static bool post_refused(struct hmem_queued_tx *tx, bool may_copy)
 {
 	const ssize_t ret = tx->error ? -tx->error : hmem_queued_tx_call(tx, &tx->xfer);
 
@@ -300,7 +306,7 @@ static bool has_refused(const struct hmem_tx_queue *queue)
 	const struct hmem_queued_tx *tx;
 
 	TAILQ_FOREACH(tx, &queue->all, link)
-		if (!tx->chunked)
+		if (!tx->accepted)
 			return true;
 	return false;
 }
@@ -314,8 +320,8 @@ static void *run_thread(void *data)
 	struct hmem_tx_queue *queue = data;
 	bool running = true;
 
-	while (running) {
-		usleep(THREAD_RETRY_US);
+	for (size_t sleep = MIN_THREAD_SLEEP_US; running; sleep = hmem_min(2 * sleep, MAX_THREAD_SLEEP_US)) {
+		usleep((useconds_t)sleep);
 		threads_retrying++;
 		if (!exiting)
 			advance_some(queue, queue->waiting, false);
@@ -342,13 +348,16 @@ static void stop_threads_at_exit(void)
 	atexit(stop_threads);
 }
 
-static bool start_thread(struct hmem_tx_queue *queue)
+bool hmem_tx_queue_start_thread(struct hmem_ep_core *core)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	struct hmem_tx_queue *queue = queue_of(core);
 	sigset_t all;
 	sigset_t before;
 	bool running;
 
+	if (core->domain->threading != FI_THREAD_SAFE)
+		return true;
 	pthread_once(&once, stop_threads_at_exit);
 	pthread_mutex_lock(&queue->lock);
 	if (!queue->thread_running) {
@@ -384,7 +393,7 @@ int hmem_tx_queue_add_refused(struct hmem_ep_core *core, const struct hmem_xfer 
 
 	if (!tx)
 		return -FI_EAGAIN;
-	if (core->domain->threading == FI_THREAD_SAFE && !start_thread(queue_of(core))) {
+	if (!hmem_tx_queue_start_thread(core)) {
 		hmem_queued_tx_destroy(tx);
 		return -FI_EAGAIN;
 	}
@@ -395,52 +404,51 @@ int hmem_tx_queue_add_refused(struct hmem_ep_core *core, const struct hmem_xfer 
 	return 0;
 }
 
-/*
- * Returns the first of the endpoint's transmits, or NULL, with the lock and once none is busy. With
- * a `context`, it returns the first that has it and can still be cancelled, as soon as it finds
- * one.
- */
-static struct hmem_queued_tx *lock_when_idle(struct hmem_ep_core *core, const void *const *context)
+/* Returns the first of the endpoint's transmits, or NULL, with the lock and once none is busy. */
+static struct hmem_queued_tx *lock_when_idle(struct hmem_ep_core *core)
 {
 	struct hmem_tx_queue *queue = queue_of(core);
 
 	for (;;) {
 		struct hmem_queued_tx *first = NULL;
 		struct hmem_queued_tx *tx;
-		bool busy = false;
 
 		pthread_mutex_lock(&queue->lock);
 		TAILQ_FOREACH(tx, &queue->all, link) {
-			if (tx->core != core)
-				continue;
-			busy |= tx->busy;
-			if (!first && !tx->busy &&
-			    (!context ||
-			     (tx->result.entry.op_context == *context && !tx->accepted)))
+			if (tx->core == core && tx->busy)
+				break;
+			if (tx->core == core && !first)
 				first = tx;
 		}
-		if (!busy || (context && first))
+		if (!tx)
 			return first;
 		pthread_mutex_unlock(&queue->lock);
 		sched_yield();
 	}
 }
 
-bool hmem_tx_queue_cancel(struct hmem_ep_core *core, const void *context)
+void hmem_tx_queue_forget(struct hmem_tx_queue *queue, const struct fid_av *av, fi_addr_t addr)
 {
-	struct hmem_queued_tx *tx;
-	bool claimed;
+	bool busy = queue->waiting != 0;
 
-	if (!queue_of(core)->waiting)
-		return false;
-	tx = lock_when_idle(core, &context);
-	claimed = tx && claim(tx);
-	pthread_mutex_unlock(&queue_of(core)->lock);
-	if (claimed) {
-		hmem_queued_tx_fail(tx, FI_ECANCELED);
-		advance(tx);
+	/* One that another thread is posting just now has to be waited for. */
+	while (busy) {
+		struct hmem_queued_tx *tx;
+
+		busy = false;
+		pthread_mutex_lock(&queue->lock);
+		TAILQ_FOREACH(tx, &queue->all, link) {
+			if (tx->core->av != av || (tx->xfer.addr ^ addr) & ADDRESS_BITS ||
+			    tx->state == HMEM_QUEUED_POSTED)
+				continue;
+			busy |= tx->busy;
+			if (!tx->busy)
+				hmem_queued_tx_fail(tx, FI_ECANCELED);
+		}
+		pthread_mutex_unlock(&queue->lock);
+		if (busy)
+			sched_yield();
 	}
-	return claimed;
 }
 
 void hmem_tx_queue_pause(struct hmem_ep_core *core, bool paused)
@@ -451,7 +459,7 @@ void hmem_tx_queue_pause(struct hmem_ep_core *core, bool paused)
 	core->closing = paused;
 	pthread_mutex_unlock(&queue->lock);
 	if (paused) {
-		lock_when_idle(core, NULL);
+		lock_when_idle(core);
 		pthread_mutex_unlock(&queue->lock);
 	}
 }
@@ -461,7 +469,7 @@ void hmem_tx_queue_abandon(struct hmem_ep_core *core)
 	struct hmem_queued_tx *tx;
 
 	do {
-		tx = lock_when_idle(core, NULL);
+		tx = lock_when_idle(core);
 		if (tx)
 			tx->busy = true;
 		pthread_mutex_unlock(&queue_of(core)->lock);

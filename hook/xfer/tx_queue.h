@@ -32,7 +32,7 @@ struct hmem_queued_tx {
 	/* These are constant. */
 	struct hmem_ep_core *core;
 	/* Posts what it can, and returns true when nothing is left. It is called under no lock. */
-	bool (*post)(struct hmem_queued_tx *tx);
+	bool (*post)(struct hmem_queued_tx *tx, bool may_copy);
 	bool chunked;
 	struct hmem_xfer xfer;
 	struct hmem_list list;
@@ -44,6 +44,7 @@ struct hmem_queued_tx {
 	atomic_uint
 		in_flight; /* How many chunks the provider has. This may be read with no lock. */
 
+	atomic_bool accepted; /* The provider has taken some of it. */
 	/* Its first failure, as a positive FI_E* code. Any thread may set it. */
 	atomic_int error;
 	/* Completions write these under the CQ's lock, and they are read once all have come. */
@@ -53,7 +54,6 @@ struct hmem_queued_tx {
 	/* The rest belongs to the thread that has set `busy`. */
 	struct hmem_op *ready[HMEM_CHUNKS_IN_FLIGHT]; /* Staged records to post, oldest first. */
 	unsigned ready_count;
-	bool accepted;	     /* The provider has taken some of it. */
 	struct iovec buffer; /* The whole of a chunked operation. */
 	struct hmem_memory memory;
 	size_t staged_bytes;
@@ -95,8 +95,11 @@ int hmem_tx_queue_add_refused(struct hmem_ep_core *core, const struct hmem_xfer 
 /* Advances a few of the waiting transmits, each in its turn. */
 void hmem_tx_queue_progress(struct hmem_tx_queue *queue);
 
-/* Cancels a transmit of which the provider has nothing yet. Returns whether there was one. */
-bool hmem_tx_queue_cancel(struct hmem_ep_core *core, const void *context);
+/*
+ * Fails the transmits that wait for an address which is about to be removed from `av`, as it may
+ * come to mean another peer. They get FI_ECANCELED.
+ */
+void hmem_tx_queue_forget(struct hmem_tx_queue *queue, const struct fid_av *av, fi_addr_t addr);
 
 /* Stops posting on an endpoint while it is being closed, or resumes if that has failed. */
 void hmem_tx_queue_pause(struct hmem_ep_core *core, bool paused);
@@ -110,6 +113,9 @@ void hmem_tx_queue_abandon(struct hmem_ep_core *core);
 struct hmem_queued_tx *hmem_queued_tx_create(struct hmem_ep_core *core,
 					     const struct hmem_xfer *xfer,
 					     enum hmem_queued_state state);
+
+/* Starts the thread that retries refusals, if the domain may have one. Returns false on failure. */
+bool hmem_tx_queue_start_thread(struct hmem_ep_core *core);
 
 /* Makes a call for a queued transmit, in the same form if the default flags still allow that. */
 ssize_t hmem_queued_tx_call(struct hmem_queued_tx *tx, struct hmem_xfer *xfer);

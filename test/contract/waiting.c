@@ -105,6 +105,18 @@ static void a_wait_object_wakes_for_a_message(struct rig *rig)
 	}
 }
 
+static void an_error_that_ends_sread_can_be_read(struct rig *rig)
+{
+	struct fi_cq_tagged_entry entry;
+	struct op *recv;
+
+	OPEN(rig, .wait_obj = FI_WAIT_UNSPEC);
+	recv = post_recv(rig, DEVICE, LEN, 0);
+	OK(fi_cancel(&rig->b.ep->fid, recv));
+	assert_int_equal(fi_cq_sread(rig->b.cq[RX], &entry, 1, NULL, PATIENCE_MS), -FI_EAVAIL);
+	expect_error(rig, rig->b.cq[RX], recv, FI_ECANCELED);
+}
+
 static void sread_returns_a_held_entry_at_once(struct rig *rig)
 {
 	struct fi_cq_tagged_entry entries[4];
@@ -243,6 +255,7 @@ int main(void)
 		RIG_TEST(trywait_takes_a_long_list, ON_RXM | ON_SOCKETS),
 		RIG_TEST(a_wait_object_wakes_for_a_held_entry, WITH_FD),
 		RIG_TEST(a_wait_object_wakes_for_a_message, WITH_FD),
+		RIG_TEST(an_error_that_ends_sread_can_be_read, ON_BOTH_PATHS),
 		RIG_TEST(sread_returns_a_held_entry_at_once, ON_BOTH_PATHS | ON_REAL),
 		RIG_TEST(a_sleeper_gets_what_a_counter_read_takes, ON_BOTH_PATHS | ON_REAL),
 		RIG_TEST(a_sleeper_from_before_any_device_traffic_is_woken,

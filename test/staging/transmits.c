@@ -238,15 +238,18 @@ static void expect_never_sent(struct rig *rig, struct transmit *transmit)
 	expect_completion(rig, transmit, 1);
 }
 
-static void a_queued_send_can_be_cancelled(struct rig *rig)
+/* The address could next be given to another peer, which must not get the message. */
+static void removing_its_address_ends_a_queued_send(struct rig *rig)
 {
 	struct transmit transmit;
 
 	open_nodes(rig, (struct rig_options){ 0 });
 	transmit = queue(rig, &plain_send);
-	OK(fi_cancel(&rig->a.ep->fid, transmit.op));
+	OK(fi_av_remove(rig->a.av, &rig->a.peer, 1, 0));
+	refuse_posts(0);
 	assert_true(expect_error(rig, rig->a.cq[TX], transmit.op, FI_ECANCELED).flags & FI_SEND);
-	expect_never_sent(rig, &transmit);
+	assert_int_equal(accepted, 0);
+	assert_int_equal(rig_stats(&rig->a).in_flight, 0);
 }
 
 static void a_later_refusal_gives_an_error_entry_and_count(struct rig *rig)
@@ -288,17 +291,37 @@ static void await_idle_provider(const struct node *a, struct fid_cq *cq)
 static void a_queued_send_forbids_sleep(struct rig *rig)
 {
 	const struct node *a = &rig->a;
+	const struct op *recv;
+	struct op *send;
+
+	/* At this level the hook has no thread to retry it. */
+	OPEN(rig, .wait_obj = FI_WAIT_FD, .threading = FI_THREAD_DOMAIN);
+	recv = post_recv(rig, HOST, 128 * HMEM_KIB, 0);
+	send = new_send(rig, DEVICE, 128 * HMEM_KIB);
+	OK(op_call(a->ep, send, CALL_SEND, FORM_PLAIN));
+	for (int i = 0; i < POLLS; i++) {
+		await_idle_provider(a, a->cq[i % 2]);
+		assert_int_equal(try_wait(a->fabric, &a->cq[i % 2]->fid), -FI_EAGAIN);
+	}
+	expect_delivery(rig, recv, send);
+	OK(RETRY(rig, try_wait(a->fabric, &a->cq[TX]->fid)));
+}
+
+/* Otherwise a dead peer would cost the program a core. */
+static void a_send_that_the_thread_retries_allows_sleep(struct rig *rig)
+{
+	const struct node *a = &rig->a;
+	const int64_t deadline = hmem_deadline(PATIENCE_MS);
 	struct transmit transmit;
 
 	OPEN(rig, .wait_obj = FI_WAIT_FD);
 	transmit = prepare(rig, &plain_send, DEVICE);
 	OK(post(rig, &transmit));
-	for (int i = 0; i < POLLS; i++) {
-		await_idle_provider(a, a->cq[i % 2]);
-		assert_int_equal(try_wait(a->fabric, &a->cq[i % 2]->fid), -FI_EAGAIN);
-	}
+	do {
+		assert_true(hmem_time_left(deadline, 1));
+		await_idle_provider(a, a->cq[RX]);
+	} while (try_wait(a->fabric, &a->cq[RX]->fid));
 	expect_completion(rig, &transmit, 1);
-	OK(RETRY(rig, try_wait(a->fabric, &a->cq[TX]->fid)));
 }
 
 static void a_fence_waits_for_a_queued_write(struct rig *rig)
@@ -452,12 +475,13 @@ int main(void)
 		TEST_WITH(a_queued_send_leaves_with_no_further_call, automatic),
 		RIG_TEST(reading_the_receive_cq_sends_a_queued_send, ON_NIC_STAGED),
 		RIG_TEST(a_blocking_read_sends_a_queued_send, ON_NIC_STAGED),
-		RIG_TEST(a_queued_send_can_be_cancelled, ON_STAGING_NIC),
-		TEST_WITH(a_queued_send_can_be_cancelled, automatic),
+		RIG_TEST(removing_its_address_ends_a_queued_send, ON_STAGING_NIC),
+		TEST_WITH(removing_its_address_ends_a_queued_send, automatic),
 		RIG_TEST(a_later_refusal_gives_an_error_entry_and_count, ON_STAGING_NIC),
 		TEST_WITH(a_later_refusal_gives_an_error_entry_and_count, automatic),
 		TEST_WITH(a_later_refusal_gives_an_error_entry_and_count, counted_only),
 		RIG_TEST(a_queued_send_forbids_sleep, ON_RXM),
+		RIG_TEST(a_send_that_the_thread_retries_allows_sleep, ON_RXM),
 		RIG_TEST(a_fence_waits_for_a_queued_write, ON_STAGING_NIC),
 		RIG_TEST(closing_drops_a_queued_send, ON_NIC_STAGED),
 		TEST_WITH(closing_drops_a_queued_send, automatic),
