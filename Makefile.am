@@ -22,9 +22,11 @@ include_rdma_HEADERS = include/rdma/fi_ext_hook_hmem.h
 
 include src/Makefile.inc
 include hook/Makefile.inc
+include hook/preload/Makefile.inc
 include src/client/Makefile.inc
 include src/sim/gpu/Makefile.inc
 include src/sim/nic/Makefile.inc
 include src/sim/xpmem/Makefile.inc
 include src/cli/Makefile.inc
+include src/example/Makefile.inc
 include test/Makefile.inc

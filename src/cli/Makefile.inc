@@ -1,4 +1,4 @@
-# What users meet: fi_hmem, the preload library, the example, the man pages and the pkg-config file.
+# What users meet: fi_hmem, the man pages and the pkg-config file.
 
 # The benchmark of peers uses these too.
 noinst_LIBRARIES += src/liblink.a
@@ -21,22 +21,6 @@ out_bin_fi_hmem_SOURCES = \
 
 # It holds the configured folders.
 src/cli/cli-layout.$(OBJEXT): Makefile
-
-preloaddir = $(pkglibdir)
-preload_PROGRAMS = out/lib/hmem-hook/libhmem-preload.so
-out_lib_hmem_hook_libhmem_preload_so_LDFLAGS = $(SHARED) \
-	-Wl,--version-script=$(srcdir)/hook/preload/exports.map
-out_lib_hmem_hook_libhmem_preload_so_LDADD =
-out_lib_hmem_hook_libhmem_preload_so_DEPENDENCIES = hook/preload/exports.map
-out_lib_hmem_hook_libhmem_preload_so_SOURCES = \
-	hook/preload/getinfo.c hook/preload/handles.c hook/preload/handles.h \
-	hook/preload/hook_list.h hook/preload/lookup.c hook/preload/lookup.h hook/preload/offers.c \
-	hook/preload/offers.h hook/preload/plugin.h hook/preload/search_path.c \
-	hook/preload/search_path.h hook/preload/variables.c hook/preload/variables.h
-EXTRA_DIST += hook/preload/exports.map
-
-noinst_PROGRAMS += src/example/exchange
-src_example_exchange_LDADD = src/libclient.a src/libhmem.a $(FABRIC_LIBS)
 
 man_MANS = docs/man/fi_hmem.1 docs/man/fi_hook_hmem.7
 

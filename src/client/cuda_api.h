@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What an application needs of CUDA, beyond cuda_abi.h. test/unit/abi_cuda.c checks it. */
+/* What an application needs of CUDA, beyond cuda_abi.h. test/abi/abi_cuda.c checks it. */
 #ifndef HMEM_CLIENT_CUDA_API_H
 #define HMEM_CLIENT_CUDA_API_H
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What an application needs of HIP, beyond hip_abi.h. test/unit/abi_hip.c checks it. */
+/* What an application needs of HIP, beyond hip_abi.h. test/abi/abi_hip.c checks it. */
 #ifndef HMEM_CLIENT_HIP_API_H
 #define HMEM_CLIENT_HIP_API_H
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What an application needs of Level Zero, beyond ze_abi.h. test/unit/abi_ze.c checks it. */
+/* What an application needs of Level Zero, beyond ze_abi.h. test/abi/abi_ze.c checks it. */
 #ifndef HMEM_CLIENT_ZE_API_H
 #define HMEM_CLIENT_ZE_API_H
 

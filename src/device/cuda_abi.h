@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The part of the CUDA driver API that we use. test/unit/abi_cuda.c checks it against cuda.h.
+ * The part of the CUDA driver API that we use. test/abi/abi_cuda.c checks it against cuda.h.
  * Handles are void *, enums are int and device addresses are unsigned long long.
  */
 #ifndef HMEM_DEVICE_CUDA_ABI_H

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The part of HIP and HSA that we use. test/unit/abi_hip.c checks it against their headers. */
+/* The part of HIP and HSA that we use. test/abi/abi_hip.c checks it against their headers. */
 #ifndef HMEM_DEVICE_HIP_ABI_H
 #define HMEM_DEVICE_HIP_ABI_H
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The part of Level Zero that we use. test/unit/abi_ze.c checks it against ze_api.h. */
+/* The part of Level Zero that we use. test/abi/abi_ze.c checks it against ze_api.h. */
 #ifndef HMEM_DEVICE_ZE_ABI_H
 #define HMEM_DEVICE_ZE_ABI_H
 

@@ -3,8 +3,8 @@
 #ifndef HMEM_TEST_PEER_PEERS_H
 #define HMEM_TEST_PEER_PEERS_H
 
-#include "../contract/contract.h"
-#include "../gpu/scene.h"
+#include "contract.h"
+#include "scene.h"
 
 #define PEER_CAPS (FI_TAGGED | FI_RMA)
 

@@ -1,7 +1,7 @@
 # The tests on efa, psm3 and lnx need test beds, so `make check` only builds them, for `run`.
 EXTRA_DIST += test/providers/mpi_self.c test/providers/run
 
-test_librig_a_SOURCES += test/providers/bed.c test/providers/bed.h
+test_support_librig_a_SOURCES += test/providers/bed.c test/providers/bed.h
 check_PROGRAMS += \
 	test/providers/dmabuf test/providers/handles test/providers/host_jobs \
 	test/providers/routes test/providers/sources

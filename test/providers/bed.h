@@ -6,7 +6,7 @@
 #ifndef HMEM_TEST_PROVIDERS_BED_H
 #define HMEM_TEST_PROVIDERS_BED_H
 
-#include "../gpu/scene.h"
+#include "scene.h"
 #include "standin/standin.h"
 
 enum {

@@ -2,7 +2,7 @@
 /* Peers cannot reach what the hook registers, and old bytes in a bounce buffer reach nobody. */
 #include <string.h>
 
-#include "../gpu/scene.h"
+#include "scene.h"
 
 enum {
 	LEN = 4000, /* shm 1.17 hangs when it truncates more than it can inject */

@@ -3,8 +3,8 @@
  * Fails the Nth allocation, driver call or provider call, for every N, in a whole life: open,
  * transfer and close. The test retries whatever is refused, and checks that nothing is left.
  */
-#include "../gpu/scene.h"
 #include "allocator.h"
+#include "scene.h"
 
 enum {
 	LEN = 3000,

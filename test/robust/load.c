@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "../gpu/scene.h"
 #include "allocator.h"
 #include "hmem/arena.h"
+#include "scene.h"
 
 /* AddressSanitizer holds on to freed blocks. */
 #ifdef HMEM_ASAN

@@ -4,7 +4,7 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include "../gpu/scene.h"
+#include "scene.h"
 
 enum {
 	WATCHDOG_MS = 10000,

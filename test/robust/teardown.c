@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "../gpu/scene.h"
+#include "scene.h"
 
 enum {
 	LEN = 1000,

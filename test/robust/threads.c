@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <sched.h>
 
-#include "../gpu/scene.h"
+#include "scene.h"
 
 enum {
 	WORKERS = 4,

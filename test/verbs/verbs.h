@@ -3,7 +3,7 @@
 #ifndef HMEM_TEST_VERBS_VERBS_H
 #define HMEM_TEST_VERBS_VERBS_H
 
-#include "../contract/contract.h"
+#include "contract.h"
 
 static inline void require_direct_path(const struct rig *rig)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The part of libxpmem that we use. test/unit/abi_xpmem.c checks it against xpmem.h. */
+/* The part of libxpmem that we use. test/abi/abi_xpmem.c checks it against xpmem.h. */
 #ifndef HMEM_HOOK_PEER_COPY_XPMEM_ABI_H
 #define HMEM_HOOK_PEER_COPY_XPMEM_ABI_H
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The part of Level Zero that only libfabric uses, and without which it refuses the loader.
- * test/unit/abi_ze.c checks it against ze_api.h.
+ * test/abi/abi_ze.c checks it against ze_api.h.
  */
 #ifndef HMEM_SIM_GPU_ZE_LIBFABRIC_API_H
 #define HMEM_SIM_GPU_ZE_LIBFABRIC_API_H

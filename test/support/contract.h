@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* One-buffer operations for the contract tests. Node a transmits, and node b receives. */
-#ifndef HMEM_TEST_CONTRACT_CONTRACT_H
-#define HMEM_TEST_CONTRACT_CONTRACT_H
+#ifndef HMEM_TEST_SUPPORT_CONTRACT_H
+#define HMEM_TEST_SUPPORT_CONTRACT_H
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What the GPU and robustness tests share, on top of the rig. */
-#ifndef HMEM_TEST_GPU_SCENE_H
-#define HMEM_TEST_GPU_SCENE_H
+#ifndef HMEM_TEST_SUPPORT_SCENE_H
+#define HMEM_TEST_SUPPORT_SCENE_H
 
 #include "rig.h"
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Counting and failing the plugin's allocations, and nobody else's. */
-#ifndef HMEM_TEST_ROBUST_ALLOCATOR_H
-#define HMEM_TEST_ROBUST_ALLOCATOR_H
+#ifndef HMEM_TEST_SUPPORT_ALLOCATOR_H
+#define HMEM_TEST_SUPPORT_ALLOCATOR_H
 
 #include <stdatomic.h>
 #include <stdbool.h>

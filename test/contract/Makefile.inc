@@ -1,3 +1,4 @@
+# These test libfabric's contract, feature by feature.
 CONTRACT_TESTS = \
 	test/contract/closing \
 	test/contract/collectives \
@@ -16,4 +17,3 @@ CONTRACT_TESTS = \
 	test/contract/waiting
 check_PROGRAMS += $(CONTRACT_TESTS)
 TESTS += $(CONTRACT_TESTS)
-EXTRA_DIST += test/contract/contract.h

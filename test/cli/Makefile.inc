@@ -23,7 +23,5 @@ CLI_TESTS = \
 TESTS += $(CLI_TESTS)
 EXTRA_DIST += $(CLI_TESTS) test/cli/common.bash
 
-# These take minutes and need more than the build does, so `make check` leaves them out.
-EXTRA_DIST += \
-	test/cli/install test/mpi/device.c test/mpi/gpu.h test/mpi/host.c test/mpi/jobs.h \
-	test/mpi/common.bash test/mpi/run test/mpi/window.c
+# This takes minutes and needs more than the build does, so `make check` leaves it out.
+EXTRA_DIST += test/cli/install

@@ -1,0 +1,11 @@
+# These test the simulators themselves. The conformance test also runs on a real driver.
+SIM_TESTS = test/sim/conformance test/sim/simnic
+check_PROGRAMS += $(SIM_TESTS)
+TESTS += $(SIM_TESTS)
+
+test_sim_conformance_LDADD = src/libclient.a src/libhmem.a $(CMOCKA_LIBS)
+test_sim_conformance_SOURCES = \
+	test/sim/conformance.c test/sim/conformance.h test/sim/conformance_cuda.c \
+	test/sim/conformance_hip.c test/sim/conformance_ipc.c test/sim/conformance_ze.c
+
+test_sim_simnic_LDADD = src/libclient.a src/libhmem.a $(FABRIC_LIBS) $(CMOCKA_LIBS)
