@@ -156,8 +156,8 @@ static ssize_t call_compare(struct fid_ep *ep, const struct hmem_xfer *xfer)
 }
 
 /* Uses all of `msg` but its operand, which `atomic` has. */
-static HMEM_OUT_OF_LINE ssize_t post_msg(struct atomic *atomic, enum hmem_form form, const struct fi_msg_atomic *msg,
-			uint64_t flags)
+static HMEM_OUT_OF_LINE ssize_t post_msg(struct atomic *atomic, enum hmem_form form,
+					 const struct fi_msg_atomic *msg, uint64_t flags)
 {
 	static __typeof__(call_write) *const calls[] = { call_write, call_fetch, call_compare };
 	struct hmem_xfer xfer = { .call = calls[atomic->list_count - 1],
@@ -179,8 +179,8 @@ static HMEM_OUT_OF_LINE ssize_t post_msg(struct atomic *atomic, enum hmem_form f
 }
 
 /* For all but the msg forms, where the target is as long as the operand. */
-static HMEM_OUT_OF_LINE ssize_t post_at(struct atomic *atomic, enum hmem_form form, fi_addr_t peer, uint64_t addr,
-		       uint64_t key, enum fi_op op, void *context)
+static HMEM_OUT_OF_LINE ssize_t post_at(struct atomic *atomic, enum hmem_form form, fi_addr_t peer,
+					uint64_t addr, uint64_t key, enum fi_op op, void *context)
 {
 	const bool reads_only = op == FI_ATOMIC_READ && atomic->list_count > RESULT;
 	const struct fi_rma_ioc remote = { addr,

@@ -126,18 +126,28 @@ static ssize_t post(struct fid_ep *fid, struct hmem_xfer *xfer)
 	return hmem_post(hmem_ep(fid), xfer, &scan);
 }
 
-static HMEM_OUT_OF_LINE ssize_t run(struct fid_ep *fid, const struct hmem_coll_args *args, const void *buf, void *desc, void *result, void *result_desc, uint64_t flags, void *context)
+static HMEM_OUT_OF_LINE ssize_t run(struct fid_ep *fid, const struct hmem_coll_args *args,
+				    const void *buf, void *desc, void *result, void *result_desc,
+				    uint64_t flags, void *context)
 {
 	const struct hmem_ep *ep = hmem_ep(fid);
 	const bool broadcast = args->coll == FI_BROADCAST;
 	const struct fi_ioc in = { (void *)buf, args->count };
 	const struct fi_ioc out = { result, broadcast ? 0 : args->count };
 	struct hmem_list lists[LIST_COUNT] = {
-		describe(ep, &in, &desc, 1, args->datatype, broadcast ? HMEM_FLOW_EITHER : HMEM_FLOW_OUT, extents[args->coll].input),
-		describe(ep, &out, &result_desc, 1, args->datatype, HMEM_FLOW_EITHER, extents[args->coll].result),
+		describe(ep, &in, &desc, 1, args->datatype,
+			 broadcast ? HMEM_FLOW_EITHER : HMEM_FLOW_OUT, extents[args->coll].input),
+		describe(ep, &out, &result_desc, 1, args->datatype, HMEM_FLOW_EITHER,
+			 extents[args->coll].result),
 	};
 
-	return post(fid, &(struct hmem_xfer){ .call = call_provider, .flags = flags, .context = context, .addr = args->group, .lists = lists, .coll = args, .datatype = args->datatype });
+	return post(fid, &(struct hmem_xfer){ .call = call_provider,
+					      .flags = flags,
+					      .context = context,
+					      .addr = args->group,
+					      .lists = lists,
+					      .coll = args,
+					      .datatype = args->datatype });
 }
 
 static ssize_t coll_broadcast(struct fid_ep *ep, void *buf, size_t count, void *desc,

@@ -226,7 +226,8 @@ static int wait_serialized(struct hmem_cntr *cntr, uint64_t threshold, int64_t d
 		 */
 		ret = fi_cntr_wait(
 			cntr->object.inner.cntr, cntr->drained_at + !cntr->view.behind_since,
-			hmem_time_left(deadline, hmem_domain_needs_polling(cntr->domain) ? 1 : MAX_WAIT_MS));
+			hmem_time_left(deadline,
+				       hmem_domain_needs_polling(cntr->domain) ? 1 : MAX_WAIT_MS));
 		/* sockets can give a timeout without its sign. */
 		if (ret && abs(ret) != FI_ETIMEDOUT && ret != -FI_EAVAIL)
 			return ret;

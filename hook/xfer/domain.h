@@ -55,7 +55,7 @@ struct hmem_domain {
 	bool registers_host;  /* It has FI_MR_LOCAL. */
 	bool needs_no_desc;   /* The application has FI_HMEM without FI_MR_HMEM or FI_MR_LOCAL. */
 	bool hangs_on_empty_ze;
-	bool minds_empty_buffers; /* An empty one needs a descriptor, or must be host memory. */
+	bool minds_empty_buffers;   /* An empty one needs a descriptor, or must be host memory. */
 	bool cq_data_takes_receive; /* It has FI_RX_CQ_DATA. */
 	bool hides_descriptors; /* They are optional, and would have to be bound to each endpoint.
 				 */

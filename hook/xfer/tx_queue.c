@@ -320,7 +320,8 @@ static void *run_thread(void *data)
 	struct hmem_tx_queue *queue = data;
 	bool running = true;
 
-	for (size_t sleep = MIN_THREAD_SLEEP_US; running; sleep = hmem_min(2 * sleep, MAX_THREAD_SLEEP_US)) {
+	for (size_t sleep = MIN_THREAD_SLEEP_US; running;
+	     sleep = hmem_min(2 * sleep, MAX_THREAD_SLEEP_US)) {
 		usleep((useconds_t)sleep);
 		threads_retrying++;
 		if (!exiting)
