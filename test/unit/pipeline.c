@@ -428,13 +428,12 @@ static void a_queued_send_that_fails_gives_an_error_entry(struct rig *rig)
 	close_pipeline();
 }
 
-static void a_queued_send_can_be_cancelled(struct rig *rig)
+static void a_queued_send_ends_with_its_address(struct rig *rig)
 {
 	const char *device = queue_a_send(rig);
 
 	provider.answer = 0;
-	assert_false(hmem_tx_queue_cancel(ep.core, device + 1));
-	assert_true(hmem_tx_queue_cancel(ep.core, device));
+	hmem_tx_queue_forget(&ep.core->domain->tx_queue, ep.core->av, 1);
 	expect_entry(device, FI_ECANCELED);
 	assert_int_equal(provider.call_count, 0);
 	close_pipeline();
@@ -476,7 +475,7 @@ int main(void)
 		RIG_TEST(a_queued_send_is_retried_with_no_second_copy, ON_NIC_STAGED),
 		RIG_TEST(a_queued_send_holds_up_only_its_own_peer, ON_NIC_STAGED),
 		RIG_TEST(a_queued_send_that_fails_gives_an_error_entry, ON_NIC_STAGED),
-		RIG_TEST(a_queued_send_can_be_cancelled, ON_NIC_STAGED),
+		RIG_TEST(a_queued_send_ends_with_its_address, ON_NIC_STAGED),
 		RIG_TEST(a_queued_send_goes_with_its_endpoint, ON_NIC_STAGED),
 		RIG_TEST(tcp_refuses_a_multi_receive_that_it_would_not_report, ON_TCP),
 	};
