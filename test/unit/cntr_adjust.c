@@ -93,7 +93,8 @@ static void an_added_value_is_not_held_back(void **state)
 	hmem_cntr_view_add(&view, 10);
 	assert_int_equal(count(11), 10);
 	adjust.finished = adjust.hidden = 1;
-	assert_int_equal(count(10), 10);
+	hmem_cntr_view_add(&view, 10);
+	assert_int_equal(count(20), 20);
 }
 
 static void setting_the_count_forgets_earlier_adjustments(void **state)
