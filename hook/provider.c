@@ -27,9 +27,9 @@ static struct fi_provider provider = {
 	.version = OUTRANKING_VERSION,
 	.fi_version = FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION),
 	.name = HMEM_HOOK_PROVIDER,
-	.getinfo = NULL, /* which makes it a hook */
+	.getinfo = NULL, /* A provider with no getinfo is a hook. */
 	.fabric = wrap_fabric,
-	.cleanup = NULL, /* it would also run when libfabric drops a second copy of us */
+	.cleanup = NULL, /* It would also run when libfabric drops a second copy of the plugin. */
 };
 
 static int decline_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context)
@@ -44,15 +44,15 @@ static int decline_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabri
 	return -FI_ENOSYS;
 }
 
-/* For a libfabric that we cannot serve, which would otherwise run its built-in hook. */
-static struct fi_provider bystander = {
+/* This is given to a libfabric that we cannot serve, or it would run its built-in hook instead. */
+static struct fi_provider declining_provider = {
 	.version = OUTRANKING_VERSION,
 	.fi_version = FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION),
 	.name = HMEM_HOOK_PROVIDER,
 	.fabric = decline_fabric,
 };
 
-/* A bad value counts as off here, and is reported when a domain is opened. */
+/* Returns whether PEER is on. A bad value counts as off, and is reported when a domain opens. */
 static bool cooperates(void)
 {
 	struct hmem_settings settings = hmem_settings_default;
@@ -85,7 +85,7 @@ FI_EXT_INI
 	const int ret = hmem_library_bind(__builtin_return_address(0));
 
 	if (ret)
-		return ret == -FI_EALREADY ? &provider : &bystander;
+		return ret == -FI_EALREADY ? &provider : &declining_provider;
 	hmem_log_provider = &provider;
 	hmem_settings_define();
 	if (hmem_preload_attach)

@@ -155,7 +155,7 @@ static ssize_t call_compare(struct fid_ep *ep, const struct hmem_xfer *xfer)
 				    ioc_of(result), result->desc, result->count, xfer->flags);
 }
 
-/* Uses all of `msg` but its operand, which `atomic` has. */
+/* Posts the call in `msg`, but takes the operand from `atomic`. */
 static ssize_t post_msg(struct atomic *atomic, enum hmem_form form, const struct fi_msg_atomic *msg,
 			uint64_t flags)
 {
@@ -178,7 +178,7 @@ static ssize_t post_msg(struct atomic *atomic, enum hmem_form form, const struct
 	return hmem_post(atomic->ep, &xfer, &atomic->scan);
 }
 
-/* For all but the msg forms, where the target is as long as the operand. */
+/* Posts a call that is not a msg form, in which the target is as long as the operand. */
 static ssize_t post_at(struct atomic *atomic, enum hmem_form form, fi_addr_t peer, uint64_t addr,
 		       uint64_t key, enum fi_op op, void *context)
 {

@@ -17,9 +17,9 @@ enum {
 };
 
 enum extent {
-	EXACT,	   /* `count` elements */
-	UP_TO_ONE, /* that or less */
-	PER_PEER   /* up to `count` for each member */
+	EXACT,	   /* The buffer has `count` elements. */
+	UP_TO_ONE, /* It has at most `count` elements. */
+	PER_PEER   /* It has at most `count` elements for each process in the group. */
 };
 
 static const struct {

@@ -3,7 +3,7 @@
 
 const struct iovec hmem_no_buffer;
 
-/* Returns true for host memory. */
+/* Records one segment in `scan`, and returns true if it is host memory. */
 HMEM_INLINE bool scan_segment(const struct hmem_ep *ep, const void *buf, size_t len,
 			      struct hmem_scan *scan)
 {
@@ -22,7 +22,7 @@ bool hmem_scan_buffer(const struct hmem_ep *ep, const void *buf, size_t len, str
 	return scan_segment(ep, buf, len, scan) && !hmem_has_slow_path(ep);
 }
 
-/* Goes on with another list, and returns true if that is all host memory too. */
+/* Continues the scan with another list, and returns true if that is all host memory too. */
 static bool scan_more(const struct hmem_ep *ep, const struct iovec *iov, size_t count,
 		      struct hmem_scan *scan)
 {

@@ -21,17 +21,22 @@
 extern const struct iovec hmem_no_buffer;
 
 /*
- * These return true if the call can be passed on: all of it is host memory, and the endpoint has no
- * reason for the slow path. If they return false, `scan` is valid. They may ask the GPU driver.
+ * Returns true if the call can be passed on, because the buffer is host memory and the endpoint has
+ * no reason for the slow path. Otherwise it fills in `scan` for hmem_post(). It may ask the GPU
+ * driver.
  */
 bool hmem_scan_buffer(const struct hmem_ep *ep, const void *buf, size_t len,
 		      struct hmem_scan *scan);
+
+/* Works like hmem_scan_buffer() for a vector, and stops at the first device segment. */
 bool hmem_scan_vector(const struct hmem_ep *ep, const struct iovec *iov, size_t count,
 		      struct hmem_scan *scan);
+
+/* Works like hmem_scan_vector() for several lists, such as those of an atomic. */
 bool hmem_scan_lists(const struct hmem_ep *ep, const struct hmem_list *lists, size_t count,
 		     struct hmem_scan *scan);
 
-/* These do the same, but settle the most common cases with no call. */
+/* Works like hmem_scan_buffer(), but answers the most common cases inline. */
 HMEM_INLINE bool hmem_buffer_is_host(const struct hmem_ep *ep, const void *buf, size_t len,
 				     struct hmem_scan *scan)
 {
@@ -39,6 +44,7 @@ HMEM_INLINE bool hmem_buffer_is_host(const struct hmem_ep *ep, const void *buf, 
 	       hmem_scan_buffer(ep, buf, len, scan);
 }
 
+/* Works like hmem_scan_vector(), but answers the most common cases inline. */
 HMEM_INLINE bool hmem_vector_is_host(const struct hmem_ep *ep, const struct iovec *iov,
 				     size_t count, struct hmem_scan *scan)
 {
@@ -47,6 +53,7 @@ HMEM_INLINE bool hmem_vector_is_host(const struct hmem_ep *ep, const struct iove
 	       hmem_scan_vector(ep, iov, count, scan);
 }
 
+/* Works like hmem_vector_is_host(), but also returns false if `flags` need the slow path. */
 HMEM_INLINE bool hmem_msg_is_host(const struct hmem_ep *ep, const struct iovec *iov, size_t count,
 				  uint64_t flags, struct hmem_scan *scan)
 {
@@ -56,7 +63,10 @@ HMEM_INLINE bool hmem_msg_is_host(const struct hmem_ep *ep, const struct iovec *
 	return false;
 }
 
-/* These take the provider's answer to a call that was passed on, and return it. */
+/*
+ * Returns `ret`, the provider's result for a call that was passed on. If the call succeeded, it
+ * first records the operation for the statistics or the counter, where they need it.
+ */
 HMEM_INLINE ssize_t hmem_host_result(const struct hmem_ep *ep, enum hmem_kind kind, size_t bytes,
 				     ssize_t ret)
 {
@@ -65,6 +75,7 @@ HMEM_INLINE ssize_t hmem_host_result(const struct hmem_ep *ep, enum hmem_kind ki
 	return ret;
 }
 
+/* Works like hmem_host_result() for a call that has a vector. */
 HMEM_INLINE ssize_t hmem_host_vector_result(const struct hmem_ep *ep, enum hmem_kind kind,
 					    const struct iovec *iov, size_t count, ssize_t ret)
 {

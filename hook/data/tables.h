@@ -9,7 +9,7 @@
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 
-/* Where a call other than the msg forms reads or writes. */
+/* The remote address and CQ data of an RMA call that does not take a msg structure. */
 struct hmem_rma_target {
 	fi_addr_t peer;
 	uint64_t addr;

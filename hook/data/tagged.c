@@ -89,7 +89,7 @@ static HMEM_OUT_OF_LINE ssize_t post_vector(struct hmem_ep *ep, enum hmem_kind k
 			hmem_implied_flags(ep, kind, HMEM_FORM_VECTOR), scan);
 }
 
-/* `msg` lacks only the buffer, which is the one that was scanned. */
+/* Posts the buffer that was scanned, with the other arguments from `msg`. */
 static HMEM_OUT_OF_LINE ssize_t post_buffer(struct hmem_ep *ep, enum hmem_kind kind,
 					    enum hmem_form form, struct fi_msg_tagged msg,
 					    void *desc, const struct hmem_scan *scan)

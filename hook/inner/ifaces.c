@@ -45,7 +45,7 @@ static int probe_domain(struct fid_fabric *fabric, struct fi_info *info)
 	return runtimes;
 }
 
-/* Returns NULL if libfabric has no shm. FI_PROVIDER does not keep it from us. */
+/* Returns shm's info even if FI_PROVIDER excludes it, or NULL if libfabric has no shm. */
 static struct fi_info *find_shm(void)
 {
 	const struct hmem_library *library = hmem_library();

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Which GPU runtimes the running libfabric supports. No call tells, and providers offer FI_HMEM
- * even in a build that supports none.
+ * Finding out which GPU runtimes the running libfabric supports. It has no call that says so, and
+ * providers offer FI_HMEM even in a build that supports none.
  */
 #ifndef HMEM_HOOK_INNER_IFACES_H
 #define HMEM_HOOK_INNER_IFACES_H

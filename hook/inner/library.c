@@ -52,7 +52,7 @@ static bool resolve(const char *path, int flags, struct functions *found)
 	return handle && !hmem_symbols_resolve(handle, symbols, HMEM_COUNT(symbols));
 }
 
-/* A static libfabric exports nothing, so the system's copy has to stand in for it. */
+/* A static libfabric exports nothing, so the system's copy is used in its place. */
 static bool find_library(const void *caller, struct functions *found)
 {
 	Dl_info where;

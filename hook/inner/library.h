@@ -23,15 +23,16 @@ struct hmem_library {
 };
 
 /*
- * Settles on the libfabric whose code is at `caller`, for good. Returns 0, -FI_EALREADY if it was
- * settled on that one before, -FI_EBUSY if on another, or -FI_ENOSYS if there is no shared one.
+ * Binds the plugin permanently to the libfabric whose code is at `caller`. Returns 0, -FI_EALREADY
+ * if it is already bound to that one, -FI_EBUSY if it is bound to another, or -FI_ENOSYS if there
+ * is no shared libfabric.
  */
 int hmem_library_bind(const void *caller);
 
-/* Once it is settled, which it is before any fabric is wrapped. */
+/* Returns the functions of the bound libfabric. It is bound before any fabric is wrapped. */
 const struct hmem_library *hmem_library(void);
 
-/* Whether an address lies in that libfabric. */
+/* Returns whether an address lies in the bound libfabric. */
 bool hmem_library_holds(const void *address);
 
 #endif

@@ -21,12 +21,14 @@ struct hmem_local_peers {
 	struct hmem_gid *gids;
 };
 
-/* Fills `local` for a domain that is opened with `info`, unless that will not use shm. */
+/* Lists this node's NICs for a domain that is opened with `info`, unless it will not use shm. */
 int hmem_local_peers_find(struct hmem_local_peers *local, const struct fi_info *info,
 			  uint32_t api_version);
+
+/* Frees the list that hmem_local_peers_find() made. */
 void hmem_local_peers_free(struct hmem_local_peers *local);
 
-/* Whether the peer is on this node. `av` may be NULL. */
+/* Returns whether the peer is on this node. `av` may be NULL. */
 bool hmem_is_local_peer(const struct hmem_local_peers *local, struct fid_av *av, fi_addr_t peer);
 
 #endif

@@ -28,7 +28,7 @@ static bool is_acceptable(const struct fi_info *offer, const struct fi_info *inf
 		offer->tx_attr->inject_size >= info->tx_attr->inject_size);
 }
 
-/* Sets `caps` from the first answer to the hints that could stand in for `info`. */
+/* Queries with the hints, and sets `caps` from the first answer that can replace `info`. */
 static int query(uint32_t version, const struct fi_info *hints, const struct fi_info *info,
 		 struct hmem_inner_caps *caps)
 {
@@ -52,7 +52,10 @@ static int query(uint32_t version, const struct fi_info *hints, const struct fi_
 	return 0;
 }
 
-/* The domain's name says which NIC is meant. An address may be in use, and a handle be ours. */
+/*
+ * Clears what could make the query fail: an address may be in use, and a handle may be the hook's.
+ * The domain's name is enough to select the NIC.
+ */
 static void forget_addresses_and_handles(struct fi_info *hints)
 {
 	free(hints->src_addr);
@@ -152,8 +155,9 @@ static bool may_need_hmem(const struct fi_info *info, const struct hmem_settings
 	       hmem_device_in_use(runtimes);
 }
 
-/* Why memory of the supported runtimes cannot go direct on a provider that offers FI_HMEM. */
-static enum fi_hook_hmem_reason find_obstacle(const struct fi_info *info, struct hmem_quirks quirks)
+/* Returns why memory cannot go direct although the provider offers FI_HMEM, if it cannot. */
+static enum fi_hook_hmem_reason find_fallback_reason(const struct fi_info *info,
+						     struct hmem_quirks quirks)
 {
 	const int addressing = info->domain_attr->mr_mode & (FI_MR_PROV_KEY | FI_MR_VIRT_ADDR);
 
@@ -175,13 +179,16 @@ static void set_fallback(struct hmem_support *support, unsigned runtimes,
 			support->fallback[id] = reason;
 }
 
-/* For a provider that offers FI_HMEM. Returns whether the domain has a use for it. */
+/*
+ * Sets each runtime's fallback on a provider that offers FI_HMEM, and returns whether the domain
+ * has a use for that capability.
+ */
 static bool weigh_hmem(const struct hmem_fabric *fabric, const struct fi_info *info,
 		       const struct hmem_settings *settings, struct hmem_quirks quirks,
 		       struct hmem_support *support)
 {
 	const unsigned runtimes = settings->runtimes & supported_runtimes(fabric, quirks);
-	enum fi_hook_hmem_reason reason = find_obstacle(info, quirks);
+	enum fi_hook_hmem_reason reason = find_fallback_reason(info, quirks);
 
 	if (!reason && !support->requested && !may_need_hmem(info, settings, quirks, runtimes))
 		reason = FI_HOOK_HMEM_GPU_NOT_IN_USE;

@@ -10,7 +10,7 @@
 #include "inner/info.h"
 #include "inner/quirks.h"
 
-/* What came of FI_HMEM on one domain. */
+/* The outcome of negotiating FI_HMEM for one domain. */
 struct hmem_support {
 	/* The application's info has FI_HMEM, though perhaps only because the preload added it. */
 	bool requested;
@@ -22,11 +22,17 @@ struct hmem_support {
 	enum fi_hook_hmem_reason fallback[HMEM_RUNTIME_COUNT];
 };
 
-/* Finds out only whether FI_HMEM that the application has requested is real. Sets no `fallback`. */
+/*
+ * Finds out whether the provider really supports an FI_HMEM that is in `info`, as the preload
+ * library may have added it. It fills in all of `support` except `fallback`.
+ */
 int hmem_negotiate_requested(const struct hmem_fabric *fabric, const struct fi_info *info,
 			     struct hmem_support *support);
 
-/* Decides for a domain that is about to be opened. The provider sees nothing but queries. */
+/*
+ * Decides whether a domain that is about to be opened gets FI_HMEM, and which runtimes' memory must
+ * be staged on it. It only queries the domain's provider, and opens nothing on its fabric.
+ */
 int hmem_negotiate(const struct hmem_fabric *fabric, const struct fi_info *info,
 		   const struct hmem_settings *settings, struct hmem_quirks quirks,
 		   struct hmem_support *support);
@@ -34,7 +40,10 @@ int hmem_negotiate(const struct hmem_fabric *fabric, const struct fi_info *info,
 /* Records the hints of one of the program's queries, which only the preload library can see. */
 void hmem_note_hints(const struct fi_info *hints);
 
-/* Whether FI_RMA_EVENT in an info may have been asked for. Some providers add it in any case. */
+/*
+ * Returns whether the program may have asked for FI_RMA_EVENT. The info cannot tell, because some
+ * providers add that capability unasked.
+ */
 bool hmem_may_want_rma_events(void);
 
 #endif

@@ -29,7 +29,9 @@ bool hmem_inside_provider(void)
 	return depth > 0;
 }
 
-/* By address, because the shim for old ABIs has the same name and calls the real one. */
+/*
+ * This compares addresses, because the shim for old ABIs has the same name and calls the real one.
+ */
 bool hmem_inside_two_fabrics(void)
 {
 	const struct hmem_library *library = hmem_library();

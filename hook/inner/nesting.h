@@ -8,14 +8,16 @@
 
 #include <stdbool.h>
 
-/* Around each call into the provider that may open a fabric. */
+/* Marks the start of a call into the provider that may open a fabric. Such calls can nest. */
 void hmem_nesting_enter(void);
+
+/* Marks the end of the call that hmem_nesting_enter() announced. */
 void hmem_nesting_leave(void);
 
-/* Whether this thread is between those two. */
+/* Returns whether this thread is between hmem_nesting_enter() and hmem_nesting_leave(). */
 bool hmem_inside_provider(void);
 
-/* Whether this thread is in an fi_fabric() that another fi_fabric() has called. */
+/* Returns whether this thread is in an fi_fabric() that another fi_fabric() has called. */
 bool hmem_inside_two_fabrics(void);
 
 #endif

@@ -13,11 +13,12 @@
 _Static_assert(HMEM_QUIRK_COUNT <= 64, "struct hmem_quirks has one bit for each quirk");
 
 static const struct row {
-	const char *provider; /* a pattern for fnmatch(), matched against PROVIDER/FABRIC */
-	uint32_t first;	      /* the first and last release of libfabric that it holds for */
+	const char *provider; /* A pattern for fnmatch(), matched against PROVIDER/FABRIC. */
+	uint32_t first;	      /* The first and last release of libfabric that it applies to. */
 	uint32_t last;
 	enum hmem_quirk quirk;
-	const char *source; /* under prov/ in libfabric 2.6.0, unless it names another release */
+	/* The path is under prov/ in libfabric 2.6.0, unless it names another release. */
+	const char *source;
 } table[] = {
 	/* clang-format off */
 	{ "verbs/*",         FIRST,    LATEST,   HMEM_QUIRK_HMEM_COSTS_NOTHING,      "verbs/src/verbs_ep.c:1269" },

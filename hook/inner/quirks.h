@@ -26,7 +26,7 @@ enum hmem_quirk {
 	HMEM_QUIRK_TAKES_DEVICE_OPERANDS,
 	/* It keeps no MR cache, which would check only the first mapping under a buffer. */
 	HMEM_QUIRK_HAS_NO_MR_CACHE,
-	/* It registers a dma-buf at once and past its cache, and does not keep the descriptor. */
+	/* It registers a dma-buf at once, bypasses its cache, and keeps no file descriptor. */
 	HMEM_QUIRK_IMPORTS_DMABUF,
 	/* Only the NIC touches the target of a read or write, and the kernel checks its address. */
 	HMEM_QUIRK_NIC_SERVES_RMA,
@@ -53,7 +53,7 @@ enum hmem_quirk {
 	HMEM_QUIRK_IPC_WITHIN_NODE,
 	/* Below API 1.18, FI_HMEM closes its shm unless FI_OPT_CUDA_API_PERMITTED is set. */
 	HMEM_QUIRK_HMEM_CLOSES_SHM,
-	/* The first fi_getinfo() of a process settles which capabilities it will ever offer. */
+	/* The first fi_getinfo() of a process decides which capabilities it will ever offer. */
 	HMEM_QUIRK_FIRST_QUERY_DECIDES,
 	/* A fi_getinfo() that fails frees state which the infos of earlier calls still need. */
 	HMEM_QUIRK_FAILED_QUERY_BREAKS,
@@ -105,6 +105,7 @@ struct hmem_quirks {
 /* Looks up the provider that `info` names, for the running release of libfabric. */
 struct hmem_quirks hmem_quirks_find(const struct fi_info *info);
 
+/* Returns whether `quirk` is one of the provider's quirks. */
 static inline bool hmem_has_quirk(struct hmem_quirks quirks, enum hmem_quirk quirk)
 {
 	return quirks.bits & 1ULL << quirk;

@@ -218,7 +218,7 @@ static void *wrap_usnic_fabric(void *table)
 
 static const struct {
 	const char *name;	    /* A pattern for fnmatch(). */
-	void *(*wrap)(void *table); /* NULL if no function in the table takes a handle. */
+	void *(*wrap)(void *table); /* This is NULL if no function in the table takes a handle. */
 } known_tables[] = {
 	{ "dom_ops_v[1-6]", wrap_cxi_domain }, { "cxi_counter_ops", wrap_cxi_counter },
 	{ "efa domain ops", wrap_efa_domain }, { "efa gda ops", wrap_efa_gda },

@@ -9,7 +9,7 @@
 #include <rdma/fabric.h>
 
 /*
- * fi_open_ops() on the provider's object. A table that the hook knows is replaced by one that
+ * Calls fi_open_ops() on the provider's object. A table that the hook knows is replaced by one that
  * unwraps the handles. Any other is refused, unless the application can unwrap them itself.
  */
 int hmem_vendor_ops_open(struct fid *inner, const char *name, uint64_t flags, void **ops,

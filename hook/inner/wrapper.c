@@ -11,7 +11,7 @@
 static pthread_mutex_t directory_lock = PTHREAD_MUTEX_INITIALIZER;
 static RB_HEAD(hmem_directory, hmem_object) directory;
 
-/* The few of them that an fi_info can name, which are searched by the application's handle. */
+/* The directory's objects that an fi_info can name. They are searched by the hook's handle. */
 static LIST_HEAD(, hmem_object) named_in_infos;
 
 static int compare_objects(const struct hmem_object *a, const struct hmem_object *b)
@@ -28,7 +28,7 @@ static bool can_be_in_info(const struct hmem_object *object)
 	return fclass == FI_CLASS_FABRIC || fclass == FI_CLASS_DOMAIN || fclass == FI_CLASS_PEP;
 }
 
-/* Needs the lock. */
+/* Removes an object from the directory. The caller holds the directory's lock. */
 static void unlist(struct hmem_object *object)
 {
 	RB_REMOVE(hmem_directory, &directory, object);
@@ -158,7 +158,7 @@ static struct fi_ops object_ops = {
 
 void *hmem_object_alloc(size_t size)
 {
-	/* Whole cache lines, so that two threads' objects never share one. */
+	/* Objects take whole cache lines, so that two threads' objects never share one. */
 	const size_t rounded = hmem_align_up(size, HMEM_CACHE_LINE);
 	void *memory = aligned_alloc(HMEM_CACHE_LINE, rounded);
 

@@ -6,8 +6,11 @@
 
 #include "xfer/domain.h"
 
-/* The handle points at these copies of its tables, which is how we find the rest. */
-struct detour {
+/*
+ * The hook's state for one AV. The provider's handle is made to point at these copies of its
+ * tables, and the rest of the structure is found from their address.
+ */
+struct av_state {
 	union {
 		struct fi_ops ops;
 		void *room[16];
@@ -22,106 +25,105 @@ struct detour {
 	atomic_size_t inserted;
 };
 
-static struct detour *detour_of(const struct fid *fid)
+static struct av_state *state_of(const struct fid *fid)
 {
-	return HMEM_CONTAINER(fid->ops, struct detour, fid.ops);
+	return HMEM_CONTAINER(fid->ops, struct av_state, fid.ops);
 }
 
 static int av_close(struct fid *fid)
 {
-	struct detour *detour = detour_of(fid);
-	const int ret = detour->fid_ops->close(fid);
+	struct av_state *state = state_of(fid);
+	const int ret = state->fid_ops->close(fid);
 
 	if (!ret) {
-		hmem_object_release(&detour->domain->object);
-		free(detour);
+		hmem_object_release(&state->domain->object);
+		free(state);
 	}
 	return ret;
 }
 
 static int av_bind(struct fid *fid, struct fid *eq, uint64_t flags)
 {
-	return detour_of(fid)->fid_ops->bind(fid, hmem_unwrap(eq), flags);
+	return state_of(fid)->fid_ops->bind(fid, hmem_unwrap(eq), flags);
 }
 
 /* No call tells the size of a collective's group, but it cannot exceed its address vector. */
-static const struct fi_ops_av *note_peers(struct detour *detour, size_t count)
+static const struct fi_ops_av *note_peers(struct av_state *state, size_t count)
 {
-	const size_t total = atomic_fetch_add(&detour->inserted, count) + count;
-	size_t max = detour->domain->max_peers;
+	const size_t total = atomic_fetch_add(&state->inserted, count) + count;
+	size_t max = state->domain->max_peers;
 
-	while (max < total &&
-	       !atomic_compare_exchange_weak(&detour->domain->max_peers, &max, total))
+	while (max < total && !atomic_compare_exchange_weak(&state->domain->max_peers, &max, total))
 		continue;
-	return detour->av_ops;
+	return state->av_ops;
 }
 
 static int av_insert(struct fid_av *av, const void *addr, size_t count, fi_addr_t *fi_addr,
 		     uint64_t flags, void *context)
 {
-	return note_peers(detour_of(&av->fid), count)
+	return note_peers(state_of(&av->fid), count)
 		->insert(av, addr, count, fi_addr, flags, context);
 }
 
 static int av_insertsvc(struct fid_av *av, const char *node, const char *service,
 			fi_addr_t *fi_addr, uint64_t flags, void *context)
 {
-	return note_peers(detour_of(&av->fid), 1)
+	return note_peers(state_of(&av->fid), 1)
 		->insertsvc(av, node, service, fi_addr, flags, context);
 }
 
 static int av_insertsym(struct fid_av *av, const char *node, size_t nodes, const char *service,
 			size_t services, fi_addr_t *fi_addr, uint64_t flags, void *context)
 {
-	return note_peers(detour_of(&av->fid), nodes * services)
+	return note_peers(state_of(&av->fid), nodes * services)
 		->insertsym(av, node, nodes, service, services, fi_addr, flags, context);
 }
 
 static int av_remove(struct fid_av *av, fi_addr_t *fi_addr, size_t count, uint64_t flags)
 {
-	const struct detour *detour = detour_of(&av->fid);
+	const struct av_state *state = state_of(&av->fid);
 
-	if (detour->domain->peer && fi_addr)
-		detour->domain->peer_ops->av_remove(detour->domain->peer, fi_addr, count);
-	return detour->av_ops->remove(av, fi_addr, count, flags);
+	if (state->domain->peer && fi_addr)
+		state->domain->peer_ops->av_remove(state->domain->peer, fi_addr, count);
+	return state->av_ops->remove(av, fi_addr, count, flags);
 }
 
-static void install(struct detour *detour, struct fid_av *av)
+static void install(struct av_state *state, struct fid_av *av)
 {
-	detour->fid_ops = av->fid.ops;
-	memcpy(&detour->fid, av->fid.ops, hmem_min(av->fid.ops->size, sizeof(detour->fid)));
-	detour->fid.ops.close = av_close;
-	detour->fid.ops.bind = av_bind;
-	av->fid.ops = &detour->fid.ops;
-	if (!detour->domain->has_collectives && !detour->domain->peer)
+	state->fid_ops = av->fid.ops;
+	memcpy(&state->fid, av->fid.ops, hmem_min(av->fid.ops->size, sizeof(state->fid)));
+	state->fid.ops.close = av_close;
+	state->fid.ops.bind = av_bind;
+	av->fid.ops = &state->fid.ops;
+	if (!state->domain->has_collectives && !state->domain->peer)
 		return;
 
-	detour->av_ops = av->ops;
-	memcpy(&detour->av, av->ops, hmem_min(av->ops->size, sizeof(detour->av)));
-	detour->av.ops.insert = av_insert;
-	detour->av.ops.insertsvc = av_insertsvc;
-	detour->av.ops.insertsym = av_insertsym;
-	detour->av.ops.remove = av_remove;
-	av->ops = &detour->av.ops;
+	state->av_ops = av->ops;
+	memcpy(&state->av, av->ops, hmem_min(av->ops->size, sizeof(state->av)));
+	state->av.ops.insert = av_insert;
+	state->av.ops.insertsvc = av_insertsvc;
+	state->av.ops.insertsym = av_insertsym;
+	state->av.ops.remove = av_remove;
+	av->ops = &state->av.ops;
 }
 
 int hmem_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **av,
 		 void *context)
 {
-	struct detour *detour = calloc(1, sizeof(*detour));
+	struct av_state *state = calloc(1, sizeof(*state));
 	const int ret =
-		detour ? fi_av_open(HMEM_INNER(domain).domain, attr, av, context) : -FI_ENOMEM;
+		state ? fi_av_open(HMEM_INNER(domain).domain, attr, av, context) : -FI_ENOMEM;
 
 	if (ret) {
-		free(detour);
+		free(state);
 		return ret;
 	}
-	detour->domain = HMEM_SELF(struct hmem_domain, domain);
-	hmem_object_hold(&detour->domain->object);
-	install(detour, *av);
+	state->domain = HMEM_SELF(struct hmem_domain, domain);
+	hmem_object_hold(&state->domain->object);
+	install(state, *av);
 
-	/* Other processes fill a named one. */
+	/* Other processes may insert into a named AV, so assume that it is full. */
 	if (attr && attr->name)
-		note_peers(detour, attr->count);
+		note_peers(state, attr->count);
 	return 0;
 }

@@ -8,6 +8,7 @@
 
 #include "inner/wrapper.h"
 
+/* Works like fi_av_open(), and returns the provider's own handle with some methods replaced. */
 int hmem_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **av,
 		 void *context);
 

@@ -7,11 +7,14 @@
 
 extern struct fi_ops_cm hmem_cm_ops;
 
+/* Works like fi_passive_ep(). */
 int hmem_passive_ep(struct fid_fabric *fabric, struct fi_info *info, struct fid_pep **pep,
 		    void *context);
 
-/* For the fi_ops_ep of both kinds of endpoint. */
+/* Passes fi_getopt() on to the provider, for an active or a passive endpoint. */
 int hmem_getopt(fid_t fid, int level, int name, void *value, size_t *len);
+
+/* Passes fi_setopt() on to the provider, for an active or a passive endpoint. */
 int hmem_setopt(fid_t fid, int level, int name, const void *value, size_t len);
 
 #endif

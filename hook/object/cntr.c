@@ -57,7 +57,10 @@ static bool may_count_too_early(const struct hmem_cntr *cntr)
 	return cntr->domain->op_table.copy_backs || cntr->chunked_operations || cntr->domain->peer;
 }
 
-/* Drains the counter's CQs. Unless `fully`, it only helps them along. It needs the lock. */
+/*
+ * Drains the counter's CQs. Unless `fully` is set, it skips work that would mean waiting for
+ * another thread. The caller holds the counter's lock.
+ */
 static void drain(struct hmem_cntr *cntr, bool fully)
 {
 	const struct hmem_domain *domain = cntr->domain;
@@ -81,7 +84,7 @@ static void drain(struct hmem_cntr *cntr, bool fully)
 	}
 }
 
-/* Returns the count to show. It needs the lock. */
+/* Returns the count to show to the application. The caller holds the counter's lock. */
 static uint64_t visible_count(struct hmem_cntr *cntr)
 {
 	const uint64_t counted = fi_cntr_read(cntr->object.inner.cntr);
@@ -92,7 +95,7 @@ static uint64_t visible_count(struct hmem_cntr *cntr)
 				    hmem_coarse_ms());
 }
 
-/* Returns the error count to show. It needs the lock. */
+/* Returns the error count to show to the application. The caller holds the counter's lock. */
 static uint64_t visible_errors(struct hmem_cntr *cntr)
 {
 	uint64_t counted = fi_cntr_readerr(cntr->object.inner.cntr);
@@ -222,12 +225,11 @@ static int wait_serialized(struct hmem_cntr *cntr, uint64_t threshold, int64_t d
 		if (last)
 			return -FI_ETIMEDOUT;
 
-		/* It waits for the next count only, so that copies run while later messages arrive.
-		 */
+		/* Wait only for the next count, so that copies overlap with later messages. */
 		ret = fi_cntr_wait(
 			cntr->object.inner.cntr, cntr->drained_at + !cntr->view.behind_since,
 			hmem_time_left(deadline, cntr->domain->tx_queue.waiting ? 1 : MAX_WAIT_MS));
-		/* sockets can give a timeout without its sign. */
+		/* The sockets provider can return a timeout as a positive number. */
 		if (ret && abs(ret) != FI_ETIMEDOUT && ret != -FI_EAVAIL)
 			return ret;
 		if (cntr->view.behind_since)
@@ -277,14 +279,15 @@ static int cntr_close(struct hmem_object *object)
 	return ret;
 }
 
-static bool cntr_has_news(struct hmem_object *object)
+static bool cntr_has_pending(struct hmem_object *object)
 {
 	const struct hmem_cntr *cntr = HMEM_SELF(struct hmem_cntr, object);
 
 	return cntr->view.behind_since || cntr->domain->tx_queue.waiting;
 }
 
-static const struct hmem_class cntr_class = { .close = cntr_close, .has_news = cntr_has_news };
+static const struct hmem_class cntr_class = { .close = cntr_close,
+					      .has_pending = cntr_has_pending };
 
 int hmem_cntr_open(struct fid_domain *fid, struct fi_cntr_attr *attr, struct fid_cntr **opened,
 		   void *context)

@@ -9,8 +9,12 @@
 int hmem_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fid_cntr **cntr,
 		   void *context);
 
-/* These add a binding, whose endpoint's CQs are then drained for the counter, and remove it. */
+/*
+ * Adds an endpoint's binding to the counter. Reading the counter then drains that endpoint's CQs.
+ */
 void hmem_cntr_add_binding(struct hmem_cntr *cntr, struct hmem_cntr_binding *binding);
+
+/* Removes a binding from its counter. */
 void hmem_cntr_remove_binding(struct hmem_cntr_binding *binding);
 
 /* If `fid` is a wrapped counter, records that it will count things that the hook does not see. */

@@ -27,7 +27,10 @@ HMEM_INLINE void pass_on(const struct hmem_cq *cq, char *in, char *out, size_t c
 	}
 }
 
-/* Makes one call to the provider with no lock. `entries` is `buf`, or else wider than it. */
+/*
+ * Makes one call to the provider, without the CQ's lock. `entries` is `buf` itself, or else an
+ * array in the provider's wider format.
+ */
 HMEM_INLINE ssize_t read_into(struct hmem_cq *cq, void *entries, void *buf, size_t count,
 			      fi_addr_t *sources, const struct hmem_cq_wait *wait)
 {
@@ -54,7 +57,7 @@ HMEM_INLINE ssize_t read_batch(struct hmem_cq *cq, void *buf, size_t count, fi_a
 	return read_into(cq, entries, buf, count, sources, wait);
 }
 
-/* Reads with no lock. Entries that need narrowing come HMEM_CQ_BATCH at a time. */
+/* Reads without the CQ's lock. Entries that need narrowing come HMEM_CQ_BATCH at a time. */
 static HMEM_OUT_OF_LINE ssize_t read_batches(struct hmem_cq *cq, const struct hmem_cq_read *read,
 					     const struct hmem_cq_wait *wait)
 {
@@ -79,8 +82,9 @@ static HMEM_OUT_OF_LINE ssize_t read_batches(struct hmem_cq *cq, const struct hm
 }
 
 /*
- * A counter must not be shown while a read with no lock may have a staged entry in hand. So such a
- * read announces itself before it looks at `serialized`, and hmem_cq_drain() waits for it.
+ * A counter must not be shown while a read without the CQ's lock may have taken a staged
+ * operation's entry. So such a read announces itself before it looks at `serialized`, and
+ * hmem_cq_drain() waits for it.
  */
 static HMEM_OUT_OF_LINE ssize_t read_with_care(struct hmem_cq *cq, const struct hmem_cq_read *read)
 {
@@ -180,7 +184,10 @@ static ssize_t sleep_in_provider(struct hmem_cq *cq, const struct hmem_cq_read *
 	domain->sleeper_count++;
 	pthread_mutex_unlock(&domain->sleeper_lock);
 
-	/* The thread that makes the first record then looks for sleepers, so one sees the other. */
+	/*
+	 * The thread that makes the first record looks for sleepers afterwards, so at least one of
+	 * the two threads sees the other.
+	 */
 	cq->unlocked_readers++;
 	if (has_only_host_traffic(cq))
 		ret = read_batches(cq, read, wait);
@@ -305,7 +312,7 @@ static int cq_control(struct hmem_object *object, int command, void *arg)
 	return fi_control(object->inner.fid, command, arg);
 }
 
-static bool cq_has_news(struct hmem_object *object)
+static bool cq_has_pending(struct hmem_object *object)
 {
 	const struct hmem_cq *cq = HMEM_SELF(struct hmem_cq, object);
 
@@ -316,7 +323,7 @@ static const struct hmem_class cq_class = {
 	.close = cq_close,
 	.destroy = cq_destroy,
 	.control = cq_control,
-	.has_news = cq_has_news,
+	.has_pending = cq_has_pending,
 };
 
 static size_t size_of_format(enum fi_cq_format format)
@@ -354,7 +361,9 @@ static int open_inner(struct hmem_cq *cq, const struct hmem_domain *wrapper,
 {
 	struct fid_domain *domain = wrapper->object.inner.domain;
 	struct fi_cq_attr *attr = &cq->inner_attr.cq;
-	/* hook/peer needs tags too. Its domain is always serialized, so any format can be narrowed.
+	/*
+	 * hook/peer needs tags too. Its domain is always serialized, and a serialized read can
+	 * narrow entries to any format.
 	 */
 	const enum fi_cq_format min = wrapper->peer ? FI_CQ_FORMAT_TAGGED : FI_CQ_FORMAT_DATA;
 	int ret = 0;

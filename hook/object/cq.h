@@ -9,7 +9,10 @@
 int hmem_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **cq,
 		 void *context);
 
-/* Says how the receives of a shared context behave when they complete here. `cntr` may be NULL. */
+/*
+ * Records how the receives of a shared context complete on this CQ: whether completion is
+ * selective, and which counter counts them. `cntr` may be NULL.
+ */
 void hmem_cq_serve_shared_rx(struct hmem_cq *cq, bool selective, struct hmem_cntr *cntr);
 
 #endif

@@ -3,8 +3,8 @@
  * A work item names endpoints and counters, and providers know it by its address. So we put their
  * handles in it for the length of the call; they copy what they need before they return.
  *
- * The work may end without any completion, so we could never release what we held for it. Device
- * memory therefore needs the application's own descriptor.
+ * The work may end without any completion, so we could never release an MR that we took for it.
+ * Device memory therefore needs the application's own descriptor.
  */
 #include "object/deferred.h"
 
@@ -16,7 +16,7 @@
 static bool is_ready(struct hmem_domain *domain, const void *segments, void **desc, size_t count,
 		     size_t unit)
 {
-	const struct iovec *iov = segments; /* or struct fi_ioc, with the same layout */
+	const struct iovec *iov = segments; /* A struct fi_ioc has the same layout. */
 
 	for (size_t i = 0; iov && i < count; i++)
 		if (!hmem_route_is_ready(domain, iov[i].iov_base, iov[i].iov_len * unit,
@@ -30,7 +30,7 @@ static bool is_ready(struct hmem_domain *domain, const void *segments, void **de
 
 static bool atomic_is_ready(struct hmem_domain *domain, const struct fi_deferred_work *work)
 {
-	/* The three structures begin alike. */
+	/* The structures of the three kinds of atomic begin with the same fields. */
 	const size_t unit = hmem_datatype_size(work->op.atomic->msg.datatype);
 
 	if (work->op_type == FI_OP_FETCH_ATOMIC &&

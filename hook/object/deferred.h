@@ -7,6 +7,7 @@
 
 #include "xfer/domain.h"
 
+/* Passes a control command for deferred work to the provider, with the provider's handles in it. */
 int hmem_deferred_control(struct hmem_domain *domain, int command, struct fi_deferred_work *work);
 
 #endif

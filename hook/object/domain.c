@@ -47,7 +47,7 @@ static int domain_close(struct hmem_object *object)
 	struct fi_hook_hmem_stats stats;
 	int ret;
 
-	/* Only what is idle goes, so the domain is still whole if the provider says no. */
+	/* Only idle resources are freed, so the domain still works if the close fails. */
 	hmem_domain_stats(domain, &stats);
 	hmem_domain_flush(domain);
 	hmem_domain_close_stuck_mrs(domain);

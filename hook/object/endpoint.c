@@ -225,8 +225,8 @@ static ssize_t ep_cancel(fid_t fid, void *context)
 }
 
 /*
- * Only a program that registers its own device memory can do without our CUDA calls. For any
- * other, fi_endpoint(3) has the answer that support for CUDA memory relies on them.
+ * Only a program that registers its own device memory can do without our CUDA calls. Any other gets
+ * the error that fi_endpoint(3) specifies for a provider whose CUDA support relies on them.
  */
 static int forbid_cuda_calls(struct hmem_ep *ep, int level, int name, const void *value, size_t len)
 {
@@ -268,7 +268,10 @@ static int ep_setopt(fid_t fid, int level, int name, const void *value, size_t l
 	return ret;
 }
 
-/* `mr_ctx` is NULL for an endpoint that needs its own if the domain binds MRs. */
+/*
+ * Allocates an endpoint. If `mr_ctx` is NULL, it uses the domain's, or gets its own if the domain
+ * binds MRs to endpoints.
+ */
 static struct hmem_ep *create_ep(struct hmem_domain *domain, struct hmem_mr_ctx *mr_ctx)
 {
 	struct hmem_ep *ep = hmem_object_alloc(sizeof(*ep));

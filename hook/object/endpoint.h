@@ -5,13 +5,19 @@
 
 #include "xfer/ep.h"
 
-/* These are the domain's calls of the same names. */
+/* Works like fi_endpoint(). */
 int hmem_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
 		  void *context);
+
+/* Works like fi_endpoint2(). */
 int hmem_endpoint2(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
 		   uint64_t flags, void *context);
+
+/* Works like fi_scalable_ep(). */
 int hmem_scalable_ep(struct fid_domain *domain, struct fi_info *info, struct fid_ep **sep,
 		     void *context);
+
+/* Works like fi_srx_context(). */
 int hmem_srx_ctx(struct fid_domain *domain, struct fi_rx_attr *attr, struct fid_ep **srx,
 		 void *context);
 

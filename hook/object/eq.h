@@ -5,6 +5,7 @@
 
 #include "inner/wrapper.h"
 
+/* Works like fi_eq_open(). */
 int hmem_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **eq,
 		 void *context);
 

@@ -5,7 +5,10 @@
 
 #include <rdma/fi_ext_hook_hmem.h>
 
-/* Each domain embeds a copy, by which the calls find it even under another hook. */
+/*
+ * Each domain embeds a copy of this table. The calls find their domain from the copy's address,
+ * which works even when another hook has wrapped the domain.
+ */
 extern const struct fi_hook_hmem_ops hmem_extension;
 
 #endif

@@ -14,7 +14,9 @@ static int fabric_domain2(struct fid_fabric *fid, struct fi_info *info, struct f
 {
 	struct hmem_fabric *fabric = HMEM_SELF(struct hmem_fabric, fid);
 
-	/* Where the stack could not be unwound, this is the first sign of a provider's own fabric.
+	/*
+	 * If the stack could not be unwound when the fabric was opened, this is the first sign that
+	 * it is a provider's own.
 	 */
 	if (hmem_inside_provider() && fabric->object.refs == 1)
 		fabric->passes_through = true;
@@ -49,7 +51,10 @@ static int fabric_close(struct hmem_object *object)
 
 static const struct hmem_class fabric_class = { .close = fabric_close };
 
-/* libfabric goes on without us, and the first device buffer would crash the program. */
+/*
+ * Tells the user why a fabric is not hooked, because libfabric goes on without the hook, and the
+ * first device buffer would crash the program.
+ */
 static int decline(int error, const char *why)
 {
 	hmem_complain("not hooking this fabric, so device buffers will not work on it: %s", why);

@@ -162,7 +162,7 @@ static int mr_regattr(struct fid *domain, const struct fi_mr_attr *attr, uint64_
 
 	if (!attr)
 		return -FI_EINVAL;
-	/* Whatever version it asked for, a program that knows FI_HMEM has the iface. */
+	/* A program that knows FI_HMEM has the `iface` field, whatever version it asked for. */
 	if (request.domain->support.requested)
 		size = hmem_max(size, offsetof(union hmem_mr_attr, tail.hmem_data));
 	memcpy(&request.attr, attr, size);

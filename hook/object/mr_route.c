@@ -26,7 +26,7 @@ static int call_provider(const struct request *request)
 	return fi_mr_regattr(domain, &request->mr->inner_attr.attr, request->flags, mr);
 }
 
-/* Our registrations must not cost the application its key or its room. */
+/* Registers with the provider, and retries if the hook's own MRs took the key or the room. */
 static int register_inner(void *data)
 {
 	struct request *request = data;
@@ -89,8 +89,8 @@ static int register_in_place_of_device(struct request *request, const struct iov
 }
 
 /*
- * For device memory that will be staged. The provider registers a host byte in its place, so that
- * the handle, its key and its descriptor behave as they always do.
+ * Registers a dummy MR for device memory that will be staged. The provider registers a host byte in
+ * its place, so that the handle, its key and its descriptor behave as they always do.
  */
 static int register_dummy(struct request *request)
 {
@@ -204,7 +204,7 @@ static int register_for_staging(struct request *request, enum fi_hook_hmem_reaso
 	return domain->peer ? register_served(request) : register_unreachable(request);
 }
 
-/* Failures that are about the request, and that host memory would have met as well. */
+/* Returns whether the error is about the request, so that host memory would have met it too. */
 static bool is_callers_fault(int error)
 {
 	return error == -FI_ENOKEY || error == -FI_EKEYREJECTED || error == -FI_EBADFLAGS ||
@@ -241,8 +241,8 @@ static int check_key(const struct request *request)
 			   "for remote access before it is first transferred");
 }
 
-/* Why the provider is not to be given the memory under its iface, or FI_HOOK_HMEM_NO_REASON. */
-static enum fi_hook_hmem_reason find_obstacle(const struct request *request, bool named)
+/* Returns why the provider must not get the memory under its iface, or FI_HOOK_HMEM_NO_REASON. */
+static enum fi_hook_hmem_reason find_fallback_reason(const struct request *request, bool named)
 {
 	const enum fi_hook_hmem_reason reason =
 		hmem_fallback_reason(request->domain, &request->memory);
@@ -251,7 +251,9 @@ static enum fi_hook_hmem_reason find_obstacle(const struct request *request, boo
 	if (named && reason != FI_HOOK_HMEM_MODE_STAGE)
 		return FI_HOOK_HMEM_NO_REASON;
 
-	/* These two are about local buffers. A target is found by its key, and not its descriptor.
+	/*
+	 * DESC_IGNORED and SHARED_MRS concern only local buffers. The target of an RMA is found by
+	 * its key, and not by its descriptor.
 	 */
 	if (reason && !(wants_remote_access(request) && request->domain->support.domain.hmem &&
 			(reason == FI_HOOK_HMEM_DESC_IGNORED || reason == FI_HOOK_HMEM_SHARED_MRS)))
@@ -259,7 +261,9 @@ static enum fi_hook_hmem_reason find_obstacle(const struct request *request, boo
 	return request->uniform ? FI_HOOK_HMEM_NO_REASON : FI_HOOK_HMEM_MIXED_VECTOR;
 }
 
-/* Whether a failed registration for remote access is final, as staging could not stand in. */
+/*
+ * Returns whether a failed registration for remote access is final, as staging cannot replace it.
+ */
 static bool has_no_fallback(const struct request *request, int error)
 {
 	return wants_remote_access(request) && error != -FI_ENOSYS && error != -FI_EOPNOTSUPP &&
@@ -271,7 +275,7 @@ static int register_device(struct request *request)
 	struct hmem_domain *domain = request->domain;
 	const struct hmem_support *support = &request->domain->support;
 	const bool named = support->requested && support->domain.hmem && request->attr.attr.iface;
-	const enum fi_hook_hmem_reason reason = find_obstacle(request, named);
+	const enum fi_hook_hmem_reason reason = find_fallback_reason(request, named);
 	int ret;
 
 	if (reason)
@@ -282,7 +286,7 @@ static int register_device(struct request *request)
 			      request);
 	if (!ret && !named &&
 	    hmem_fallback_reason(domain, &request->memory) == FI_HOOK_HMEM_DESC_IGNORED)
-		request->mr->region_count = 0; /* so that it is staged as a local buffer */
+		request->mr->region_count = 0; /* It is then staged when it is a local buffer. */
 	if (!ret)
 		return check_key(request);
 	if (is_callers_fault(ret) || has_no_fallback(request, ret))

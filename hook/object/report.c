@@ -8,15 +8,15 @@
 
 #include "hmem/log.h"
 
-/* Guards the rest. */
+/* This guards the three variables below. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, hmem_domain) unreported;
-static pid_t owner;	   /* a forked child has no business reporting its parent's domains */
-static char *json_domains; /* the objects written so far, joined by commas */
+static pid_t owner;	   /* A forked child must not report its parent's domains. */
+static char *json_domains; /* The objects written so far, joined by commas. */
 
 struct identity {
 	char host[HOST_NAME_MAX + 1];
-	long rank; /* negative if no launcher has said */
+	long rank; /* This is negative if no launcher has set a rank. */
 };
 
 static struct identity identify(void)
@@ -35,7 +35,7 @@ static struct identity identify(void)
 	return who;
 }
 
-/* One write, so that the lines of many ranks stay whole. */
+/* Prints the table with one write, so that the lines of many ranks do not interleave. */
 static void print_table(const struct hmem_domain *domain, const struct fi_hook_hmem_stats *stats)
 {
 	const struct identity who = identify();
@@ -122,7 +122,7 @@ static void write_json(const struct hmem_domain *domain, const struct fi_hook_hm
 	}
 }
 
-/* Needs the lock. */
+/* Reports a domain and takes it off the list. The caller holds the lock. */
 static void report(struct hmem_domain *domain, const struct fi_hook_hmem_stats *stats)
 {
 	LIST_REMOVE(domain, report_link);

@@ -5,7 +5,10 @@
 
 #include "xfer/domain.h"
 
+/* Adds a new domain to those that are reported at exit, if STATS is on. */
 void hmem_report_opened(struct hmem_domain *domain);
+
+/* Reports the final statistics of a domain, if STATS is on and it has not been reported yet. */
 void hmem_report_closed(struct hmem_domain *domain, const struct fi_hook_hmem_stats *stats);
 
 #endif

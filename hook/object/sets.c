@@ -8,13 +8,13 @@
 
 struct set {
 	struct hmem_object object;
-	pthread_mutex_t lock; /* guards `members`; has_news() takes no lock */
+	pthread_mutex_t lock; /* This guards `members`. A member's has_pending() takes no lock. */
 	LIST_HEAD(, hmem_set_member) members;
 };
 
-static bool has_news(struct hmem_object *object)
+static bool has_pending(struct hmem_object *object)
 {
-	return object && object->class->has_news && object->class->has_news(object);
+	return object && object->class->has_pending && object->class->has_pending(object);
 }
 
 static void join(struct set *set, struct hmem_set_member *membership, struct hmem_object *member)
@@ -66,14 +66,14 @@ void hmem_wait_set_leave(struct hmem_set_member *membership)
 	hmem_object_release(&set->object);
 }
 
-static bool wait_set_has_news(struct hmem_object *object)
+static bool wait_set_has_pending(struct hmem_object *object)
 {
 	struct set *set = HMEM_SELF(struct set, object);
 	struct hmem_set_member *membership;
 
 	pthread_mutex_lock(&set->lock);
 	LIST_FOREACH(membership, &set->members, link)
-		if (has_news(membership->member))
+		if (has_pending(membership->member))
 			break;
 	pthread_mutex_unlock(&set->lock);
 	return membership != NULL;
@@ -83,11 +83,11 @@ static int wait_set_wait(struct fid_wait *wait, int timeout)
 {
 	struct hmem_object *object = HMEM_SELF(struct hmem_object, wait);
 
-	return wait_set_has_news(object) ? 0 : fi_wait(object->inner.wait, timeout);
+	return wait_set_has_pending(object) ? 0 : fi_wait(object->inner.wait, timeout);
 }
 
 static struct fi_ops_wait wait_ops = { .size = sizeof(struct fi_ops_wait), .wait = wait_set_wait };
-static const struct hmem_class wait_class = { .has_news = wait_set_has_news };
+static const struct hmem_class wait_class = { .has_pending = wait_set_has_pending };
 
 int hmem_wait_open(struct fid_fabric *fabric_fid, struct fi_wait_attr *attr, struct fid_wait **wait)
 {
@@ -136,7 +136,7 @@ static int poll_set_poll(struct fid_poll *poll, void **contexts, int count)
 	LIST_FOREACH(membership, &set->members, link) {
 		void *context = membership->member->outer.fid.context;
 
-		if (found < count && has_news(membership->member) &&
+		if (found < count && has_pending(membership->member) &&
 		    !is_listed(contexts, found, context))
 			contexts[found++] = context;
 	}
@@ -234,9 +234,9 @@ int hmem_trywait(struct fid_fabric *fabric, struct fid **fids, int count)
 	if (inner != few)
 		free(inner);
 
-	/* Afterwards, because the provider has just cleared any signal that announced the news. */
+	/* Check last, because the provider has just cleared any signal for pending entries. */
 	for (int i = 0; !ret && i < count; i++)
-		if (has_news(hmem_object_of(fids[i])))
+		if (has_pending(hmem_object_of(fids[i])))
 			ret = -FI_EAGAIN;
 	return ret;
 }

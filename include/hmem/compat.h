@@ -28,7 +28,7 @@
 /* The flag by which one provider finds another that FI_PROVIDER has filtered out. */
 #define HMEM_FI_GETINFO_HIDDEN (1ULL << 60)
 
-/* The directions of RMA and atomics that the capabilities allow. Naming none allows all four. */
+/* Returns the directions of RMA and atomics that `caps` allows. If it names none, all four are. */
 static inline uint64_t hmem_rma_directions(uint64_t caps)
 {
 	const uint64_t all = FI_READ | FI_WRITE | HMEM_FI_REMOTE_ACCESS;
@@ -38,13 +38,13 @@ static inline uint64_t hmem_rma_directions(uint64_t caps)
 	return caps & all ? caps & all : all;
 }
 
-/* Whether a peer may read or write the memory of an endpoint with these capabilities. */
+/* Returns whether a peer may read or write the memory of an endpoint with these capabilities. */
 static inline bool hmem_caps_allow_target(uint64_t caps)
 {
 	return hmem_rma_directions(caps) & HMEM_FI_REMOTE_ACCESS;
 }
 
-/* Whether libfabric takes one of its own boolean variables to be on. */
+/* Returns whether libfabric would read one of its own boolean variables as true. */
 static inline bool hmem_fi_env_is_true(const char *variable)
 {
 	const char *value = getenv(variable);
@@ -61,7 +61,10 @@ union hmem_queue_attr {
 	uint64_t room_for_later_releases[12];
 };
 
-/* These fill a zeroed `copy`. Only an application that sets FI_XPU is sure to have `xpu_ctx`. */
+/*
+ * Copies CQ attributes into a zeroed `copy`. It reads `xpu_ctx` only with FI_XPU, because the
+ * structure of an older application ends before that field.
+ */
 static inline void hmem_copy_cq_attr(union hmem_queue_attr *copy, const struct fi_cq_attr *attr)
 {
 	const size_t pointers = attr->flags & HMEM_FI_XPU ? 2 : 1;
@@ -69,6 +72,7 @@ static inline void hmem_copy_cq_attr(union hmem_queue_attr *copy, const struct f
 	memcpy(copy, attr, offsetof(struct fi_cq_attr, wait_set) + pointers * sizeof(void *));
 }
 
+/* Copies counter attributes into a zeroed `copy`, with the same care for `xpu_ctx`. */
 static inline void hmem_copy_cntr_attr(union hmem_queue_attr *copy, const struct fi_cntr_attr *attr)
 {
 	const size_t xpu_ctx = attr->flags & HMEM_FI_XPU ? sizeof(void *) : 0;
@@ -76,6 +80,7 @@ static inline void hmem_copy_cntr_attr(union hmem_queue_attr *copy, const struct
 	memcpy(copy, attr, offsetof(struct fi_cntr_attr, flags) + sizeof(attr->flags) + xpu_ctx);
 }
 
+/* This has the layout of struct fi_mr_dmabuf, which older headers lack. */
 struct hmem_fi_mr_dmabuf {
 	int fd;
 	uint64_t offset;
@@ -83,7 +88,7 @@ struct hmem_fi_mr_dmabuf {
 	void *base_addr;
 };
 
-/* struct fi_mr_attr with room for every release's tail, which must be zero unless meant. */
+/* This is struct fi_mr_attr with room for later releases' fields, which must be zero if unused. */
 union hmem_mr_attr {
 	struct fi_mr_attr attr;
 	struct {
@@ -98,7 +103,7 @@ union hmem_mr_attr {
 
 #define HMEM_EMPTY_MR_ATTR ((union hmem_mr_attr){ .tail = { .page_size = 0 } })
 
-/* How much of the structure an application that asked for this API version has. */
+/* Returns the size of struct fi_mr_attr in an application that asked for this API version. */
 static inline size_t hmem_mr_attr_size(uint32_t api_version)
 {
 	if (api_version >= FI_VERSION(2, 0))
@@ -114,7 +119,7 @@ static inline size_t hmem_mr_attr_size(uint32_t api_version)
 	return offsetof(struct fi_mr_attr, auth_key_size);
 }
 
-/* Likewise for struct fi_cq_err_entry. */
+/* This is struct fi_cq_err_entry with room for the fields of later releases. */
 union hmem_cq_err_entry {
 	struct fi_cq_err_entry entry;
 	struct {
@@ -124,6 +129,7 @@ union hmem_cq_err_entry {
 	} tail;
 };
 
+/* Returns the size of struct fi_cq_err_entry in an application that asked for this API version. */
 static inline size_t hmem_cq_err_entry_size(uint32_t api_version)
 {
 	if (api_version >= FI_VERSION(1, 20))
@@ -133,7 +139,7 @@ static inline size_t hmem_cq_err_entry_size(uint32_t api_version)
 	return offsetof(struct fi_cq_err_entry, err_data_size);
 }
 
-/* The size of one element, or 0 for a type that we do not know. */
+/* Returns the size of one element, or 0 if the datatype is unknown. */
 static inline size_t hmem_datatype_size(enum fi_datatype datatype)
 {
 	/* The last four are the small floats of 2.x. */

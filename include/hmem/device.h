@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * GPU memory, whichever runtime owns it. The hook attaches only to runtimes that the application
- * has loaded, initialises none, and leaves each thread's current context as it found it.
+ * One interface to GPU memory, whichever runtime owns it. The hook attaches only to runtimes that
+ * the application has loaded, initialises none, and leaves each thread's current context as it
+ * found it.
  *
- * All of it is process-wide and may be called from any thread. The calls go to the driver, which
- * can block: hold no struct hmem_lock.
+ * The state is process-wide, and any thread may call these functions. They call the driver, which
+ * can block, so the caller must not hold a struct hmem_lock.
  */
 #ifndef HMEM_DEVICE_H
 #define HMEM_DEVICE_H
@@ -15,49 +16,63 @@
 #include "hmem/util.h"
 
 enum hmem_memory_flags {
-	/* Migrates on demand, so the CPU may touch it too. */
+	/* The memory migrates on demand, so the CPU may touch it too. */
 	HMEM_MEMORY_MANAGED = 1 << 0,
-	/* Virtual or pool memory: base and size may cover several mappings, and holes. */
+	/*
+	 * It is virtual or pool memory, so `base` and `size` may cover several mappings and holes.
+	 */
 	HMEM_MEMORY_MAPPED = 1 << 1,
 	/* The buffer lies in more than one mapping. */
 	HMEM_MEMORY_SPANNING = 1 << 2,
-	/* On the host, but mapped for the GPU only. */
+	/* The memory is on the host, but is mapped for the GPU only. */
 	HMEM_MEMORY_HOST_LOCATED = 1 << 3,
-	/* The id would not change if the memory were replaced, so nothing may be kept. */
+	/* The id would not change if the memory were replaced, so its MR must not be cached. */
 	HMEM_MEMORY_ANONYMOUS = 1 << 4,
-	/* Synchronous copies to it may return before they have landed. */
+	/* A synchronous copy to this memory may return before the data has arrived. */
 	HMEM_MEMORY_UNORDERED = 1 << 5,
-	/* The driver failed to answer and the CPU cannot read it. No buffer is within its bounds.
+	/*
+	 * The driver failed to answer, and the CPU cannot read the address. Every bounds check on
+	 * such memory fails.
 	 */
 	HMEM_MEMORY_UNKNOWN = 1 << 6,
 };
 
-/* What the driver said of an address at one moment. */
+/* What the driver reported about an address at one moment. */
 struct hmem_memory {
 	uintptr_t base;
 	size_t size;
-	uint64_t id;	 /* with runtime and base, names the allocation */
-	void *owner;	 /* the runtime's own: a CUDA context or a Level Zero device */
-	int device;	 /* as struct fi_mr_attr wants it */
+	uint64_t id;	 /* Together with `runtime` and `base`, this identifies the allocation. */
+	void *owner;	 /* The CUDA context or Level Zero device that owns the memory. */
+	int device;	 /* The device number, in the form that struct fi_mr_attr takes. */
 	uint8_t runtime; /* enum hmem_runtime_id */
 	uint8_t flags;	 /* enum hmem_memory_flags */
 };
 
-/* Before anything else here. May be repeated. */
+/* Initialises this layer. Call it before any other function here. Further calls do nothing. */
 void hmem_device_init(void);
 
-/* One driver query per loaded runtime in `runtimes`. False for memory that the CPU can use. */
+/*
+ * Asks each loaded runtime in the mask `runtimes` about the address. Returns true and fills in
+ * `memory` if it is device or managed memory, and returns false if it is host memory.
+ */
 bool hmem_device_query(unsigned runtimes, const void *addr, struct hmem_memory *memory);
 
-/* Attaches to those of `runtimes` that are loaded by now, and returns them. */
+/* Attaches to those of `runtimes` that have been loaded by now, and returns their mask. */
 unsigned hmem_device_loaded(unsigned runtimes);
 
-/* Whether the application works with one of `runtimes`. libfabric may only have loaded it. */
+/*
+ * Returns whether the application uses one of `runtimes`. It is not enough that libfabric has
+ * loaded one.
+ */
 bool hmem_device_in_use(unsigned runtimes);
 
+/* Finishes hmem_device_check_bounds() for a buffer that seems to run past its allocation. */
 int hmem_device_check_overhang(struct hmem_memory *memory, uintptr_t addr, size_t len);
 
-/* Gives -FI_EFAULT for a buffer that runs past its allocation. May add to `memory`. */
+/*
+ * Returns 0 if the buffer lies within its allocation, -FI_EFAULT if it does not, and -FI_EIO for
+ * HMEM_MEMORY_UNKNOWN. It may extend `memory` over the adjacent mappings that the buffer reaches.
+ */
 static inline int hmem_device_check_bounds(struct hmem_memory *memory, uintptr_t addr, size_t len)
 {
 	if (HMEM_LIKELY(hmem_within(addr, len, memory->base, memory->size)))
@@ -66,41 +81,53 @@ static inline int hmem_device_check_bounds(struct hmem_memory *memory, uintptr_t
 }
 
 /*
- * For HMEM_MEMORY_MAPPED: narrows base and size to the mappings under the buffer, and derives an
- * id that changes when any of them does. Gives -FI_EFAULT for a hole.
+ * Narrows memory with HMEM_MEMORY_MAPPED to the mappings under the buffer, and derives an id that
+ * changes when any of them does. Returns -FI_EFAULT if part of the buffer is not mapped.
  */
 int hmem_device_identify(struct hmem_memory *memory, uintptr_t addr, size_t len);
 
-/* Both of the above, for memory that may have gone: logs nothing, and returns false if so. */
+/*
+ * Checks the bounds of a buffer that may have been freed, and identifies it if it has
+ * HMEM_MEMORY_MAPPED. Returns false, and logs nothing, if the buffer is no longer all there.
+ */
 bool hmem_device_reidentify(struct hmem_memory *memory, uintptr_t addr, size_t len);
 
-/* How much of [addr, addr + most) belongs to the memory, which grows to include it. */
+/* Returns how many of the `max` bytes at `addr` are in the memory, and extends it to cover them. */
 size_t hmem_device_reach(struct hmem_memory *memory, uintptr_t addr, size_t max);
 
-/* Corrects a size that the quick query truncated. */
+/* Sets the full size in `memory`, as some runtimes truncate it in hmem_device_query(). */
 void hmem_device_measure(struct hmem_memory *memory);
 
-/* Makes the application's synchronous copies to the memory really so. False if it cannot. */
+/*
+ * Makes the application's synchronous copies to this memory finish before they return, as CUDA's
+ * SYNC_MEMOPS attribute does. Returns false if the driver cannot do that.
+ */
 bool hmem_device_set_sync_memops(struct hmem_memory *memory, uintptr_t addr);
 
-/* The same, or else waits for the default stream, where those copies are. */
+/*
+ * Orders the hook's copies after the application's synchronous ones. It tries
+ * hmem_device_set_sync_memops(), and otherwise waits for the default stream. Returns 0 or -FI_EIO.
+ */
 int hmem_device_sync(struct hmem_memory *memory, uintptr_t addr);
 
+/* Returns libfabric's iface for a runtime. */
 enum fi_hmem_iface hmem_device_iface(enum hmem_runtime_id runtime);
 
-/* Whether it is an ordinary allocation: not managed, virtual or from a pool. */
+/* Returns whether this is an ordinary allocation, and not managed, virtual or pool memory. */
 bool hmem_device_is_plain(const struct hmem_memory *memory);
 
 /*
- * Returns work(arg), run with the memory's context current. It may run on a helper thread while
- * this one waits, where driver calls would erase an error that the application has yet to read.
+ * Calls work(arg) with the memory's context current, and returns its result. If a driver call would
+ * erase an error that the application has yet to read, the work runs on a helper thread while this
+ * one waits.
  */
 int hmem_device_run(const struct hmem_memory *memory, int (*work)(void *arg), void *arg);
 
 enum hmem_copy_direction {
 	HMEM_TO_HOST,
 	HMEM_TO_DEVICE,
-	HMEM_FROM_IMPORT /* To the device, where `host` is an address in a struct hmem_import. */
+	/* This copies to the device, and `host` is an address in a struct hmem_import. */
+	HMEM_FROM_IMPORT
 };
 
 /* A callback by which a lower layer lets its caller make progress, for example on the network. */
@@ -117,9 +144,13 @@ struct hmem_copy {
 
 struct hmem_stream;
 
-/* The copies that one thread has started and not yet waited for. The caller sets two fields. */
+/*
+ * The copies that one thread has started and not yet waited for. The caller sets the first two
+ * fields and zeroes the rest.
+ */
 struct hmem_copies {
-	struct hmem_progress_cb *progress; /* Is called while waiting for a long copy, if set. */
+	/* If set, this is called during the wait for a long copy. */
+	struct hmem_progress_cb *progress;
 	/* If false, each copy is waited for as it starts, which is cheaper for a single copy. */
 	bool overlap;
 
@@ -137,66 +168,77 @@ void hmem_copy_start(struct hmem_copies *copies, const struct hmem_memory *memor
 /* Returns when every copy has landed or failed. */
 void hmem_copies_wait(struct hmem_copies *copies);
 
-/* Starts one copy and waits for it. `progress` may be NULL. */
+/* Starts one copy, waits for it, and returns 0 or -FI_E*. `progress` may be NULL. */
 int hmem_device_copy(const struct hmem_memory *memory, const struct hmem_copy *copy,
 		     struct hmem_progress_cb *progress);
 
-/* Pins host pages for the memory's runtime. Copies work without, only slower. */
+/* Pins host pages for the memory's runtime. A failure is ignored, as it only slows copies down. */
 void hmem_device_pin(const struct hmem_memory *memory, void *host, size_t len);
+
+/* Unpins the pages that hmem_device_pin() pinned at `host`. */
 void hmem_device_unpin(enum hmem_runtime_id runtime, void *host);
 
-/* Never 0. Changes when a device reset may have undone earlier pinning. */
+/* Returns a number, never 0, that changes when a device reset may have unpinned pages. */
 unsigned hmem_device_pin_epoch(enum hmem_runtime_id runtime);
 
 struct hmem_dmabuf {
 	int fd;
-	uint64_t offset; /* of the exported range's first byte */
+	uint64_t offset; /* Where the exported range starts in the dma-buf. */
 };
 
 /*
- * Exports a range, inside hmem_device_run(). Release it with hmem_device_close_dmabuf(). Gives
- * -FI_ENOSYS if the driver can export no memory at all.
+ * Exports a range as a dma-buf. Call it inside hmem_device_run(). Returns -FI_ENOSYS if the driver
+ * can export no memory at all.
  */
 int hmem_device_open_dmabuf(const struct hmem_memory *memory, uintptr_t addr, size_t len,
 			    struct hmem_dmabuf *dmabuf);
+
+/* Releases a dma-buf that hmem_device_open_dmabuf() exported. */
 void hmem_device_close_dmabuf(const struct hmem_memory *memory, const struct hmem_dmabuf *dmabuf);
 
 #define HMEM_IPC_HANDLE_BYTES 64
 
 /*
- * Makes the handle by which other processes open the whole allocation. It lasts as long as the
- * allocation, and needs no release. Measures `memory`. Gives -FI_EOPNOTSUPP for memory that cannot
- * be shared, and -FI_ENOSYS if none of this runtime's can.
+ * Makes the IPC handle by which other processes open the whole allocation, and sets the full size
+ * in `memory`. The handle lasts as long as the allocation, and needs no release. Returns
+ * -FI_EOPNOTSUPP if this memory cannot be shared, and -FI_ENOSYS if the runtime can share none.
  */
 int hmem_device_export(struct hmem_memory *memory, unsigned char handle[HMEM_IPC_HANDLE_BYTES]);
 
-/* Another process's offer of an allocation. */
+/* An IPC handle that another process has exported. */
 struct hmem_ipc_export {
 	const unsigned char *handle;
 	int pid;
-	int pidfd; /* -1 unless `pid` is known to be the exporter's; Level Zero needs it */
+	/* Level Zero needs this pidfd. It is -1 unless `pid` is known to be the exporter's. */
+	int pidfd;
 };
 
-/* Another process's allocation, mapped here. Its user serialises the calls on it. */
+/* Another process's allocation, mapped into this one. The caller serializes the calls on it. */
 struct hmem_import {
 	uintptr_t addr;
-	size_t size;		 /* from `addr` on, by our driver's account */
-	struct hmem_memory home; /* the mapping, with the context and device that opened it */
-	int fd;			 /* our copy of the descriptor in the handle, or -1 */
+	size_t size; /* The number of bytes from `addr` on, as the local driver reports it. */
+	struct hmem_memory home; /* The mapping, with the context and device that opened it. */
+	int fd; /* This process's copy of the file descriptor in the handle, or -1. */
 };
 
-/* Opens it in the context of `near`, for copies to memory like that. */
+/* Opens an IPC handle in the context of `near`, the local memory that it will be copied to. */
 int hmem_device_import(const struct hmem_memory *near, const struct hmem_ipc_export *offer,
 		       struct hmem_import *import);
 
-/* False once a reset has unmapped it, or if the offer's descriptor now leads elsewhere. */
+/*
+ * Returns whether the import can still be used for `offer`. It cannot once a device reset has
+ * unmapped it, or if the offer's file descriptor now refers to another file.
+ */
 bool hmem_device_import_is_current(const struct hmem_import *import,
 				   const struct hmem_ipc_export *offer);
 
-/* Copes with a reset. On HIP it waits for all of the device's streams. */
+/* Closes an import, even after a device reset. On HIP it waits for all of the device's streams. */
 void hmem_device_close_import(const struct hmem_import *import);
 
-/* See set_ze_context in <rdma/fi_ext_hook_hmem.h>. */
+/*
+ * Makes the hook use the application's Level Zero context. See set_ze_context in
+ * <rdma/fi_ext_hook_hmem.h>.
+ */
 void hmem_ze_use_context(void *context);
 
 #endif

@@ -27,7 +27,7 @@ enum hmem_runtime_id {
 /* Sets of runtimes are masks of 1 << enum hmem_runtime_id. */
 #define HMEM_ALL_RUNTIMES ((1U << HMEM_RUNTIME_COUNT) - 1)
 
-/* Sets of same-node copy engines are masks of 1 << enum fi_hook_hmem_copier. */
+/* Sets of same-node copy methods are masks of 1 << enum fi_hook_hmem_copier. */
 #define HMEM_LOCAL_COPIERS ((1U << FI_HOOK_HMEM_PROVIDER) - 1)
 
 enum hmem_report {
@@ -52,25 +52,32 @@ struct hmem_settings {
 extern const struct hmem_settings hmem_settings_default;
 extern const char *const hmem_runtime_names[HMEM_RUNTIME_COUNT];
 
-/* NULL for an unknown value. */
+/* Returns the name of a copy method, or NULL if the value is unknown. */
 const char *hmem_copier_name(enum fi_hook_hmem_copier copier);
 
 /* Tells libfabric of the variables, so that `fi_info -e` lists them. */
 void hmem_settings_define(void);
 
-/* Reads the environment. A bad value gives -FI_EINVAL and one line on stderr. */
+/*
+ * Reads the settings from the environment. For a bad value it prints one line on stderr and returns
+ * -FI_EINVAL.
+ */
 int hmem_settings_load(struct hmem_settings *settings);
 
 /*
- * Applies one value, as typed, to the setting called `name` (no prefix, any case). Returns NULL,
- * or the forms that it accepts, leaving `settings` as it was.
+ * Parses `text` as the value of the setting called `name`, which has no prefix and may be in any
+ * case. Returns NULL on success. Otherwise it leaves `settings` unchanged, and returns a
+ * description of the values that it accepts.
  */
 const char *hmem_settings_apply(struct hmem_settings *settings, const char *name, const char *text);
 
-/* "64M", "64 MiB", "1.5g", "unlimited". Units are powers of 1024. */
+/*
+ * Parses a size such as "64M", "64 MiB", "1.5g" or "unlimited", and returns whether it is valid.
+ * Units are powers of 1024.
+ */
 bool hmem_parse_size(const char *text, size_t *size);
 
-/* "cuda", "hip", "ze" or a common other name. HMEM_RUNTIME_COUNT if unknown. */
+/* Parses "cuda", "hip", "ze" or a common alias. Returns HMEM_RUNTIME_COUNT for any other text. */
 enum hmem_runtime_id hmem_parse_runtime(const char *text);
 
 #endif

@@ -14,13 +14,14 @@ struct hmem_traffic {
 	_Atomic uint64_t bytes;
 };
 
+/* Counts one operation of this many bytes. */
 static inline void hmem_count_traffic(struct hmem_traffic *traffic, size_t bytes)
 {
 	hmem_count(&traffic->operations, 1);
 	hmem_count(&traffic->bytes, bytes);
 }
 
-/* One per domain. The fields mean what they mean in struct fi_hook_hmem_stats. */
+/* The counters of one domain. The fields mean the same as in struct fi_hook_hmem_stats. */
 struct hmem_counters {
 	struct hmem_traffic host;
 	_Atomic uint64_t registrations;
@@ -38,20 +39,22 @@ struct hmem_counters {
 	struct hmem_traffic accesses;
 	struct hmem_traffic served;
 	_Atomic uint64_t pulled_bytes[FI_HOOK_HMEM_PROVIDER + 1];
-	_Atomic uint64_t peer_calls; /* in flight */
+	_Atomic uint64_t peer_calls; /* This counts only those that are in flight. */
 };
 
-/* Sets all of `stats`, with zero for what the endpoints count themselves. */
+/* Fills in `stats` from the counters, and zeroes the fields that endpoints count themselves. */
 void hmem_counters_read(const struct hmem_counters *counters, struct fi_hook_hmem_stats *stats);
 
-/* NULL for an unknown reason. */
+/* Returns the short name of a reason to stage, or NULL if the reason is unknown. */
 const char *hmem_reason_name(enum fi_hook_hmem_reason reason);
+
+/* Returns the explanation of a reason for use in messages, or NULL if the reason is unknown. */
 const char *hmem_reason_text(enum fi_hook_hmem_reason reason);
 
-/* Every line of the table starts with `label`. */
+/* Prints the statistics as a table, in which every line starts with `label`. */
 void hmem_stats_print_table(FILE *out, const char *label, const struct fi_hook_hmem_stats *stats);
 
-/* Prints the members of a JSON object, without its braces. */
+/* Prints the statistics as the members of a JSON object, without its braces. */
 void hmem_stats_print_json(FILE *out, const struct fi_hook_hmem_stats *stats);
 
 /* Prints `text` as a quoted JSON string. */

@@ -8,11 +8,14 @@
 
 struct hmem_symbol {
 	const char *name;
-	void *slot; /* the address of a function pointer */
+	void *slot; /* The address of the function pointer to set. */
 	bool required;
 };
 
-/* Sets each slot, to NULL where the symbol is missing. Returns the first required one that is. */
+/*
+ * Looks up each symbol and sets its function pointer, to NULL if the library lacks it. Returns the
+ * name of the first required symbol that is missing, or NULL if none is.
+ */
 const char *hmem_symbols_resolve(void *library, const struct hmem_symbol *symbols, size_t count);
 
 /* Returns the address of one symbol, or NULL. */

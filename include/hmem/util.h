@@ -22,8 +22,9 @@
 #define HMEM_CACHE_LINE 64
 
 /*
- * Rules that the code relies on, such as which locks are held. Only test builds check them, as the
- * hook must never abort an application. Other builds do not evaluate the condition.
+ * HMEM_ASSERT states a rule that the code relies on, such as which locks are held. Only test builds
+ * check it, as the hook must never abort an application. Other builds do not evaluate the
+ * condition.
  */
 #ifdef HMEM_ASSERTIONS
 #include <assert.h>
@@ -32,7 +33,7 @@
 #define HMEM_ASSERT(condition) ((void)sizeof(condition))
 #endif
 
-/* Initial-exec, because the default model costs a function call on every access. */
+/* This uses the initial-exec model, because the default costs a function call on every access. */
 #define HMEM_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
 /* RB_GENERATE_STATIC needs __unused, which libbsd leaves undefined. */
@@ -66,39 +67,43 @@
 #define HMEM_MIB ((size_t)1 << 20)
 #define HMEM_GIB ((size_t)1 << 30)
 
+/* Returns the smaller of two sizes. */
 static inline size_t hmem_min(size_t a, size_t b)
 {
 	return a < b ? a : b;
 }
 
+/* Returns the larger of two sizes. */
 static inline size_t hmem_max(size_t a, size_t b)
 {
 	return a > b ? a : b;
 }
 
+/* Returns -1, 0 or 1 if `a` is less than, equal to or greater than `b`. */
 static inline int hmem_compare(uintptr_t a, uintptr_t b)
 {
 	return (a > b) - (a < b);
 }
 
-/* The alignment is a power of two. */
+/* Rounds down to a multiple of `alignment`, which must be a power of two. */
 static inline uintptr_t hmem_align_down(uintptr_t value, size_t alignment)
 {
 	return value & ~(uintptr_t)(alignment - 1);
 }
 
+/* Rounds up to a multiple of `alignment`, which must be a power of two. */
 static inline uintptr_t hmem_align_up(uintptr_t value, size_t alignment)
 {
 	return hmem_align_down(value + alignment - 1, alignment);
 }
 
-/* Whether [addr, addr + len) lies inside [base, base + size). Cannot overflow. */
+/* Returns whether [addr, addr + len) lies inside [base, base + size), without overflowing. */
 static inline bool hmem_within(uintptr_t addr, size_t len, uintptr_t base, size_t size)
 {
 	return addr - base <= size && len <= size - (addr - base);
 }
 
-/* FNV-1a. Peers compare these, so it must not change. */
+/* Returns the FNV-1a hash of the bytes. Peers compare these hashes, so it must not change. */
 static inline uint64_t hmem_hash(const char *bytes, size_t len)
 {
 	uint64_t hash = 0xcbf29ce484222325ULL;
@@ -108,6 +113,7 @@ static inline uint64_t hmem_hash(const char *bytes, size_t len)
 	return hash;
 }
 
+/* Returns the time of a clock in nanoseconds. */
 static inline int64_t hmem_clock_ns(clockid_t clock)
 {
 	struct timespec now;
@@ -129,7 +135,7 @@ static inline int64_t hmem_deadline(int timeout)
 			     hmem_clock_ns(CLOCK_MONOTONIC) + (int64_t)timeout * 1000000;
 }
 
-/* Milliseconds until the deadline, rounded up, from 0 to `most`. */
+/* Returns the milliseconds until the deadline, rounded up and limited to between 0 and `max`. */
 static inline int hmem_time_left(int64_t deadline, int max)
 {
 	const int64_t left = deadline - hmem_clock_ns(CLOCK_MONOTONIC);

@@ -12,7 +12,7 @@ HMEM_THREAD_LOCAL unsigned hmem_spin_locks_held;
 void hmem_lock_wait(struct hmem_lock *lock)
 {
 	do {
-		/* The holder may have lost its core to us, so do not spin for long. */
+		/* The holder may be waiting for this core, so do not spin for long. */
 		for (int spins = 0; atomic_load_explicit(&lock->held, memory_order_relaxed);
 		     spins++)
 			if (spins >= SPINS_BEFORE_YIELD)

@@ -33,7 +33,7 @@ const char *hmem_copier_name(enum fi_hook_hmem_copier copier)
 	return (size_t)copier < HMEM_COUNT(copier_names) ? copier_names[copier] : NULL;
 }
 
-/* Whether `text` is one of the space-separated `words`, in any case. */
+/* Returns whether `text` is one of the space-separated `words`, in any case. */
 static bool is_one_of(const char *text, const char *words)
 {
 	const size_t len = strlen(text);
@@ -64,7 +64,7 @@ static bool parse_unit(const char *text, unsigned *shift)
 	return false;
 }
 
-/* By hand, because strtod() follows the locale and takes signs, exponents and "nan". */
+/* This parses by hand, because strtod() follows the locale and takes signs, exponents and "nan". */
 bool hmem_parse_size(const char *text, size_t *size)
 {
 	const char *start = text;
@@ -102,7 +102,7 @@ static const char *const runtime_spellings[HMEM_RUNTIME_COUNT] = {
 	"cuda", "hip rocm rocr", "ze level-zero level_zero levelzero l0"
 };
 
-/* Returns `count` if it is none of them. */
+/* Returns the index of the spellings that include `text`, or `count` if none do. */
 static unsigned find_name(const char *text, const char *const *spellings, unsigned count)
 {
 	unsigned index = 0;
@@ -270,7 +270,7 @@ const char *hmem_settings_apply(struct hmem_settings *settings, const char *name
 
 void hmem_settings_define(void)
 {
-	/* All are strings: libfabric's own size and boolean parsers accept rubbish silently. */
+	/* All are strings, because libfabric's size and boolean parsers accept bad input. */
 	for (size_t i = 0; i < HMEM_COUNT(settings_table); i++)
 		fi_param_define(hmem_log_provider, settings_table[i].name, FI_PARAM_STRING,
 				"%s. Takes %s.", settings_table[i].meaning,

@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-/* All three runtimes have one of this size, and take it by value. */
+/* All three runtimes have an IPC handle of this size, and take it by value. */
 struct hmem_ipc_handle {
 	char bytes[64];
 };
@@ -15,7 +15,7 @@ struct hmem_ipc_handle {
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): these are a declarator and a parameter list */
 #define HMEM_ABI_POINTER(symbol, required, parameters) int(*symbol) parameters;
 
-/* A struct hmem_symbol for the member of a structure called `api`. */
+/* Expands to a struct hmem_symbol for one member of a structure called `api`. */
 #define HMEM_ABI_SYMBOL(symbol, required, parameters) { #symbol, &api.symbol, required },
 
 #endif

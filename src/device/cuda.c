@@ -31,7 +31,7 @@ static int to_errno(int result)
 	}
 }
 
-/* All zero before a query: the driver does not say how wide its booleans are. */
+/* Zero these before a query, because the driver does not say how wide its booleans are. */
 struct attributes {
 	void *context;
 	unsigned long long id;
@@ -68,7 +68,7 @@ static bool retain_if_active(int device, void **context)
 	       !api.cuDevicePrimaryCtxRetain(context, device);
 }
 
-/* For memory that belongs to no context: one that the application has already created. */
+/* Finds a context for memory that has none, among those that the application has created. */
 static void *borrow_context(int device, struct hmem_saved_context *saved)
 {
 	void *context = NULL;
@@ -116,7 +116,7 @@ static int cuda_enter(const struct hmem_memory *memory, struct hmem_saved_contex
 		release_borrowed_context(saved);
 		return -FI_EIO;
 	}
-	/* Otherwise a graph capture on any thread would forbid our calls, and be spoilt by them. */
+	/* Without this, a graph capture on any thread would forbid our calls and be spoilt. */
 	saved->previous_capture_mode = HMEM_CU_CAPTURE_RELAXED;
 	if (api.cuThreadExchangeStreamCaptureMode)
 		api.cuThreadExchangeStreamCaptureMode(&saved->previous_capture_mode);
@@ -134,7 +134,7 @@ static void cuda_leave(const struct hmem_saved_context *saved)
 	release_borrowed_context(saved);
 }
 
-/* Errors by which the driver says that it has no memory to speak of, or none at this address. */
+/* Returns whether this error means that the driver has no memory, or none at this address. */
 static bool means_host(int result)
 {
 	return result == HMEM_CU_INVALID_VALUE || result == HMEM_CU_NOT_INITIALIZED ||
@@ -229,7 +229,7 @@ static int cuda_wait_for_default_stream(void *unused)
 	return to_errno(api.cuStreamSynchronize(NULL));
 }
 
-/* After a reset the context's handle comes back, but its id never does. */
+/* After a reset the context's handle can be reused, but its id never is. */
 static uint64_t cuda_stream_key(const struct hmem_memory *memory)
 {
 	unsigned long long id;
@@ -270,7 +270,7 @@ static int cuda_stream_wait(struct hmem_stream *stream, bool block)
 						      api.cuStreamQuery(stream->handle));
 }
 
-/* The context that has the page pinned, if any. */
+/* Returns the context that has the page pinned, or NULL. */
 static void *pinning_context(const void *host)
 {
 	struct attributes found;
@@ -296,7 +296,9 @@ static void cuda_unpin(void *host)
 		api.cuMemHostUnregister(host);
 		cuda_leave(&saved);
 	} else if (pinned.owner) {
-		/* The pages are about to be unmapped, and any context will do for a portable pin.
+		/*
+		 * The pages are about to be unmapped, and any context can unregister portable
+		 * memory.
 		 */
 		api.cuMemHostUnregister(host);
 	}

@@ -50,7 +50,7 @@
 	X(HMEM_CU_IPC_LAZY_PEER_ACCESS, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1) \
 	X(HMEM_CU_HANDLE_DMA_BUF, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 1)
 
-/* X(symbol, required, parameters). Without their _v2, names resolve to 32-bit relics. */
+/* X(symbol, required, parameters). Without _v2, a name resolves to the old 32-bit function. */
 #define HMEM_CUDA_FUNCTIONS(X) \
 	X(cuPointerGetAttributes, true, (unsigned, int *, void **, unsigned long long)) \
 	X(cuPointerGetAttribute, false, (void *, int, unsigned long long)) \

@@ -13,7 +13,7 @@ const struct hmem_runtime *const hmem_runtimes[HMEM_RUNTIME_COUNT] = {
 
 HMEM_INLINE bool query_each(unsigned runtimes, const void *addr, struct hmem_memory *memory)
 {
-	int silent = -1;
+	int unanswered = -1;
 
 	for (; runtimes; runtimes &= runtimes - 1) {
 		const int id = __builtin_ctz(runtimes);
@@ -24,12 +24,13 @@ HMEM_INLINE bool query_each(unsigned runtimes, const void *addr, struct hmem_mem
 			return true;
 		}
 		if (answer == HMEM_NO_ANSWER)
-			silent = id;
+			unanswered = id;
 	}
-	/* A query can fail for an earlier kernel's fault. Host traffic must go on regardless. */
-	if (HMEM_LIKELY(silent < 0) || hmem_host_can_read(addr))
+	/* A query can fail because an earlier kernel faulted. Host traffic must still go on. */
+	if (HMEM_LIKELY(unanswered < 0) || hmem_host_can_read(addr))
 		return false;
-	*memory = (struct hmem_memory){ .runtime = (uint8_t)silent, .flags = HMEM_MEMORY_UNKNOWN };
+	*memory = (struct hmem_memory){ .runtime = (uint8_t)unanswered,
+					.flags = HMEM_MEMORY_UNKNOWN };
 	return true;
 }
 
@@ -92,7 +93,7 @@ static int find_mapping(const struct hmem_memory *memory, uintptr_t addr,
 	return ret || hmem_within(addr, 1, mapping->base, mapping->size) ? ret : -FI_EFAULT;
 }
 
-/* Makes `memory` the run of mappings under the buffer, or as much of it as there is. */
+/* Sets `memory` to the adjacent mappings under the buffer. It fails at the first hole. */
 static int walk_mappings(struct hmem_memory *memory, uintptr_t addr, size_t len)
 {
 	struct hmem_memory next;
@@ -121,7 +122,7 @@ static int refuse_overhang(const struct hmem_memory *memory, uintptr_t addr, siz
 			   (void *)memory->base);
 }
 
-/* Whether a buffer that seemed to run past its allocation is in order after all. */
+/* Returns whether a buffer that seemed to run past its allocation is valid after all. */
 static bool extends_far_enough(struct hmem_memory *memory, uintptr_t addr, size_t len)
 {
 	hmem_device_measure(memory);
@@ -145,7 +146,7 @@ int hmem_device_identify(struct hmem_memory *memory, uintptr_t addr, size_t len)
 	const int ret = walk_mappings(memory, addr, len);
 
 	if (ret == -FI_ENOSYS) {
-		/* For all that we can tell, it lies in several. */
+		/* The runtime cannot list its mappings, so assume that there are several. */
 		memory->flags |= HMEM_MEMORY_ANONYMOUS | HMEM_MEMORY_SPANNING;
 		return 0;
 	}

@@ -4,7 +4,7 @@
  *
  * Two habits of HIP shape this file. Any call initialises it, so we ask HSA whether the
  * application has done that. And each thread has a "last error": before 7.0 every call overwrites
- * it, even a success, and from 7.0 every failure does. See hip_shield().
+ * it, even a success, and from 7.0 every failure does. See hip_keep_last_error().
  */
 #include <pthread.h>
 
@@ -92,7 +92,7 @@ static int read_version(void *unused)
 						    version / HMEM_HIP_VERSION_PER_MAJOR;
 }
 
-/* False before the application's first HIP call, and after HIP has shut down. */
+/* Returns false before the application's first HIP call, and after HIP has shut down. */
 static bool hsa_is_up(void)
 {
 	uint16_t version;
@@ -102,7 +102,7 @@ static bool hsa_is_up(void)
 		       HMEM_HSA_NOT_INITIALIZED;
 }
 
-/* All zero before a query: HIP writes 32 bits of the id and size, and 8 of `managed`. */
+/* Zero these before a query: HIP writes only 32 bits of the id and size, and 8 of `managed`. */
 struct attributes {
 	void *addr;
 	uint64_t id;
@@ -137,7 +137,9 @@ static enum hmem_answer hip_query(const void *addr, struct hmem_memory *memory)
 		if (major_version == VERSION_UNKNOWN)
 			return HMEM_NO_ANSWER;
 	}
-	/* HSA is up only if there is a GPU. The query then succeeds, which HIP 7 does not record.
+	/*
+	 * HSA is initialised only if there is a GPU. The query then succeeds, and in HIP 7 a
+	 * success leaves the last error alone.
 	 */
 	if (major_version >= VERSION_KEEPING_ERRORS && api.hsa_system_get_info ?
 		    get_attributes(&found) :
@@ -147,7 +149,7 @@ static enum hmem_answer hip_query(const void *addr, struct hmem_memory *memory)
 	if (!found.managed && found.type != device_type)
 		return HMEM_NOT_MINE;
 
-	/* A pool hands a block out again under its old id, so the size is part of the name. */
+	/* A pool reuses a block under its old id, so the size is made part of the id. */
 	*memory = (struct hmem_memory){
 		.base = found.base,
 		.size = found.size,
@@ -196,7 +198,7 @@ static bool hip_is_mapping(const struct hmem_memory *memory)
 	return api.hipMemGetAccess && !hip_keep_last_error(read_access, (void *)memory);
 }
 
-/* Otherwise a graph capture on any thread would forbid our calls, and be spoilt by them. */
+/* Without this, a graph capture on any thread would forbid our calls, and be spoilt by them. */
 static void relax_capture(struct hmem_saved_context *saved)
 {
 	saved->previous_capture_mode = HMEM_HIP_CAPTURE_RELAXED;

@@ -70,7 +70,7 @@ bool hmem_host_can_read(const void *addr)
 	const int saved_errno = errno;
 	bool readable;
 
-	/* The kernel reads the set before it rejects the operation, so this changes nothing. */
+	/* The kernel reads the signal set before it rejects the operation, so nothing changes. */
 	readable = syscall(SYS_rt_sigprocmask, -1,
 			   hmem_align_down((uintptr_t)addr, KERNEL_SIGSET_BYTES), NULL,
 			   KERNEL_SIGSET_BYTES) == 0 ||

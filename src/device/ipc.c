@@ -58,7 +58,7 @@ int hmem_device_export(struct hmem_memory *memory, unsigned char handle[HMEM_IPC
 	return ret;
 }
 
-/* Our own copy of the descriptor that the handle names, or -FI_E*. */
+/* Returns this process's copy of the file descriptor that the handle names, or -FI_E*. */
 static int fetch_descriptor(const struct hmem_runtime *runtime, const struct hmem_ipc_export *offer)
 {
 	struct hmem_ipc_handle handle;
@@ -80,9 +80,9 @@ static bool find_mapping(enum hmem_runtime_id runtime, uintptr_t addr, struct hm
 	       !(mapping->flags & (HMEM_MEMORY_UNKNOWN | HMEM_MEMORY_ANONYMOUS));
 }
 
-/* Learns the mapping's name and true extent from our own driver. */
-static bool scan_libraries(const struct hmem_memory *near, uintptr_t addr,
-			   struct hmem_import *import)
+/* Fills in `import` with the id and true extent that the local driver reports for the mapping. */
+static bool describe_import(const struct hmem_memory *near, uintptr_t addr,
+			    struct hmem_import *import)
 {
 	struct hmem_memory *home = &import->home;
 
@@ -104,7 +104,7 @@ static int open_handle(struct ipc_work *job, struct hmem_import *import)
 {
 	const int ret = hmem_device_run(job->memory, run_open, job);
 
-	if (ret || scan_libraries(job->memory, job->addr, import))
+	if (ret || describe_import(job->memory, job->addr, import))
 		return ret;
 	hmem_device_run(job->memory, run_close, job);
 	return -FI_EIO;
@@ -132,7 +132,7 @@ int hmem_device_import(const struct hmem_memory *near, const struct hmem_ipc_exp
 	return ret;
 }
 
-/* After a reset the address may be free, or the application's under another id. */
+/* After a reset the address may be unmapped, or may belong to an allocation with another id. */
 static bool is_mapped(const struct hmem_import *import)
 {
 	struct hmem_memory now;
@@ -141,7 +141,9 @@ static bool is_mapped(const struct hmem_import *import)
 	       now.id == import->home.id && now.base == import->home.base;
 }
 
-/* Level Zero promises no unique ids and descriptor numbers come back, but each file has an inode.
+/*
+ * Compares inodes, because Level Zero promises no unique ids and file descriptor numbers are
+ * reused.
  */
 static bool is_same_file(const struct hmem_import *import, const struct hmem_ipc_export *offer)
 {

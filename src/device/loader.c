@@ -4,8 +4,8 @@
  * copy than the one that the application is about to load, and some start work when loaded.
  *
  * Asking the loader whether anything is new takes a process-wide lock. So once the list of
- * libraries has been quiet for a while, we take a reference on its last member. From then on,
- * "nothing new" is one read: that member's l_next is NULL. The price is that this one library
+ * libraries has been quiet for a while, we take a reference on the last of them. From then on,
+ * "nothing new" is one read: that library's l_next is NULL. The price is that this one library
  * stays mapped after the application closes it.
  */
 #include <alloca.h>

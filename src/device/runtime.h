@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What each GPU runtime supplies to the device layer. Calls return 0 or -FI_E*. */
+/*
+ * What each GPU runtime supplies to the device layer. Unless it says otherwise, a function that
+ * returns an int returns 0 or -FI_E*.
+ */
 #ifndef HMEM_DEVICE_RUNTIME_H
 #define HMEM_DEVICE_RUNTIME_H
 
@@ -17,7 +20,7 @@ struct hmem_saved_context {
 /* A private stream, used by one thread at a time. */
 struct hmem_stream {
 	SLIST_ENTRY(hmem_stream) link;
-	uint64_t key; /* from queue_key() */
+	uint64_t key; /* The result of stream_key() when the stream was opened. */
 	void *handle;
 	void *event;
 	void *event_pool;
@@ -29,9 +32,10 @@ struct hmem_stream {
 	int *error;
 };
 
-/* queue_key() gives this when a kept stream could not be told from one that a reset destroyed. */
+/* stream_key() returns this if a cached stream could not be told from a destroyed one. */
 #define HMEM_STREAM_SINGLE_USE UINT64_MAX
 
+/* A runtime's answer to whether an address is its device memory. */
 enum hmem_answer {
 	HMEM_NOT_MINE,
 	HMEM_MINE,
@@ -39,62 +43,89 @@ enum hmem_answer {
 };
 
 struct hmem_runtime {
-	const char *library; /* the start of its file name */
+	const char *library; /* The start of the library's file name. */
 	enum fi_hmem_iface iface;
 	/* The functions to find in the library, and where their addresses go. */
 	const struct hmem_symbol *symbols;
 	size_t symbol_count;
-	/* Optional. In a forked child, before it has other threads. */
+	/* If not NULL, this resets the runtime in a forked child, before it has other threads. */
 	void (*forked)(void);
 
-	/* Optional: for a runtime that libfabric loads and initialises, whether needed or not. */
+	/*
+	 * Returns whether the application itself uses the runtime, which libfabric may have loaded
+	 * and initialised unasked. If this is NULL, a loaded runtime counts as in use.
+	 */
 	bool (*in_use)(void);
 
-	/* Fills in all of `memory` but the runtime, if the address is this runtime's to move. */
+	/* Fills in all of `memory` except `runtime`, if the address is this runtime's memory. */
 	enum hmem_answer (*query)(const void *addr, struct hmem_memory *memory);
-	/* Optional. */
+	/* Sets the full size in `memory`. It is NULL if query() always reports that. */
 	void (*measure)(struct hmem_memory *memory);
-	/* Optional: for runtimes whose query shows a virtual mapping as an ordinary allocation. */
+	/*
+	 * Returns whether the memory is a virtual mapping. Only a runtime whose query() shows such
+	 * a mapping as an ordinary allocation has this.
+	 */
 	bool (*is_mapping)(const struct hmem_memory *memory);
-	/* Optional: for the others. Narrows a query's result to the mapping under the address. */
+	/*
+	 * Narrows the result of query() to the mapping under the address. The runtimes that lack
+	 * is_mapping() have this instead.
+	 */
 	int (*narrow)(uintptr_t addr, struct hmem_memory *memory);
 
-	/* Optional, both or neither. */
+	/* Makes the memory's context current. It is NULL if the runtime has no current context. */
 	int (*enter)(const struct hmem_memory *memory, struct hmem_saved_context *saved);
+	/* Restores what enter() changed. It is NULL exactly if enter() is. */
 	void (*leave)(const struct hmem_saved_context *saved);
-	/* Optional. Runs `work`, which includes enter(), where it disturbs nothing. */
+	/*
+	 * Runs `work`, which includes enter(), without changing the thread's last error. It is NULL
+	 * if the runtime keeps no such error.
+	 */
 	int (*keep_last_error)(int (*work)(void *arg), void *arg);
 
-	/* The calls from here to open_dmabuf run between enter() and leave(). */
-	bool (*set_sync_memops)(
-		uintptr_t addr); /* only for runtimes that report HMEM_MEMORY_UNORDERED */
-	int (*wait_for_default_stream)(void *unused); /* likewise */
+	/* The calls from here to open_dmabuf() run between enter() and leave(). */
+
+	/*
+	 * Does the work of hmem_device_set_sync_memops(). Only a runtime that reports
+	 * HMEM_MEMORY_UNORDERED has this and wait_for_default_stream().
+	 */
+	bool (*set_sync_memops)(uintptr_t addr);
+	/* Waits for the stream on which the application's synchronous copies run. */
+	int (*wait_for_default_stream)(void *unused);
+	/* Returns a key that is the same for all memory that one stream can copy. */
 	uint64_t (*stream_key)(const struct hmem_memory *memory);
+	/* Creates a private stream for copies of this memory. */
 	int (*stream_open)(const struct hmem_memory *memory, struct hmem_stream *stream);
+	/* Destroys a stream that stream_open() created. */
 	void (*stream_close)(struct hmem_stream *stream);
-	/* -FI_EOPBADSTATE if a reset has destroyed the queue. */
+	/* Starts a copy. Returns -FI_EOPBADSTATE if a device reset has destroyed the stream. */
 	int (*stream_copy)(struct hmem_stream *stream, const struct hmem_copy *copy);
-	/* -FI_EAGAIN while the copy runs, unless told to block. */
+	/* Returns the copy's result. Without `block`, it returns -FI_EAGAIN during the copy. */
 	int (*stream_wait)(struct hmem_stream *stream, bool block);
+	/* Pins host pages, and ignores a failure. */
 	void (*pin)(void *host, size_t len);
-	/* These two give -FI_ENOSYS where the driver has no IPC. */
+	/* Makes the allocation's IPC handle. Returns -FI_ENOSYS if the driver has no IPC. */
 	int (*ipc_export)(const struct hmem_memory *memory, struct hmem_ipc_handle *handle);
+	/* Maps another process's allocation. Returns -FI_ENOSYS if the driver has no IPC. */
 	int (*ipc_open)(const struct hmem_memory *near, const struct hmem_ipc_handle *handle,
 			uintptr_t *addr);
+	/* Unmaps what ipc_open() mapped at `addr`. */
 	void (*ipc_close)(const struct hmem_memory *home, uintptr_t addr);
+	/* Does the work of hmem_device_open_dmabuf(). */
 	int (*open_dmabuf)(const struct hmem_memory *memory, uintptr_t addr, size_t len,
 			   struct hmem_dmabuf *dmabuf);
 
 	/*
-	 * Optional, both or neither: for handles that hold a descriptor of the exporter's. The
-	 * first gives its number there, or -1 for a handle that `pid` cannot have made. The second
-	 * puts our copy in its place, unless the driver fetches its own.
+	 * Returns the number, in the exporting process, of the file descriptor in a handle, or -1
+	 * if `pid` cannot have made the handle. This and ipc_localise() are NULL if the runtime's
+	 * handles hold no file descriptor.
 	 */
 	int (*ipc_descriptor)(const struct hmem_ipc_handle *handle, int pid);
+	/* Puts the local copy of that descriptor in the handle, unless the driver gets its own. */
 	void (*ipc_localise)(struct hmem_ipc_handle *handle, int fd);
 
+	/* Releases the file descriptor that open_dmabuf() gave. */
 	void (*close_dmabuf)(int fd);
-	/* Must cope with pages that a reset or the driver's shutdown has already unpinned. */
+	/* Unpins host pages, even if a reset or the driver's shutdown has already done so. */
 	void (*unpin)(void *host);
 };
 
@@ -106,9 +137,10 @@ extern const struct hmem_runtime *const hmem_runtimes[HMEM_RUNTIME_COUNT];
 /* The runtimes that are ready for use. Bits are never cleared. */
 extern atomic_uint hmem_attached_runtimes;
 
-/* Points at NULL while no library has been loaded since we last looked for runtimes. */
+/* This points to NULL while no library has been loaded since the last search for runtimes. */
 extern struct link_map *const *_Atomic hmem_last_library_link;
 
+/* Returns whether a library may have been loaded since the last search for runtimes. */
 static inline bool hmem_may_have_new_runtimes(void)
 {
 	return HMEM_READ_ONCE(atomic_load(&hmem_last_library_link));
@@ -117,7 +149,7 @@ static inline bool hmem_may_have_new_runtimes(void)
 /* Tells the device layer that streams and pins of this runtime may be gone. */
 void hmem_device_note_reset(enum hmem_runtime_id runtime);
 
-/* In a forked child: forgets the parent's streams. */
+/* Forgets the parent's streams in a forked child. */
 void hmem_streams_forked(void);
 
 /* Mixes two values into one id. */

@@ -18,7 +18,7 @@
 
 enum {
 	MAX_DRIVERS = 4,
-	MAX_DEVICES = 256, /* per driver, with sub-devices */
+	MAX_DEVICES = 256, /* This is for each driver, and includes sub-devices. */
 	DRIVER_INDEX_SHIFT = 16
 };
 
@@ -36,7 +36,7 @@ static struct {
 	HMEM_ZE_FUNCTIONS(HMEM_ABI_POINTER)
 } api;
 
-/* Written under discovery_lock, and constant once driver_count is set. */
+/* These are written under discovery_lock, and are constant once driver_count is set. */
 static struct driver drivers[MAX_DRIVERS];
 static atomic_uint driver_count;
 static pthread_mutex_t discovery_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -110,8 +110,10 @@ static int open_driver(struct driver *driver, void *handle)
 	return api.zeContextCreate(handle, &desc, &driver->context);
 }
 
-/* zeDriverGet() fails until the application has called zeInit(), and starts nothing. Returns the
- * answer to give if no driver was found. */
+/*
+ * Opens the drivers, and returns the answer for a query to give if there are none. zeDriverGet()
+ * initialises nothing, and fails until the application has called zeInit().
+ */
 static HMEM_OUT_OF_LINE enum hmem_answer discover_drivers(void)
 {
 	void *handles[MAX_DRIVERS];
@@ -197,7 +199,7 @@ static bool ze_is_mapping(const struct hmem_memory *memory)
 						   memory->size, &access, &size);
 }
 
-/* A lent context may be destroyed and its handle reused, so its queues are not kept. */
+/* The application may destroy its context and reuse the handle, so its streams are not cached. */
 static uint64_t ze_stream_key(const struct hmem_memory *memory)
 {
 	return lent_context ? HMEM_STREAM_SINGLE_USE : (uintptr_t)memory->owner;
@@ -290,7 +292,10 @@ static int export_fd(const struct hmem_memory *memory)
 		       exported.fd;
 }
 
-/* Some drivers keep one descriptor and own it, and others make us a new one. Two calls tell. */
+/*
+ * Some drivers own one file descriptor and always return it, and others make a new one for us to
+ * close. Exporting twice shows which.
+ */
 static int ze_open_dmabuf(const struct hmem_memory *memory, uintptr_t addr, size_t len,
 			  struct hmem_dmabuf *dmabuf)
 {

@@ -41,7 +41,7 @@ enum {
 	HMEM_ZE_CONSTANTS(HMEM_ABI_CONSTANT)
 };
 
-/* Serves for contexts and host allocations. */
+/* This describes both contexts and host allocations. */
 struct hmem_ze_flags_desc {
 	int stype;
 	const void *next;
@@ -88,12 +88,12 @@ struct hmem_ze_export_fd {
 	int fd;
 };
 
-/* How Intel's driver begins an IPC handle. No public header says so. */
+/* The layout of the start of an IPC handle in Intel's driver, which no public header documents. */
 struct hmem_ze_ipc_head {
 	int32_t fd;
 	uint32_t unused;
 	uint64_t pool_offset;
-	uint32_t pid; /* 0 unless the importing driver fetches the descriptor by itself */
+	uint32_t pid; /* This is 0 unless the importing driver fetches the descriptor by itself. */
 };
 
 /* X(symbol, required, parameters) */

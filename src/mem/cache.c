@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The cache's slow half: registering, closing and sweeping, all outside its lock. */
+/*
+ * The parts of the MR cache that call the provider or the driver, which they do without its lock.
+ */
 #include <stdlib.h>
 
 #include "cache_internal.h"
@@ -8,9 +10,9 @@
 #define PARTIAL_ALIGNMENT (64 * HMEM_KIB)
 
 enum {
-	FRONT_LARGEST_SIZE = 2048,
-	FRONT_GROWTH = 4,
-	/* More than one, so that the sweep outruns the misses that leave dead entries behind. */
+	EP_CACHE_MAX_SLOTS = 2048,
+	EP_CACHE_GROWTH = 4,
+	/* This exceeds one, so that stale entries are swept faster than misses create them. */
 	SWEEP_PER_MISS = 4,
 	REFUSAL_LIFE_MS = 1000
 };
@@ -37,14 +39,15 @@ static void destroy_entry(struct hmem_cache *cache, struct hmem_cache_entry *ent
 	free(entry);
 }
 
-static void begin(struct hmem_cache *cache, struct hmem_cache_list *dead)
+/* Takes the cache's lock, and starts an empty list of entries to close. */
+static void lock_cache(struct hmem_cache *cache, struct hmem_cache_list *dead)
 {
 	TAILQ_INIT(dead);
 	hmem_lock(&cache->lock);
 }
 
-/* Returns whether anything was closed. */
-static bool end(struct hmem_cache *cache, struct hmem_cache_list *dead)
+/* Drops the lock, closes the entries on `dead`, and returns whether there were any. */
+static bool unlock_and_close(struct hmem_cache *cache, struct hmem_cache_list *dead)
 {
 	struct hmem_cache_entry *entry;
 	struct hmem_cache_entry *next;
@@ -85,14 +88,17 @@ void hmem_cache_detach(struct hmem_cache *cache, struct hmem_ep_cache *ep_cache)
 	hmem_unlock(&cache->lock);
 }
 
-/* The size that the endpoint cache should grow to, or 0. Its table changes only under the cache's
- * lock. */
+/*
+ * Returns the number of slots that the endpoint cache should grow to, or 0 if it should not. The
+ * caller holds the cache's lock, which keeps the table from changing.
+ */
 static size_t wanted_size(const struct hmem_ep_cache *ep_cache)
 {
 	const size_t size = ep_cache->mask + 1;
 
-	return ep_cache->conflicts > size / 2 && size < FRONT_LARGEST_SIZE ? size * FRONT_GROWTH :
-									     0;
+	return ep_cache->conflicts > size / 2 && size < EP_CACHE_MAX_SLOTS ?
+		       size * EP_CACHE_GROWTH :
+		       0;
 }
 
 static void grow_ep_cache(struct hmem_cache *cache, struct hmem_ep_cache *ep_cache, size_t size)
@@ -107,18 +113,18 @@ void hmem_cache_release(struct hmem_cache *cache, struct hmem_cache_entry *entry
 {
 	struct hmem_cache_list dead;
 
-	begin(cache, &dead);
+	lock_cache(cache, &dead);
 	hmem_tree_drop(cache, entry, &dead);
-	end(cache, &dead);
+	unlock_and_close(cache, &dead);
 }
 
 static bool evict(struct hmem_cache *cache, size_t bytes)
 {
 	struct hmem_cache_list dead;
 
-	begin(cache, &dead);
+	lock_cache(cache, &dead);
 	hmem_tree_evict(cache, bytes, &dead);
-	return end(cache, &dead);
+	return unlock_and_close(cache, &dead);
 }
 
 bool hmem_cache_flush(struct hmem_cache *cache)
@@ -126,7 +132,10 @@ bool hmem_cache_flush(struct hmem_cache *cache)
 	return evict(cache, SIZE_MAX);
 }
 
-/* Takes a copy of an entry, whose original may go at any moment. */
+/*
+ * Returns whether an entry's allocation still exists. It is given a copy of the entry, because
+ * another thread may free the original at any moment.
+ */
 static bool is_alive(const struct hmem_cache_entry *copy)
 {
 	struct hmem_memory now;
@@ -157,13 +166,13 @@ static void retire_original(struct hmem_cache *cache, const struct hmem_cache_en
 	struct hmem_cache_entry *entry;
 	struct hmem_cache_list dead;
 
-	begin(cache, &dead);
+	lock_cache(cache, &dead);
 	entry = hmem_tree_first_after(cache, copy->start);
 	if (entry && entry->start == copy->start && entry->id == copy->id) {
 		hmem_count(&cache->config.counters->cache_stale, !entry->refusal);
 		hmem_tree_retire(cache, entry, &dead);
 	}
-	end(cache, &dead);
+	unlock_and_close(cache, &dead);
 }
 
 void hmem_cache_sweep(struct hmem_cache *cache, size_t max)
@@ -235,7 +244,7 @@ static int register_request(struct hmem_cache *cache, const struct request *requ
 	return register_with_eviction(cache, memory, entry);
 }
 
-/* Returns the entry that answers the request, if any, with a reference. Needs the lock. */
+/* Returns a referenced entry that covers the request, or NULL. The caller holds the lock. */
 static struct hmem_cache_entry *find(struct hmem_cache *cache, const struct request *request)
 {
 	struct hmem_cache_entry *entry = hmem_tree_first_after(cache, request->addr);
@@ -248,7 +257,7 @@ static struct hmem_cache_entry *find(struct hmem_cache *cache, const struct requ
 	return entry;
 }
 
-/* Clears the way for a registration. Returns whether to try the whole allocation. */
+/* Drops stale entries before a registration. Returns whether to try the whole allocation. */
 static bool prepare_miss(struct hmem_cache *cache, const struct hmem_memory *memory)
 {
 	const struct hmem_cache_entry *sibling;
@@ -257,19 +266,19 @@ static bool prepare_miss(struct hmem_cache *cache, const struct hmem_memory *mem
 
 	if (memory->flags & HMEM_MEMORY_ANONYMOUS)
 		return false;
-	begin(cache, &dead);
+	lock_cache(cache, &dead);
 	hmem_tree_retire_stale(cache, memory, &dead);
 
 	/* If part of it is registered, the whole did not fit. */
 	sibling = hmem_tree_first_after(cache, memory->base);
 	whole = !sibling || !hmem_cache_entry_names(sibling, memory) || sibling->refusal ||
 		sibling->len == memory->size;
-	end(cache, &dead);
+	unlock_and_close(cache, &dead);
 	hmem_cache_sweep(cache, SWEEP_PER_MISS);
 	return whole;
 }
 
-/* Returns the entry to use, which is another thread's if that one was quicker. */
+/* Inserts a new entry and returns it. If another thread was quicker, it returns that one's. */
 static struct hmem_cache_entry *publish(struct hmem_cache *cache, struct hmem_ep_cache *ep_cache,
 					const struct request *request,
 					struct hmem_cache_entry *fresh)
@@ -277,7 +286,7 @@ static struct hmem_cache_entry *publish(struct hmem_cache *cache, struct hmem_ep
 	struct hmem_cache_entry *entry;
 	struct hmem_cache_list dead;
 
-	begin(cache, &dead);
+	lock_cache(cache, &dead);
 	entry = find(cache, request);
 	if (entry) {
 		TAILQ_INSERT_TAIL(&dead, fresh, link);
@@ -287,7 +296,7 @@ static struct hmem_cache_entry *publish(struct hmem_cache *cache, struct hmem_ep
 	}
 	if (ep_cache && !entry->refusal)
 		hmem_tree_fill_slot(cache, ep_cache, entry);
-	end(cache, &dead);
+	unlock_and_close(cache, &dead);
 	return entry;
 }
 
@@ -331,18 +340,18 @@ int hmem_cache_acquire(struct hmem_cache *cache, struct hmem_ep_cache *ep_cache,
 {
 	const struct request request = { memory, addr, len };
 	struct hmem_cache_entry *found;
-	size_t front_size;
+	size_t new_size;
 	int ret = 0;
 
 	hmem_lock(&cache->lock);
 	found = memory->flags & HMEM_MEMORY_ANONYMOUS ? NULL : find(cache, &request);
 	if (found && !found->refusal && ep_cache)
 		hmem_tree_fill_slot(cache, ep_cache, found);
-	front_size = ep_cache ? wanted_size(ep_cache) : 0;
+	new_size = ep_cache ? wanted_size(ep_cache) : 0;
 	hmem_unlock(&cache->lock);
 
-	if (front_size)
-		grow_ep_cache(cache, ep_cache, front_size);
+	if (new_size)
+		grow_ep_cache(cache, ep_cache, new_size);
 	if (!found)
 		ret = miss(cache, ep_cache, &request, &found);
 	else if (!found->refusal)

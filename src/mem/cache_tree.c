@@ -37,9 +37,12 @@ static bool is_over_limits(const struct hmem_cache *cache)
 	return cache->count > cache->config.max_count || cache->bytes > cache->config.max_bytes;
 }
 
-/* The slot's users become ordinary references. Needs the endpoint cache's lock too. */
-static void recall(struct hmem_cache *cache, struct hmem_ep_cache *ep_cache,
-		   struct hmem_cache_slot *slot)
+/*
+ * Empties a slot, and turns its users into references on the entry. The caller also holds the
+ * endpoint cache's lock.
+ */
+static void empty_slot(struct hmem_cache *cache, struct hmem_ep_cache *ep_cache,
+		       struct hmem_cache_slot *slot)
 {
 	struct hmem_cache_entry *entry = slot->entry;
 
@@ -51,17 +54,17 @@ static void recall(struct hmem_cache *cache, struct hmem_ep_cache *ep_cache,
 	cache->slot_count--;
 }
 
-static void recall_front(struct hmem_cache *cache, struct hmem_ep_cache *ep_cache)
+static void empty_all_slots(struct hmem_cache *cache, struct hmem_ep_cache *ep_cache)
 {
 	struct hmem_cache_slot *slot;
 	struct hmem_cache_slot *next;
 
 	TAILQ_FOREACH_SAFE(slot, &ep_cache->by_last_use, link, next)
-		recall(cache, ep_cache, slot);
+		empty_slot(cache, ep_cache, slot);
 }
 
-/* Recalls the slots on one entry, or on all if it is NULL. */
-static void recall_everywhere(struct hmem_cache *cache, const struct hmem_cache_entry *entry)
+/* Empties the slots that hold `entry` in every endpoint cache, or all slots if it is NULL. */
+static void empty_slots_of(struct hmem_cache *cache, const struct hmem_cache_entry *entry)
 {
 	struct hmem_ep_cache *ep_cache;
 
@@ -70,9 +73,9 @@ static void recall_everywhere(struct hmem_cache *cache, const struct hmem_cache_
 			break;
 		hmem_lock(&ep_cache->lock);
 		if (!entry)
-			recall_front(cache, ep_cache);
+			empty_all_slots(cache, ep_cache);
 		else if (ep_cache->slots[entry->id & ep_cache->mask].entry == entry)
-			recall(cache, ep_cache, &ep_cache->slots[entry->id & ep_cache->mask]);
+			empty_slot(cache, ep_cache, &ep_cache->slots[entry->id & ep_cache->mask]);
 		hmem_unlock(&ep_cache->lock);
 	}
 }
@@ -88,10 +91,10 @@ void hmem_tree_fill_slot(struct hmem_cache *cache, struct hmem_ep_cache *ep_cach
 	slot = &ep_cache->slots[entry->id & ep_cache->mask];
 	if (slot->entry) {
 		ep_cache->conflicts += slot->entry != entry;
-		recall(cache, ep_cache, slot);
+		empty_slot(cache, ep_cache, slot);
 	}
 	slot->entry = entry;
-	slot->users = 1; /* the caller; its reference is now the slot's own */
+	slot->users = 1; /* The caller is the user, and its reference is now the slot's. */
 	TAILQ_INSERT_TAIL(&ep_cache->by_last_use, slot, link);
 	cache->slot_count++;
 	hmem_unlock(&ep_cache->lock);
@@ -104,7 +107,7 @@ struct hmem_cache_slot *hmem_tree_replace_slots(struct hmem_cache *cache,
 	struct hmem_cache_slot *old;
 
 	hmem_lock(&ep_cache->lock);
-	recall_front(cache, ep_cache);
+	empty_all_slots(cache, ep_cache);
 	old = ep_cache->slots;
 	ep_cache->slots = slots;
 	ep_cache->mask = count - 1;
@@ -116,7 +119,7 @@ struct hmem_cache_slot *hmem_tree_replace_slots(struct hmem_cache *cache,
 void hmem_tree_retire(struct hmem_cache *cache, struct hmem_cache_entry *entry,
 		      struct hmem_cache_list *dead)
 {
-	recall_everywhere(cache, entry);
+	empty_slots_of(cache, entry);
 	RB_REMOVE(hmem_cache_tree, &cache->tree, entry);
 	entry->retired = true;
 	cache->count--;
@@ -127,7 +130,10 @@ void hmem_tree_retire(struct hmem_cache *cache, struct hmem_cache_entry *entry,
 	}
 }
 
-/* Retires what overlaps the range, apart from entries that name `keep`. */
+/*
+ * Retires the entries that overlap the range, except those of the allocation `keep`. Returns how
+ * many of them had an MR.
+ */
 static size_t retire_range(struct hmem_cache *cache, uintptr_t start, size_t len,
 			   const struct hmem_memory *keep, struct hmem_cache_list *dead)
 {
@@ -166,14 +172,14 @@ static void enforce_limits(struct hmem_cache *cache, struct hmem_cache_list *dea
 {
 	if (!is_over_limits(cache))
 		return;
-	recall_everywhere(cache, NULL);
+	empty_slots_of(cache, NULL);
 	while (is_over_limits(cache) && !TAILQ_EMPTY(&cache->idle))
 		evict_oldest(cache, dead);
 }
 
 void hmem_tree_evict(struct hmem_cache *cache, size_t bytes, struct hmem_cache_list *dead)
 {
-	recall_everywhere(cache, NULL);
+	empty_slots_of(cache, NULL);
 	for (size_t freed = 0; freed < bytes && !TAILQ_EMPTY(&cache->idle);)
 		freed += evict_oldest(cache, dead);
 }
