@@ -29,9 +29,7 @@ bool hmem_inside_provider(void)
 	return depth > 0;
 }
 
-/*
- * This compares addresses, because the shim for old ABIs has the same name and calls the real one.
- */
+/* This compares addresses, as the shim for old ABIs has the same name and calls the real one. */
 bool hmem_inside_two_fabrics(void)
 {
 	const struct hmem_library *library = hmem_library();

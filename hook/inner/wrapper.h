@@ -101,9 +101,7 @@ void hmem_object_init(struct hmem_object *object, const struct hmem_class *class
 /* Takes a reference on an object. */
 void hmem_object_hold(struct hmem_object *object);
 
-/*
- * Drops a reference. The last one frees the object and releases its parent. `object` may be NULL.
- */
+/* Drops a reference, unless `object` is NULL. The last one frees it and releases its parent. */
 void hmem_object_release(struct hmem_object *object);
 
 /* Returns the wrapper of a handle, or NULL if the handle is NULL or is not one of the hook's. */

@@ -9,9 +9,7 @@
 int hmem_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fid_cntr **cntr,
 		   void *context);
 
-/*
- * Adds an endpoint's binding to the counter. Reading the counter then drains that endpoint's CQs.
- */
+/* Adds an endpoint's binding, so that reading the counter drains that endpoint's CQs. */
 void hmem_cntr_add_binding(struct hmem_cntr *cntr, struct hmem_cntr_binding *binding);
 
 /* Removes a binding from its counter. */

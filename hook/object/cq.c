@@ -200,7 +200,10 @@ static ssize_t sleep_in_provider(struct hmem_cq *cq, const struct hmem_cq_read *
 	return ret;
 }
 
-/* Whether a blocking read timed out or was signalled. See HMEM_QUIRK_SIGNAL_CANCELS_READ. */
+/*
+ * Returns whether a blocking read timed out or was signalled. For -FI_ECANCELED, see
+ * HMEM_QUIRK_SIGNAL_CANCELS_READ.
+ */
 static bool wait_was_empty(ssize_t ret)
 {
 	return ret == -FI_EAGAIN || ret == -FI_ETIMEDOUT || ret == -FI_ECANCELED;

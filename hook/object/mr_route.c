@@ -261,9 +261,7 @@ static enum fi_hook_hmem_reason find_fallback_reason(const struct request *reque
 	return request->uniform ? FI_HOOK_HMEM_NO_REASON : FI_HOOK_HMEM_MIXED_VECTOR;
 }
 
-/*
- * Returns whether a failed registration for remote access is final, as staging cannot replace it.
- */
+/* Returns whether the failure is final, because staging cannot give peers access instead. */
 static bool has_no_fallback(const struct request *request, int error)
 {
 	return wants_remote_access(request) && error != -FI_ENOSYS && error != -FI_EOPNOTSUPP &&

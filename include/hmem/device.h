@@ -18,9 +18,7 @@
 enum hmem_memory_flags {
 	/* The memory migrates on demand, so the CPU may touch it too. */
 	HMEM_MEMORY_MANAGED = 1 << 0,
-	/*
-	 * It is virtual or pool memory, so `base` and `size` may cover several mappings and holes.
-	 */
+	/* It is virtual or pool memory, whose range may cover several mappings and holes. */
 	HMEM_MEMORY_MAPPED = 1 << 1,
 	/* The buffer lies in more than one mapping. */
 	HMEM_MEMORY_SPANNING = 1 << 2,

@@ -17,7 +17,7 @@
  * may have gone first, and after a reset they must not be touched at all.
  */
 static struct {
-	struct hmem_lock lock; /* guards `idle` */
+	struct hmem_lock lock; /* This guards `idle`. */
 	SLIST_HEAD(, hmem_stream) idle;
 	atomic_uint resets;
 } streams[HMEM_RUNTIME_COUNT];
@@ -124,7 +124,7 @@ struct copy_work {
 	struct hmem_copies *copies;
 	const struct hmem_memory *memory;
 	const struct hmem_copy *copy;
-	struct hmem_stream *stream; /* Is NULL unless a copy is running. */
+	struct hmem_stream *stream; /* This is NULL unless a copy is running. */
 };
 
 static int run_wait(void *data)

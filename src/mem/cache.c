@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * The parts of the MR cache that call the provider or the driver, which they do without its lock.
- */
+/* The parts of the MR cache that call the provider or the driver, always without its lock. */
 #include <stdlib.h>
 
 #include "cache_internal.h"
