@@ -83,6 +83,8 @@ static int av_remove(struct fid_av *av, fi_addr_t *fi_addr, size_t count, uint64
 {
 	const struct av_state *state = state_of(&av->fid);
 
+	for (size_t i = 0; fi_addr && i < count; i++)
+		hmem_tx_queue_forget(&state->domain->tx_queue, av, fi_addr[i]);
 	if (state->domain->peer && fi_addr)
 		state->domain->peer_ops->av_remove(state->domain->peer, fi_addr, count);
 	return state->av_ops->remove(av, fi_addr, count, flags);
@@ -95,8 +97,6 @@ static void install(struct av_state *state, struct fid_av *av)
 	state->fid.ops.close = av_close;
 	state->fid.ops.bind = av_bind;
 	av->fid.ops = &state->fid.ops;
-	if (!state->domain->has_collectives && !state->domain->peer)
-		return;
 
 	state->av_ops = av->ops;
 	memcpy(&state->av, av->ops, hmem_min(av->ops->size, sizeof(state->av)));

@@ -228,7 +228,8 @@ static int wait_serialized(struct hmem_cntr *cntr, uint64_t threshold, int64_t d
 		/* Wait only for the next count, so that copies overlap with later messages. */
 		ret = fi_cntr_wait(
 			cntr->object.inner.cntr, cntr->drained_at + !cntr->view.behind_since,
-			hmem_time_left(deadline, cntr->domain->tx_queue.waiting ? 1 : MAX_WAIT_MS));
+			hmem_time_left(deadline,
+				       hmem_domain_needs_polling(cntr->domain) ? 1 : MAX_WAIT_MS));
 		/* The sockets provider can return a timeout as a positive number. */
 		if (ret && abs(ret) != FI_ETIMEDOUT && ret != -FI_EAVAIL)
 			return ret;
@@ -283,7 +284,7 @@ static bool cntr_has_pending(struct hmem_object *object)
 {
 	const struct hmem_cntr *cntr = HMEM_SELF(struct hmem_cntr, object);
 
-	return cntr->view.behind_since || cntr->domain->tx_queue.waiting;
+	return cntr->view.behind_since || hmem_domain_needs_polling(cntr->domain);
 }
 
 static const struct hmem_class cntr_class = { .close = cntr_close,
