@@ -11,7 +11,7 @@ HMEM_INLINE bool scan_segment(const struct hmem_ep *ep, const void *buf, size_t 
 		hmem_host_learn_stack();
 	scan->addr = (uintptr_t)buf;
 	scan->len = len;
-	scan->found = (len || ep->core->domain->minds_empty_buffers) && !hmem_in_stack(buf) &&
+	scan->found = (len || ep->core->domain->checks_empty_buffers) && !hmem_in_stack(buf) &&
 		      hmem_device_query(ep->core->runtimes, buf, &scan->memory);
 	return !scan->found;
 }

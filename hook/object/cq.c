@@ -8,6 +8,9 @@
 #include "object/sets.h"
 #include "xfer/cntr.h"
 
+/* Most reads ask for no more entries than this, and they must suit a small stack. */
+#define USUAL_COUNT 16
+
 HMEM_INLINE bool is_serialized(const struct hmem_cq *cq)
 {
 	return cq->domain->serialized;
@@ -31,30 +34,20 @@ HMEM_INLINE void pass_on(const struct hmem_cq *cq, char *in, char *out, size_t c
  * Makes one call to the provider, without the CQ's lock. `entries` is `buf` itself, or else an
  * array in the provider's wider format.
  */
-HMEM_INLINE ssize_t read_into(struct hmem_cq *cq, void *entries, void *buf, size_t count,
-			      fi_addr_t *sources, const struct hmem_cq_wait *wait)
+HMEM_INLINE ssize_t read_into(struct hmem_cq *cq, const struct hmem_domain *domain, void *entries,
+			      void *buf, size_t count, fi_addr_t *sources,
+			      const struct hmem_cq_wait *wait)
 {
 	const ssize_t ret =
 		hmem_cq_call_provider(cq->object.inner.cq, entries, count, sources, wait);
 
-	if (ret <= 0 || (entries == buf && hmem_arena_is_unused(&cq->domain->op_table.arena)))
+	if (ret <= 0 || (entries == buf && hmem_arena_is_unused(&domain->op_table.arena)))
 		return ret;
-	if (HMEM_UNLIKELY(is_serialized(cq)))
+	if (HMEM_UNLIKELY(domain->serialized))
 		return hmem_cq_adopt(cq, entries, (size_t)ret,
 				     &(struct hmem_cq_read){ buf, count, sources });
 	pass_on(cq, entries, buf, (size_t)ret);
 	return ret;
-}
-
-/* The wider entries take only as much stack as this call needs, since stacks can be small. */
-HMEM_INLINE ssize_t read_batch(struct hmem_cq *cq, void *buf, size_t count, fi_addr_t *sources,
-			       const struct hmem_cq_wait *wait)
-{
-	void *entries = cq->entry_size == cq->inner_size ?
-				buf :
-				alloca(count * sizeof(struct fi_cq_data_entry));
-
-	return read_into(cq, entries, buf, count, sources, wait);
 }
 
 /* Reads without the CQ's lock. Entries that need narrowing come HMEM_CQ_BATCH at a time. */
@@ -68,13 +61,14 @@ static HMEM_OUT_OF_LINE ssize_t read_batches(struct hmem_cq *cq, const struct hm
 
 	if (cq->entry_size != cq->inner_size) {
 		batch = hmem_min(batch, HMEM_CQ_BATCH);
+		/* This takes only as much stack as the call needs. */
 		wider = alloca(batch * sizeof(*wider));
 	}
 	do {
 		char *buf = (char *)read->buf + done * cq->entry_size;
 
 		batch = hmem_min(batch, read->count - done);
-		ret = read_into(cq, wider ? (void *)wider : buf, buf, batch,
+		ret = read_into(cq, cq->domain, wider ? (void *)wider : buf, buf, batch,
 				read->sources ? read->sources + done : NULL, done ? NULL : wait);
 		done += ret > 0 ? (size_t)ret : 0;
 	} while ((size_t)ret == batch && done < read->count && !is_serialized(cq));
@@ -86,7 +80,7 @@ static HMEM_OUT_OF_LINE ssize_t read_batches(struct hmem_cq *cq, const struct hm
  * operation's entry. So such a read announces itself before it looks at `serialized`, and
  * hmem_cq_drain() waits for it.
  */
-static HMEM_OUT_OF_LINE ssize_t read_with_care(struct hmem_cq *cq, const struct hmem_cq_read *read)
+static HMEM_OUT_OF_LINE ssize_t read_slow_path(struct hmem_cq *cq, const struct hmem_cq_read *read)
 {
 	ssize_t ret = 0;
 	bool done = false;
@@ -111,12 +105,16 @@ static HMEM_OUT_OF_LINE ssize_t read_with_care(struct hmem_cq *cq, const struct 
 HMEM_INLINE ssize_t read_entries(struct fid_cq *fid, void *buf, size_t count, fi_addr_t *sources)
 {
 	struct hmem_cq *cq = HMEM_SELF(struct hmem_cq, fid);
-	const ssize_t ret =
-		HMEM_LIKELY(!is_serialized(cq) && !cq->domain->has_counters &&
-			    count <= HMEM_CQ_BATCH) ?
-			read_batch(cq, buf, count, sources, NULL) :
-			read_with_care(cq, &(struct hmem_cq_read){ buf, count, sources });
+	const struct hmem_domain *domain = cq->domain;
+	const bool narrows = cq->entry_size != cq->inner_size;
+	struct fi_cq_data_entry wider[USUAL_COUNT];
+	ssize_t ret;
 
+	if (HMEM_UNLIKELY(domain->serialized || domain->has_counters ||
+			  (narrows && count > USUAL_COUNT)))
+		ret = read_slow_path(cq, &(struct hmem_cq_read){ buf, count, sources });
+	else
+		ret = read_into(cq, domain, narrows ? wider : buf, buf, count, sources, NULL);
 	if (ret == -FI_EAGAIN)
 		hmem_domain_idle(cq->domain);
 	return ret;

@@ -180,7 +180,7 @@ static void read_support(struct hmem_domain *domain, const struct fi_info *info)
 	domain->registers_host = mr_mode & FI_MR_LOCAL || info->mode & HMEM_FI_LOCAL_MR;
 	domain->hangs_on_empty_ze = domain->support.domain.hmem &&
 				    hmem_has_quirk(domain->quirks, HMEM_QUIRK_HANGS_ON_EMPTY_ZE);
-	domain->minds_empty_buffers = domain->registers_host || domain->hangs_on_empty_ze;
+	domain->checks_empty_buffers = domain->registers_host || domain->hangs_on_empty_ze;
 	domain->needs_no_desc =
 		domain->support.native && !domain->registers_host && !(mr_mode & FI_MR_HMEM);
 }

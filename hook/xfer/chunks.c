@@ -16,7 +16,7 @@ enum {
 	MAX_MS_PER_REFUSAL = 100
 };
 
-enum fi_hook_hmem_reason hmem_chunks_apply(struct hmem_ep_core *core, const struct hmem_xfer *xfer)
+enum fi_hook_hmem_reason hmem_chunks_reason(struct hmem_ep_core *core, const struct hmem_xfer *xfer)
 {
 	const struct hmem_list *list = xfer->lists;
 	struct fi_hook_hmem_route route;
@@ -111,7 +111,7 @@ static struct fi_hook_hmem_traffic traffic_of(const struct hmem_queued_tx *tx,
 static void discard_ready(struct hmem_queued_tx *tx)
 {
 	for (unsigned i = 0; i < tx->ready_count; i++)
-		hmem_op_withdraw(tx->ready[i], traffic_of(tx, tx->ready[i]));
+		hmem_op_abort(tx->ready[i], traffic_of(tx, tx->ready[i]));
 	tx->ready_count = 0;
 }
 
@@ -285,7 +285,7 @@ enum hmem_outcome hmem_chunk_complete(struct hmem_op *chunk,
 		/* Only some providers give a length for these operations. */
 		tx->result.entry.len = comp->entry.len ? tx->buffer.iov_len : 0;
 	}
-	hmem_queued_tx_fail(tx, completion->lost ? FI_EIO : completion->error);
+	hmem_queued_tx_fail(tx, completion->copy_failed ? FI_EIO : completion->error);
 	hmem_op_complete(chunk, completion);
 	if (hmem_queued_tx_count_chunk(tx, -1)) {
 		if (hmem_queued_tx_conclude(tx))

@@ -12,8 +12,9 @@
 #define HMEM_CHUNK_BYTES (2 * HMEM_MIB)
 #define HMEM_MAX_UNCHUNKED_BYTES (HMEM_CHUNKS_IN_FLIGHT * HMEM_CHUNK_BYTES)
 
-/* Returns why a long call is staged if nobody could tell its chunks from the whole, or else 0. */
-enum fi_hook_hmem_reason hmem_chunks_apply(struct hmem_ep_core *core, const struct hmem_xfer *xfer);
+/* Returns the reason to stage a long call in chunks, or 0 if it goes direct or must stay whole. */
+enum fi_hook_hmem_reason hmem_chunks_reason(struct hmem_ep_core *core,
+					    const struct hmem_xfer *xfer);
 
 /* Posts the first chunks and queues the rest. Returns what the application is to get. */
 ssize_t hmem_chunks_start(struct hmem_ep_core *core, const struct hmem_xfer *xfer,

@@ -18,14 +18,14 @@ struct hmem_comp {
 	int error; /* If this is not 0, the rest is set. */
 	int prov_errno;
 	size_t olen;
-	void *err_data; /* Is owned. */
+	void *err_data; /* The completion owns this copy. */
 	size_t err_data_size;
 };
 
 /* A completion's place in the queue. It does not move, so a copy can refer to it with no lock. */
 struct hmem_comp_node {
 	struct hmem_comp comp;
-	bool has_record;	 /* It may overtake nothing. */
+	bool has_record;	 /* It belongs to a record, so it may not overtake others. */
 	struct hmem_op *copying; /* If set, this record's data has yet to reach the device. */
 	bool referenced;	 /* The thread that copies has a reference on that record. */
 	int copy_error;
@@ -42,6 +42,7 @@ struct hmem_comp_queue {
 	void *lent_err_data; /* The application may use this until it reads the next error. */
 };
 
+/* These set up an empty queue, and free one with all that is in it. */
 void hmem_comp_queue_init(struct hmem_comp_queue *queue);
 void hmem_comp_queue_destroy(struct hmem_comp_queue *queue);
 

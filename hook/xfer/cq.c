@@ -65,7 +65,7 @@ static struct hmem_completion describe(const struct hmem_cq *cq, struct hmem_com
 	return (struct hmem_completion){
 		.entry = &node->comp.entry,
 		.error = abs(node->comp.error), /* See HMEM_QUIRK_NEGATIVE_CQ_ERRORS. */
-		.lost = node->copy_error != 0,
+		.copy_failed = node->copy_error != 0,
 		.selective = cq->selective_shared_rx,
 		.shared_adjust = cq->shared_rx_cntr ? &cq->shared_rx_cntr->adjust : NULL,
 	};
@@ -88,7 +88,8 @@ static void complete(struct hmem_cq *cq, struct hmem_comp_node *node, struct hme
 		hmem_comp_queue_remove(&cq->comps, node);
 }
 
-static bool is_taken_by_peer(struct hmem_cq *cq, struct hmem_comp_node *node, struct hmem_op *op)
+static bool is_taken_by_peer_protocol(struct hmem_cq *cq, struct hmem_comp_node *node,
+				      struct hmem_op *op)
 {
 	const struct hmem_domain *domain = cq->domain;
 	struct hmem_completion completion;
@@ -108,9 +109,10 @@ static void add_completion(struct hmem_cq *cq, const struct hmem_comp *comp)
 	struct hmem_op *op = hmem_cq_find_record(cq, (struct fi_cq_msg_entry *)entry);
 
 	if (!op)
-		op = hmem_op_find_by_user_context(&cq->domain->op_table, entry->op_context);
+		op = hmem_op_take_by_user_context(&cq->domain->op_table, entry->op_context);
 	node->has_record = op != NULL;
-	if ((cq->domain->peer && is_taken_by_peer(cq, node, op)) || (!op && cq->is_private)) {
+	if ((cq->domain->peer && is_taken_by_peer_protocol(cq, node, op)) ||
+	    (!op && cq->is_private)) {
 		hmem_comp_queue_remove(&cq->comps, node);
 	} else if (op && (hmem_stage_has_data(op, abs(comp->error)) ||
 			  /* A multi-receive's entries must be completed in their order. */
@@ -262,7 +264,8 @@ void hmem_cq_drain(struct hmem_cq *cq)
 {
 	hmem_set_flag(&cq->domain->serialized);
 
-	/* Such a reader may have taken an entry that it has yet to hand to hmem_cq_adopt(). */
+	/* A reader without the lock may have an entry that it has yet to give to hmem_cq_adopt().
+	 */
 	while (cq->unlocked_readers && hmem_cq_wake_sleepers(cq->domain))
 		sched_yield();
 	pthread_mutex_lock(&cq->copy_lock);

@@ -2,9 +2,10 @@
 /*
  * Completion queues, and reading them once their domain is serialized.
  *
- * Until then a read takes no lock: hook/object/cq.c passes the provider's entries on, and swaps the
- * context of those that have a record. After that, an entry may need a copy, may have to be hidden,
- * or may be taken early on behalf of a counter. So entries go through `comps` in three steps:
+ * Until then a read takes no CQ lock: hook/object/cq.c passes the provider's entries on, and swaps
+ * the context of those that have a record. After that, an entry may need a copy, may have to be
+ * hidden, or may be taken early on behalf of a counter. So entries go through `comps` in three
+ * steps:
  *
  *  1. Under `lock`, they are taken from the provider. Those that need no copy are completed.
  *  2. Under `copy_lock` alone, the data of all the others is copied to the device together.
@@ -33,7 +34,7 @@ struct hmem_cq {
 	union hmem_queue_attr inner_attr;
 
 	/* These are callbacks for the layers below. */
-	struct hmem_progress_cb progress; /* Lets the provider make progress, and takes nothing. */
+	struct hmem_progress_cb progress; /* Lets the provider make progress, but reads nothing. */
 	struct hmem_progress_cb reclaim;  /* Finishes operations, to free their bounce buffers. */
 
 	atomic_bool ordered;	   /* An endpoint was promised its completions in order. */
@@ -52,7 +53,7 @@ struct hmem_cq {
 	bool closed;
 	bool lacks_readfrom;
 	bool selective_shared_rx;	  /* Receives of a shared context need FI_COMPLETION. */
-	struct hmem_cntr *shared_rx_cntr; /* Is referenced, and counts those receives. */
+	struct hmem_cntr *shared_rx_cntr; /* It is referenced, and counts those receives. */
 	struct fi_cq_tagged_entry batch[HMEM_CQ_BATCH];
 	fi_addr_t batch_sources[HMEM_CQ_BATCH];
 };
@@ -67,7 +68,7 @@ struct hmem_sleeper {
 struct hmem_cq_read {
 	void *buf;
 	size_t count;
-	fi_addr_t *sources; /* Is NULL for the calls that give none. */
+	fi_addr_t *sources; /* It is NULL for the calls that give none. */
 };
 
 /* The further arguments of a blocking read. */
@@ -111,7 +112,7 @@ HMEM_INLINE struct hmem_op *hmem_cq_find_record(const struct hmem_cq *cq,
 /* Readies the locks, lists and callbacks of a zeroed CQ. */
 void hmem_cq_init(struct hmem_cq *cq, struct hmem_domain *domain);
 
-/* Takes `lock`, waking a sleeper that has it. */
+/* These take `lock`, waking a sleeper that has it, and release it. */
 void hmem_cq_lock(struct hmem_cq *cq);
 void hmem_cq_unlock(struct hmem_cq *cq);
 

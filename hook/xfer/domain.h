@@ -28,8 +28,8 @@ struct hmem_domain {
 	struct hmem_object object;
 
 	/*
-	 * Is set for good by the first operation whose completion needs more than its context back.
-	 * From then on, each of the provider's CQs is read by one thread at a time. See cq.h.
+	 * This is set for good by the first operation whose completion needs more than its context
+	 * back. From then on, each of the provider's CQs is read by one thread at a time. See cq.h.
 	 */
 	atomic_bool serialized;
 	atomic_bool
@@ -44,7 +44,8 @@ struct hmem_domain {
 	/* From here to `name`, all is constant once the domain is open. */
 	struct hmem_quirks quirks;
 	struct hmem_support support;
-	struct hmem_local_peers local_peers; /* Is empty unless transmits to them must be staged. */
+	struct hmem_local_peers
+		local_peers; /* It is empty unless transmits to them must be staged. */
 	struct hmem_ep_attr ep_attr;
 	uint32_t api_version;
 	int mr_mode;
@@ -55,13 +56,12 @@ struct hmem_domain {
 	bool registers_host;  /* It has FI_MR_LOCAL. */
 	bool needs_no_desc;   /* The application has FI_HMEM without FI_MR_HMEM or FI_MR_LOCAL. */
 	bool hangs_on_empty_ze;
-	bool minds_empty_buffers;   /* An empty one needs a descriptor, or must be host memory. */
+	bool checks_empty_buffers;  /* An empty one needs a descriptor, or must be host memory. */
 	bool cq_data_takes_receive; /* It has FI_RX_CQ_DATA. */
-	bool hides_descriptors; /* They are optional, and would have to be bound to each endpoint.
-				 */
+	bool hides_descriptors;	    /* They are optional, and would have to be bound. */
 	bool binds_mrs; /* MRs are bound, so each endpoint has its own struct hmem_mr_ctx. */
 	const struct hmem_peer_ops *peer_ops;
-	struct hmem_peer_domain *peer; /* Is NULL unless the domain cooperates with peers. */
+	struct hmem_peer_domain *peer; /* It is NULL unless the domain cooperates with peers. */
 	const char *peer_off_reason;   /* If it does not, this says why. */
 	struct hmem_settings settings;
 	struct fi_hook_hmem_ops extension;
@@ -92,7 +92,7 @@ struct hmem_domain {
 	struct hmem_tx_queue tx_queue;
 
 	_Alignas(HMEM_CACHE_LINE) struct hmem_counters counters;
-	atomic_uint warned; /* Has a bit for each reason to stage that has been logged. */
+	atomic_uint warned; /* It has a bit for each reason to stage that has been logged. */
 	_Atomic int64_t next_sweep;
 
 	/* Guards the lists. It is taken before any lock of a cache or pool, and no hit needs it. */
@@ -102,6 +102,7 @@ struct hmem_domain {
 	SLIST_HEAD(, hmem_op_pool) closed_pools;
 };
 
+/* Returns the fabric that the domain was opened on. */
 static inline struct hmem_fabric *hmem_domain_fabric(const struct hmem_domain *domain)
 {
 	return HMEM_SELF(struct hmem_fabric, domain->object.parent);
@@ -122,6 +123,7 @@ bool hmem_domain_make_room(struct hmem_domain *domain, const struct hmem_mr_ctx 
 /* Notes the capabilities of a new endpoint, which the hook's MRs must have the access flags for. */
 void hmem_domain_add_caps(struct hmem_domain *domain, uint64_t caps);
 
+/* Adds up the statistics of the domain and of all its endpoints. */
 void hmem_domain_stats(struct hmem_domain *domain, struct fi_hook_hmem_stats *stats);
 
 /* Closes the MRs of GPU memory that has been freed, if a second has passed since it last did. */

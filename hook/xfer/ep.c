@@ -26,7 +26,7 @@ static void configure_dir(struct hmem_ep_core *core, enum hmem_dir id)
 	else
 		dir->unsignalled_flag = dir->selective ? HMEM_OP_UNSIGNALLED : 0;
 
-	/* No flags match under an empty mask, if any are required. */
+	/* An empty mask, with `routine_flags` that are not 0, matches no call. */
 	dir->routine_mask = allows_routine_calls(core, id) ? UNUSUAL_FLAGS | signalled : 0;
 	dir->routine_flags = dir->routine_mask ? signalled : FI_COMPLETION;
 

@@ -13,7 +13,7 @@ struct hmem_cntr;
 
 /* The transmit or the receive direction of an endpoint. */
 struct hmem_ep_dir {
-	struct hmem_cq *cq; /* Is referenced. */
+	struct hmem_cq *cq; /* A reference is held. */
 	bool selective;
 	bool foreign_cq;	/* It is bound to a peer CQ, whose entries the hook never sees. */
 	struct hmem_cq *own_cq; /* The hook opened this, because the application bound none. */
@@ -28,7 +28,7 @@ struct hmem_ep_dir {
 
 /* One binding to a counter. It is on the counter's list while `cntr` is set. */
 struct hmem_cntr_binding {
-	struct hmem_cntr *cntr; /* Is referenced. */
+	struct hmem_cntr *cntr; /* A reference is held. */
 	struct hmem_ep_core *core;
 	enum hmem_kind kind;
 	LIST_ENTRY(hmem_cntr_binding) link;
@@ -66,10 +66,11 @@ struct hmem_ep_core {
 
 	struct hmem_mr_ctx *mr_ctx; /* The domain's, the scalable endpoint's, or its own. */
 	bool owns_mr_ctx;
-	struct fid_av *av;	   /* Is NULL until one is bound. */
-	struct hmem_ep *shared_rx; /* Is referenced. This endpoint's receives are posted there. */
+	struct fid_av *av; /* It is NULL until one is bound. */
+	struct hmem_ep
+		*shared_rx; /* A reference is held. This endpoint's receives are posted there. */
 	struct hmem_cntr_binding counters[HMEM_COUNTED_KINDS];
-	struct hmem_peer_ep *peer; /* Is NULL unless the domain cooperates with peers. */
+	struct hmem_peer_ep *peer; /* It is NULL unless the domain cooperates with peers. */
 };
 
 struct hmem_ep {
@@ -80,6 +81,7 @@ struct hmem_ep {
 	union hmem_context_attr inner_attr; /* What the provider's context was opened with. */
 };
 
+/* Returns the wrapper behind one of the hook's handles. */
 static inline struct hmem_ep *hmem_ep(struct fid_ep *fid)
 {
 	return HMEM_SELF(struct hmem_ep, fid);

@@ -14,11 +14,11 @@ enum {
 };
 
 struct hmem_own_mr {
-	struct fid_mr *mr; /* NULL once revoked */
+	struct fid_mr *mr; /* This is NULL once the MR has been revoked. */
 	const struct hmem_mr_ctx *mr_ctx;
 	uint64_t key;
 	bool is_device;
-	bool stuck; /* released, but the provider would not close it while its endpoint was open */
+	bool stuck; /* The provider would not close it while its endpoint was open. */
 	LIST_ENTRY(hmem_own_mr) link;
 };
 
@@ -132,8 +132,8 @@ static int register_dmabuf(const struct attempt *attempt)
 }
 
 /*
- * The address comes first: a provider that prefers dma-buf exports one itself, and one that does
- * not know the flag may take our structure for an iovec.
+ * Registering by address is tried first. A provider that prefers dma-buf exports one itself, and
+ * one that does not know the flag may take our structure for an iovec.
  */
 static int register_device(void *data)
 {
@@ -207,7 +207,7 @@ static int open_mr(struct hmem_mr_ops *mr_ops, const struct hmem_memory *memory,
 	return 0;
 }
 
-/* Needs own_mr_lock. */
+/* The caller holds domain->own_mrs.lock. */
 static void forget(struct hmem_domain *domain, struct hmem_own_mr *own)
 {
 	LIST_REMOVE(own, link);

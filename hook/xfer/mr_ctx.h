@@ -9,7 +9,7 @@
 
 struct hmem_domain;
 
-/* The scope in which MRs are valid: the domain, or one endpoint under FI_MR_ENDPOINT. */
+/* The MRs that are valid for the whole domain, or for one endpoint under FI_MR_ENDPOINT. */
 struct hmem_mr_ctx {
 	struct hmem_cache cache;
 	struct hmem_mr_ops mr_ops; /* The callbacks by which the cache and the pool register. */
@@ -26,9 +26,10 @@ struct hmem_own_mrs {
 
 	pthread_mutex_t lock; /* Guards the rest. */
 	LIST_HEAD(, hmem_own_mr) list;
-	bool has_stuck;
+	bool has_stuck; /* The provider has refused to close one. */
 };
 
+/* Sets up a zeroed context with an empty cache. */
 void hmem_mr_ctx_open(struct hmem_mr_ctx *mr_ctx, struct hmem_domain *domain);
 
 /* Closes the MRs that no operation is using, those of bounce buffers included. */

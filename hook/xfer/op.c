@@ -12,7 +12,7 @@ enum {
 	MAX_ORPHANS = 4096
 };
 
-/* The part of a record that means nothing while it is free. */
+/* The leading bytes of a record, which are poisoned while it is free. */
 #define LIVE_BYTES offsetof(struct hmem_op, kind)
 
 void hmem_op_table_init(struct hmem_op_table *table)
@@ -73,7 +73,7 @@ static void unlist_user_context(struct hmem_op_table *table, struct hmem_op *op)
 	table->user_context_count--;
 }
 
-struct hmem_op *hmem_op_find_by_user_context(struct hmem_op_table *table, const void *context)
+struct hmem_op *hmem_op_take_by_user_context(struct hmem_op_table *table, const void *context)
 {
 	struct hmem_op *op;
 
@@ -149,9 +149,9 @@ HMEM_INLINE bool release_cached_mrs(struct hmem_op *op)
 	for (uint32_t i = 0; i < op->segment_count; i++) {
 		struct hmem_segment *segment = &op->segments[i];
 
-		if (segment->entry && hmem_ep_cache_release(&op->pool->ep_cache, segment->entry))
-			segment->entry = NULL;
-		all = all && !segment->entry && !segment->bounce;
+		if (segment->mr && hmem_ep_cache_release(&op->pool->ep_cache, segment->mr))
+			segment->mr = NULL;
+		all = all && !segment->mr && !segment->bounce;
 	}
 	return all;
 }
@@ -167,12 +167,13 @@ static HMEM_OUT_OF_LINE void retire(struct hmem_op *op)
 	op->refs++;
 	hmem_unlock(&pool->ep_cache.lock);
 	for (uint32_t i = 0; i < op->segment_count; i++) {
-		if (op->segments[i].entry)
-			hmem_cache_release(&pool->mr_ctx->cache, op->segments[i].entry);
+		if (op->segments[i].mr)
+			hmem_cache_release(&pool->mr_ctx->cache, op->segments[i].mr);
 		if (op->segments[i].bounce)
 			hmem_bounce_put(&domain->bounces, op->segments[i].bounce);
 	}
-	account_for_flags(op, false);
+	if (op->flags)
+		account_for_flags(op, false);
 	hmem_lock(&pool->ep_cache.lock);
 	op->refs--;
 	TAILQ_REMOVE(&pool->in_use, op, link);
@@ -188,7 +189,7 @@ static HMEM_OUT_OF_LINE void retire(struct hmem_op *op)
 }
 
 /* Moves a record on to HMEM_OP_LINGERING or HMEM_OP_DONE. */
-HMEM_INLINE void end(struct hmem_op *op, enum hmem_op_state state)
+HMEM_INLINE void set_final_state(struct hmem_op *op, enum hmem_op_state state)
 {
 	HMEM_ASSERT_LOCKED(&op->pool->ep_cache.lock);
 	op->pool->in_flight -= op->state < HMEM_OP_LINGERING;
@@ -261,7 +262,7 @@ int hmem_op_get(struct hmem_op_pool *pool, const struct hmem_xfer *xfer, size_t 
 		(*op)->multi = (struct hmem_multi_recv){ 0 };
 	ret = (*op)->capacity < iov_count ? grow_arrays(*op, iov_count) : 0;
 	if (ret)
-		hmem_op_withdraw(*op, (struct fi_hook_hmem_traffic){ 0 });
+		hmem_op_abort(*op, (struct fi_hook_hmem_traffic){ 0 });
 	return ret;
 }
 
@@ -278,7 +279,8 @@ void hmem_op_activate(struct hmem_op *op, enum fi_hook_hmem_path path, unsigned 
 	pool->traffic[path].operations += traffic.operations;
 	pool->traffic[path].bytes += traffic.bytes;
 	hmem_unlock(&pool->ep_cache.lock);
-	account_for_flags(op, true);
+	if (flags)
+		account_for_flags(op, true);
 }
 
 struct hmem_op *hmem_op_get_cached(struct hmem_op_pool *pool, const struct hmem_xfer *xfer,
@@ -301,14 +303,14 @@ struct hmem_op *hmem_op_get_cached(struct hmem_op_pool *pool, const struct hmem_
 	if (!entry)
 		return NULL;
 	op->segment_count = 1;
-	op->segments->entry = entry;
+	op->segments->mr = entry;
 	op->segments->bounce = NULL;
 	*op->iov = (struct iovec){ (void *)scan->addr, scan->len };
 	*op->desc = entry->registration.desc;
 	return op;
 }
 
-void hmem_op_withdraw(struct hmem_op *op, struct fi_hook_hmem_traffic traffic)
+void hmem_op_abort(struct hmem_op *op, struct fi_hook_hmem_traffic traffic)
 {
 	struct hmem_op_pool *pool = op->pool;
 
@@ -318,11 +320,11 @@ void hmem_op_withdraw(struct hmem_op *op, struct fi_hook_hmem_traffic traffic)
 		pool->traffic[op->path].bytes -= traffic.bytes;
 	}
 	op->flags &= (uint8_t)~HMEM_OP_MULTI_RECV;
-	end(op, HMEM_OP_DONE);
+	set_final_state(op, HMEM_OP_DONE);
 	unlock_and_release_slowly(op);
 }
 
-void hmem_op_dismiss(struct hmem_op *op)
+void hmem_op_free_untracked(struct hmem_op *op)
 {
 	struct hmem_cntr_adjust *adjust = op->pool->adjusts[op->kind];
 
@@ -332,7 +334,7 @@ void hmem_op_dismiss(struct hmem_op *op)
 	else if (adjust)
 		adjust->finished++;
 	hmem_lock(&op->pool->ep_cache.lock);
-	end(op, HMEM_OP_DONE);
+	set_final_state(op, HMEM_OP_DONE);
 	unlock_and_release_slowly(op);
 }
 
@@ -405,7 +407,7 @@ static void adjust_counter(const struct hmem_op *op, const struct hmem_completio
 		adjust->mixed = true;
 		return;
 	}
-	adjust->lost += completion->lost && !(op->flags & HMEM_OP_CHUNK);
+	adjust->lost += completion->copy_failed && !(op->flags & HMEM_OP_CHUNK);
 	adjust->finished++;
 }
 
@@ -429,9 +431,9 @@ static void advance_multi_recv(struct hmem_op *op, const struct hmem_completion 
 	}
 	/* Unless it was asked for, a cancellation may be of one message whose sender has gone. */
 	if ((completion->error == FI_ECANCELED && op->cancelled) || entry->flags & FI_MULTI_RECV)
-		end(op, HMEM_OP_LINGERING);
+		set_final_state(op, HMEM_OP_LINGERING);
 	if (op->state == HMEM_OP_LINGERING && !multi->uncertain && multi->received >= multi->extent)
-		end(op, HMEM_OP_DONE);
+		set_final_state(op, HMEM_OP_DONE);
 }
 
 enum hmem_outcome hmem_op_complete(struct hmem_op *op, const struct hmem_completion *completion)
@@ -442,7 +444,7 @@ enum hmem_outcome hmem_op_complete(struct hmem_op *op, const struct hmem_complet
 
 	hmem_lock(lock);
 	outcome = is_wanted(op, completion) ? HMEM_SHOW : HMEM_HIDE;
-	if (completion->lost && !completion->error)
+	if (completion->copy_failed && !completion->error)
 		outcome = HMEM_FAIL;
 	entry->op_context = op->context;
 	if (op->flags & (HMEM_OP_UNSIGNALLED | HMEM_OP_MAYBE_UNSIGNALLED))
@@ -457,7 +459,7 @@ enum hmem_outcome hmem_op_complete(struct hmem_op *op, const struct hmem_complet
 	if (op->flags & HMEM_OP_MULTI_RECV)
 		advance_multi_recv(op, completion);
 	else
-		end(op, HMEM_OP_DONE);
+		set_final_state(op, HMEM_OP_DONE);
 	unlock_and_release_slowly(op);
 	return outcome;
 }
@@ -471,7 +473,7 @@ void *hmem_op_complete_plain(struct hmem_op *op)
 	if (HMEM_UNLIKELY(op->state != HMEM_OP_ACTIVE)) {
 		hmem_unlock(lock);
 	} else {
-		end(op, HMEM_OP_DONE);
+		set_final_state(op, HMEM_OP_DONE);
 		unlock_and_release(op);
 	}
 	return context;
@@ -489,7 +491,7 @@ void hmem_op_release_all(struct hmem_op_pool *pool)
 			sched_yield();
 		} else {
 			op->orphan = true;
-			end(op, HMEM_OP_DONE);
+			set_final_state(op, HMEM_OP_DONE);
 			unlock_and_release_slowly(op);
 		}
 		hmem_lock(&pool->ep_cache.lock);

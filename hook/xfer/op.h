@@ -25,8 +25,8 @@ struct hmem_queued_tx;
 
 /* One segment of an operation that is in device memory. */
 struct hmem_segment {
-	struct hmem_cache_entry *entry; /* Is referenced, if the hook has registered the memory. */
-	struct hmem_bounce *bounce;	/* Is set once the segment has been staged. */
+	struct hmem_cache_entry *mr; /* The hook's MR for it, if any, with a reference. */
+	struct hmem_bounce *bounce;  /* It is set once the segment has been staged. */
 	uintptr_t addr;
 	size_t len;
 	size_t offset;	/* Where it starts in the message. */
@@ -51,7 +51,7 @@ enum hmem_op_state {
 
 enum hmem_op_flags {
 	HMEM_OP_UNSIGNALLED = 1 << 0,	    /* The application wants no entry for a success. */
-	HMEM_OP_MAYBE_UNSIGNALLED = 1 << 1, /* The same, if it completes on a selective CQ. */
+	HMEM_OP_MAYBE_UNSIGNALLED = 1 << 1, /* The same on a shared context, if its CQ says so. */
 	HMEM_OP_COPIES_BACK = 1 << 2,	    /* Data goes to the device when it completes. */
 	HMEM_OP_MULTI_RECV = 1 << 3,
 	HMEM_OP_USER_CONTEXT = 1 << 4, /* It is posted under the application's own context. */
@@ -138,6 +138,7 @@ struct hmem_op_pool {
 	SLIST_ENTRY(hmem_op_pool) closed_link;
 };
 
+/* These set up an empty table, and free one whose pools have all been closed. */
 void hmem_op_table_init(struct hmem_op_table *table);
 void hmem_op_table_destroy(struct hmem_op_table *table);
 
@@ -147,10 +148,10 @@ HMEM_INLINE struct hmem_op *hmem_op_table_find(const struct hmem_op_table *table
 	return hmem_arena_contains(&table->arena, context) ? context : NULL;
 }
 
-/* Returns the record with HMEM_OP_USER_CONTEXT and this context, if any, but each only once. */
-struct hmem_op *hmem_op_find_by_user_context(struct hmem_op_table *table, const void *context);
+/* Finds the record with HMEM_OP_USER_CONTEXT and this context, and takes it off that list. */
+struct hmem_op *hmem_op_take_by_user_context(struct hmem_op_table *table, const void *context);
 
-/* Gets a record to prepare, with room for that many segments. */
+/* Gets a record to prepare, with room for `iov_count` segments. */
 int hmem_op_get(struct hmem_op_pool *pool, const struct hmem_xfer *xfer, size_t iov_count,
 		struct hmem_op **op);
 
@@ -159,29 +160,31 @@ void hmem_op_activate(struct hmem_op *op, enum fi_hook_hmem_path path, unsigned 
 		      struct fi_hook_hmem_traffic traffic);
 
 /*
- * Does all of the above in one step for the one buffer of `scan`, if its MR is in the endpoint's
- * cache. The record then has the descriptor to post. Returns NULL if the MR is not there.
+ * Combines hmem_op_get(), hmem_route_op() and hmem_op_activate() for the one buffer of `scan`, if
+ * its MR is in the endpoint's cache. The record then has the descriptor to post. Returns NULL if
+ * the MR is not there.
  */
 struct hmem_op *hmem_op_get_cached(struct hmem_op_pool *pool, const struct hmem_xfer *xfer,
 				   const struct hmem_scan *scan);
 
 /* Frees a record that the provider never accepted, and takes its `traffic` back if it is active. */
-void hmem_op_withdraw(struct hmem_op *op, struct fi_hook_hmem_traffic traffic);
+void hmem_op_abort(struct hmem_op *op, struct fi_hook_hmem_traffic traffic);
 
-/* Frees the record of an operation that was accepted, and whose completion the hook will not see.
- */
-void hmem_op_dismiss(struct hmem_op *op);
+/* Frees the record of an accepted operation whose completion the hook does not need. */
+void hmem_op_free_untracked(struct hmem_op *op);
 
-/* Keeps the record and its buffers until hmem_op_unref(). Returns false if it has none any more. */
+/* Keeps the record and its buffers until hmem_op_unref(). Returns false if it is already done. */
 bool hmem_op_ref(struct hmem_op *op);
+
+/* Drops that reference, and frees the record if it is done. */
 void hmem_op_unref(struct hmem_op *op);
 
 /* A completion, with what the CQ knows about it. */
 struct hmem_completion {
 	struct fi_cq_tagged_entry *entry;
-	int error;	/* A positive FI_E* code, or 0. */
-	bool lost;	/* The data could not be copied to the device. */
-	bool selective; /* The CQ is selective for receives of a shared context. */
+	int error;	  /* A positive FI_E* code, or 0. */
+	bool copy_failed; /* The data could not be copied to the device. */
+	bool selective;	  /* The CQ is selective for receives of a shared context. */
 	struct hmem_cntr_adjust *shared_adjust; /* Of the counter for those receives, or NULL. */
 };
 

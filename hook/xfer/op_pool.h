@@ -5,6 +5,7 @@
 
 #include "xfer/op.h"
 
+/* Gives a new endpoint its pool, which takes MRs from `mr_ctx`. */
 int hmem_op_pool_open(struct hmem_domain *domain, struct hmem_mr_ctx *mr_ctx,
 		      struct hmem_op_pool **pool);
 

@@ -12,7 +12,7 @@
 #include "xfer/route.h"
 #include "xfer/stage.h"
 
-/* A program need never read the CQ that its unsignalled operations would not have used. */
+/* A program with only unsignalled operations may never read its CQ, so the hook drains it. */
 #define UNSIGNALLED_POSTS_PER_DRAIN 16
 
 #define ANY_UNSIGNALLED (HMEM_OP_UNSIGNALLED | HMEM_OP_MAYBE_UNSIGNALLED)
@@ -80,7 +80,7 @@ static ssize_t post_host(struct hmem_ep *ep, struct hmem_xfer *xfer)
 }
 
 /* The provider orders its own work, but not the copies of earlier staged reads from the peer. */
-static int await_fence(struct hmem_ep_core *core, const struct hmem_xfer *xfer)
+static int check_fence(struct hmem_ep_core *core, const struct hmem_xfer *xfer)
 {
 	const fi_addr_t addr =
 		core->attr.connected || xfer->kind == HMEM_COLLECTIVE ? FI_ADDR_UNSPEC : xfer->addr;
@@ -92,16 +92,16 @@ static int await_fence(struct hmem_ep_core *core, const struct hmem_xfer *xfer)
 }
 
 /* Gives -FI_EAGAIN for a transmit that would overtake work which the hook has yet to do. */
-static int await_turn(struct hmem_ep_core *core, const struct hmem_xfer *xfer)
+static int check_order(struct hmem_ep_core *core, const struct hmem_xfer *xfer)
 {
 	if (xfer->kind == HMEM_RECV)
 		return 0;
 	if (core->slow_path_reasons && hmem_tx_queue_admit(core, xfer->addr))
 		return -FI_EAGAIN;
-	return (xfer->flags & (FI_FENCE | FI_TRIGGER)) == FI_FENCE ? await_fence(core, xfer) : 0;
+	return (xfer->flags & (FI_FENCE | FI_TRIGGER)) == FI_FENCE ? check_fence(core, xfer) : 0;
 }
 
-/* Refuses what the hook would otherwise have to follow blindly, or could not complete. */
+/* Refuses arguments that the hook cannot safely follow, and calls that it could not complete. */
 static int check_call(const struct hmem_ep_core *core, const struct hmem_xfer *xfer,
 		      const struct hmem_scan *scan)
 {
@@ -163,7 +163,7 @@ static unsigned choose_op_flags(const struct hmem_ep_core *core, const struct at
  * array, and a host segment is left with no descriptor, the provider gets no array either.
  */
 static void **choose_descriptors(const struct hmem_list *list, void **desc,
-				 bool shows_device_memory)
+				 bool passes_device_memory)
 {
 	void *any = NULL;
 	bool whole = true;
@@ -174,7 +174,7 @@ static void **choose_descriptors(const struct hmem_list *list, void **desc,
 		any = desc[i] ? desc[i] : any;
 		whole = whole && (desc[i] || !list->iov[i].iov_len);
 	}
-	if (!any || (!whole && !shows_device_memory))
+	if (!any || (!whole && !passes_device_memory))
 		return NULL;
 	for (size_t i = 0; i < list->count; i++)
 		if (!desc[i] && !list->iov[i].iov_len)
@@ -194,7 +194,7 @@ static void substitute_lists(struct attempt *attempt)
 		attempt->lists[i] = *list;
 		attempt->lists[i].iov = &op->iov[index];
 		attempt->lists[i].desc = choose_descriptors(list, &op->desc[index],
-							    attempt->route.shows_device_memory);
+							    attempt->route.passes_device_memory);
 	}
 	attempt->xfer.lists = attempt->lists;
 }
@@ -262,8 +262,7 @@ static int fill_record(struct hmem_ep *ep, const struct hmem_scan *scan, struct 
 {
 	const struct hmem_xfer *xfer = &attempt->xfer;
 	const struct hmem_route *route = &attempt->route;
-	/* The provider is done with an injected buffer on return, but not with an atomic's result.
-	 */
+	/* The provider is done with an injected buffer on return, but not with a result. */
 	const bool transient = hmem_is_inject(xfer) && xfer->list_count == 1;
 	struct hmem_staging staging = { .may_rndv = xfer->rndv != NULL };
 	int ret = hmem_route_op(ep->core, xfer, scan, attempt->op, &attempt->route);
@@ -296,8 +295,8 @@ static int prepare(struct hmem_ep *ep, const struct hmem_scan *scan, struct atte
 		return ret;
 	ret = fill_record(ep, scan, attempt);
 	if (ret) {
-		hmem_op_withdraw(attempt->op, attempt->traffic);
-		attempt->route.shows_device_memory = false;
+		hmem_op_abort(attempt->op, attempt->traffic);
+		attempt->route.passes_device_memory = false;
 		return ret;
 	}
 	rewrite_call(ep, attempt);
@@ -312,7 +311,7 @@ static bool is_worth_queueing(const struct hmem_ep_core *core, const struct atte
 {
 	const struct hmem_xfer *xfer = &attempt->xfer;
 
-	return attempt->route.reason && !attempt->route.shows_device_memory &&
+	return attempt->route.reason && !attempt->route.passes_device_memory &&
 	       (xfer->kind == HMEM_SEND || xfer->kind == HMEM_WRITE) && !hmem_is_inject(xfer) &&
 	       hmem_tx_queue_will_retry(core, xfer->kind, attempt->traffic.bytes,
 					attempt->op_flags & ANY_UNSIGNALLED);
@@ -342,13 +341,13 @@ static ssize_t post_with_record(struct hmem_ep *ep, const struct hmem_scan *scan
 			ret = hmem_tx_queue_add_refused(core, &attempt->xfer, attempt->op);
 	}
 	if (ret) {
-		hmem_op_withdraw(attempt->op, attempt->traffic);
+		hmem_op_abort(attempt->op, attempt->traffic);
 		return ret;
 	}
 	if (attempt->route.reason)
 		hmem_count(&core->domain->counters.fallbacks[attempt->route.reason], 1);
 	if (!attempt->tracked)
-		hmem_op_dismiss(attempt->op);
+		hmem_op_free_untracked(attempt->op);
 	return 0;
 }
 
@@ -387,7 +386,7 @@ static HMEM_OUT_OF_LINE ssize_t post_in_full(struct hmem_ep *ep, struct hmem_xfe
 {
 	struct hmem_ep_core *core = ep->core;
 	struct attempt attempt;
-	ssize_t ret = await_turn(core, xfer);
+	ssize_t ret = check_order(core, xfer);
 
 	if (ret)
 		return ret;
@@ -399,7 +398,7 @@ static HMEM_OUT_OF_LINE ssize_t post_in_full(struct hmem_ep *ep, struct hmem_xfe
 	if (scan->found && !core->domain->support.native)
 		hmem_set_flag(&core->domain->drops_more);
 	if (scan->found && scan->len > HMEM_MAX_UNCHUNKED_BYTES) {
-		const enum fi_hook_hmem_reason reason = hmem_chunks_apply(core, xfer);
+		const enum fi_hook_hmem_reason reason = hmem_chunks_reason(core, xfer);
 
 		if (reason)
 			return hmem_chunks_start(core, xfer, scan, reason);
@@ -409,8 +408,9 @@ static HMEM_OUT_OF_LINE ssize_t post_in_full(struct hmem_ep *ep, struct hmem_xfe
 	attempt.route = (struct hmem_route){ 0 };
 	attempt.op_flags = 0;
 	ret = post_with_record(ep, scan, &attempt);
-	return ret && attempt.route.shows_device_memory ? post_staged_instead(ep, xfer, scan, ret) :
-							  ret;
+	return ret && attempt.route.passes_device_memory ?
+		       post_staged_instead(ep, xfer, scan, ret) :
+		       ret;
 }
 
 /* Most device traffic is one buffer that has been posted before, and needs only its descriptor. */
@@ -450,7 +450,7 @@ ssize_t hmem_post(struct hmem_ep *ep, struct hmem_xfer *xfer, const struct hmem_
 	ret = xfer->call(ep->object.inner.ep, xfer);
 	if (HMEM_LIKELY(!ret))
 		return 0;
-	hmem_op_withdraw(op, (struct fi_hook_hmem_traffic){ 1, scan->len });
+	hmem_op_abort(op, (struct fi_hook_hmem_traffic){ 1, scan->len });
 	xfer->lists->iov = iov;
 	xfer->lists->desc = desc;
 	xfer->context = context;

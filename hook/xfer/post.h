@@ -5,8 +5,7 @@
 
 #include "xfer/ep.h"
 
-/* Posts the call, and returns what the application is to get. It may change `xfer` and its lists.
- */
+/* Posts the call, and returns the application's result. It may change `xfer` and its lists. */
 ssize_t hmem_post(struct hmem_ep *ep, struct hmem_xfer *xfer, const struct hmem_scan *scan);
 
 /* Returns the sum of the lengths, or SIZE_MAX if that overflows. */

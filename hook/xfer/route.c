@@ -47,7 +47,7 @@ void hmem_fallback_warn(struct hmem_domain *domain, enum fi_hook_hmem_reason rea
 int hmem_fallback_allow(struct hmem_domain *domain, enum fi_hook_hmem_reason reason)
 {
 	switch (reason) {
-	/* The first of these was asked for, and the others have no direct form. */
+	/* MODE=stage asks for staging, and the other reasons have no direct form. */
 	case FI_HOOK_HMEM_MODE_STAGE:
 	case FI_HOOK_HMEM_INJECT:
 	case FI_HOOK_HMEM_COLLECTIVE:
@@ -78,7 +78,7 @@ static bool has_valid_desc(struct hmem_domain *domain, const struct hmem_segment
 					  segment->len);
 }
 
-/* Sets the segment's `entry`, or else returns the provider's error. `ep_cache` may be NULL. */
+/* Sets the segment's `mr`, or else returns the provider's error. `ep_cache` may be NULL. */
 static int acquire_mr(struct hmem_mr_ctx *mr_ctx, struct hmem_ep_cache *ep_cache,
 		      struct hmem_segment *segment)
 {
@@ -87,22 +87,21 @@ static int acquire_mr(struct hmem_mr_ctx *mr_ctx, struct hmem_ep_cache *ep_cache
 
 	if (ep_cache && !(memory->flags & HMEM_MEMORY_ANONYMOUS)) {
 		hmem_lock(&ep_cache->lock);
-		segment->entry =
-			hmem_ep_cache_acquire(ep_cache, memory, segment->addr, segment->len);
+		segment->mr = hmem_ep_cache_acquire(ep_cache, memory, segment->addr, segment->len);
 		hmem_unlock(&ep_cache->lock);
-		if (segment->entry)
+		if (segment->mr)
 			return 0;
 	}
 	hmem_set_flag(&mr_ctx->domain->needs_sweeps);
 	ret = hmem_cache_acquire(&mr_ctx->cache, ep_cache, memory, segment->addr, segment->len,
-				 &segment->entry);
+				 &segment->mr);
 	if (hmem_is_lack_of_room(ret) && hmem_domain_make_room(mr_ctx->domain, mr_ctx))
 		ret = hmem_cache_acquire(&mr_ctx->cache, ep_cache, memory, segment->addr,
-					 segment->len, &segment->entry);
+					 segment->len, &segment->mr);
 	return ret;
 }
 
-/* Returns 0 once the segment has either an `entry` or a `reason`. */
+/* Returns 0 once the segment has either an `mr` or a `reason`. */
 static int try_direct(struct hmem_mr_ctx *mr_ctx, struct hmem_ep_cache *ep_cache,
 		      struct hmem_segment *segment)
 {
@@ -116,7 +115,7 @@ static int try_direct(struct hmem_mr_ctx *mr_ctx, struct hmem_ep_cache *ep_cache
 		if (ret)
 			return ret;
 		reason = hmem_fallback_reason(domain, memory);
-		/* For such memory the flag is the context's, and can go while the MR stays. */
+		/* Here SYNC_MEMOPS is set on the context, and can go while the MR stays. */
 		if (!reason && !hmem_device_set_sync_memops(memory, segment->addr))
 			reason = FI_HOOK_HMEM_UNORDERED;
 	}
@@ -189,7 +188,7 @@ static bool is_device_segment(const struct routing *routing, size_t index,
 		*memory = scan->memory;
 		return true;
 	}
-	return (iov->iov_len || routing->core->domain->minds_empty_buffers) &&
+	return (iov->iov_len || routing->core->domain->checks_empty_buffers) &&
 	       !hmem_surely_host(iov->iov_base) &&
 	       hmem_device_query(routing->core->runtimes, iov->iov_base, memory);
 }
@@ -270,10 +269,10 @@ static int apply_path(const struct routing *routing, const struct hmem_list *lis
 		route->copies_back |= list->flow != HMEM_FLOW_OUT;
 		return plan_staging(routing, list, segment);
 	}
-	route->shows_device_memory = true;
+	route->passes_device_memory = true;
 	/* Where descriptors are optional, the MR has only shown that the provider can do it. */
-	if (segment->entry && !domain->needs_no_desc) {
-		*desc = segment->entry->registration.desc;
+	if (segment->mr && !domain->needs_no_desc) {
+		*desc = segment->mr->registration.desc;
 		route->adds_desc = true;
 	}
 	return 0;
@@ -295,7 +294,7 @@ static int route_list(const struct routing *routing, const struct hmem_list *lis
 		op->desc[index] = list->desc ? list->desc[i] : NULL;
 		if (!is_device_segment(routing, index, &segment->memory))
 			continue;
-		segment->entry = NULL;
+		segment->mr = NULL;
 		segment->bounce = NULL;
 		segment->addr = (uintptr_t)list->iov[i].iov_base;
 		segment->len = list->iov[i].iov_len * list->unit;
@@ -337,8 +336,8 @@ int hmem_route_buffer(struct hmem_mr_ctx *mr_ctx, const void *buf, size_t len,
 	ret = hmem_device_check_bounds(&segment.memory, segment.addr, len);
 	if (!ret)
 		ret = try_direct(mr_ctx, NULL, &segment);
-	if (segment.entry)
-		hmem_cache_release(&mr_ctx->cache, segment.entry);
+	if (segment.mr)
+		hmem_cache_release(&mr_ctx->cache, segment.mr);
 	route->reason = segment.reason;
 	route->path = hmem_fallback_path(mr_ctx->domain, route->reason);
 	return ret;

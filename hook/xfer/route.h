@@ -10,11 +10,11 @@
 
 /* What the choice for an operation's segments adds up to. */
 struct hmem_route {
-	/* The first reason to stage a segment, if any. A caller that sets it has all staged. */
+	/* The first reason to stage a segment, if any. If the caller sets it, all are staged. */
 	enum fi_hook_hmem_reason reason;
-	bool adds_desc;		  /* A segment goes direct with a descriptor of the hook's. */
-	bool shows_device_memory; /* The provider will get a device address. */
-	bool copies_back;	  /* The provider may write to a staged segment. */
+	bool adds_desc;		   /* A segment goes direct with a descriptor of the hook's. */
+	bool passes_device_memory; /* The provider will get a device address. */
+	bool copies_back;	   /* The provider may write to a staged segment. */
 };
 
 /*
@@ -46,8 +46,7 @@ enum fi_hook_hmem_path hmem_fallback_path(const struct hmem_domain *domain,
 /* Logs that device memory is being staged, once for each reason. */
 void hmem_fallback_warn(struct hmem_domain *domain, enum fi_hook_hmem_reason reason);
 
-/* Returns 0 if staging for this reason is allowed. Otherwise it logs that MODE=direct forbids it.
- */
+/* Returns 0 if staging for this reason is allowed. If MODE=direct forbids it, it logs why. */
 int hmem_fallback_allow(struct hmem_domain *domain, enum fi_hook_hmem_reason reason);
 
 #endif

@@ -10,7 +10,7 @@
 #include "hmem/log.h"
 #include "xfer/cq.h"
 
-/* A longer receive that may become a rendezvous is likely to, and then never uses its buffer. */
+/* A longer receive probably becomes a rendezvous if it may, and then never uses its buffer. */
 #define MAX_POOLED_RNDV_BYTES (4 * HMEM_MIB)
 
 /*
@@ -116,7 +116,8 @@ void hmem_stage_start(const struct hmem_ep_core *core, struct hmem_op *op,
 
 int hmem_stage_wait(const struct hmem_op *op, struct hmem_staging *staging)
 {
-	hmem_copies_wait(&staging->copies);
+	if (staging->copies.count)
+		hmem_copies_wait(&staging->copies);
 	for (uint32_t i = 0; i < op->segment_count && !staging->error; i++) {
 		const struct hmem_segment *segment = &op->segments[i];
 

@@ -296,7 +296,7 @@ static bool post_refused(struct hmem_queued_tx *tx, bool may_copy)
 		return false;
 	if (ret) {
 		hmem_queued_tx_fail(tx, (int)-ret);
-		hmem_op_withdraw(tx->ready[0], (struct fi_hook_hmem_traffic){ 0 });
+		hmem_op_abort(tx->ready[0], (struct fi_hook_hmem_traffic){ 0 });
 	}
 	return true;
 }

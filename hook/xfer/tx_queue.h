@@ -23,8 +23,7 @@ struct hmem_ep_core;
 enum hmem_queued_state {
 	HMEM_QUEUED_REFUSED,	/* Its one record is ready, and the provider is tried again. */
 	HMEM_QUEUED_CHUNKING,	/* More chunks are to be posted. */
-	HMEM_QUEUED_RESTARTING, /* The connection may have broken, so all of it goes again, whole.
-				 */
+	HMEM_QUEUED_RESTARTING, /* The connection may have broken, so it goes again whole. */
 	HMEM_QUEUED_POSTED	/* Nothing is left to post, and it holds up no other transmit. */
 };
 
@@ -75,6 +74,7 @@ struct hmem_tx_queue {
 	bool thread_running;
 };
 
+/* These set up an empty queue, and wait for the thread of one that is empty again. */
 void hmem_tx_queue_init(struct hmem_tx_queue *queue);
 void hmem_tx_queue_destroy(struct hmem_tx_queue *queue);
 
@@ -107,7 +107,7 @@ void hmem_tx_queue_pause(struct hmem_ep_core *core, bool paused);
 /* Drops the transmits of an endpoint that has closed, after its records have been orphaned. */
 void hmem_tx_queue_abandon(struct hmem_ep_core *core);
 
-/* The rest is for chunks.c. */
+/* The rest is for chunks.c. A "busy" transmit is one that the calling thread has claimed. */
 
 /* Adds a busy transmit with a copy of the call, which has one list. Returns NULL for no memory. */
 struct hmem_queued_tx *hmem_queued_tx_create(struct hmem_ep_core *core,
@@ -129,7 +129,7 @@ bool hmem_queued_tx_count_chunk(struct hmem_queued_tx *tx, int change);
 /* Ends the caller's turn with a busy transmit, which is reported and freed if it is over. */
 void hmem_queued_tx_release(struct hmem_queued_tx *tx, bool all_posted);
 
-/* Settles the counter of a transmit that is over, and returns whether `result` is to be shown. */
+/* Adjusts the counter of a transmit that is over, and returns whether `result` is to be shown. */
 bool hmem_queued_tx_conclude(struct hmem_queued_tx *tx);
 
 /* Frees a busy transmit. */

@@ -10,8 +10,7 @@
 
 #include "hmem/device.h"
 
-/* Marks the inject calls, which have no flags, context or completion. It never reaches a provider.
- */
+/* Marks the inject calls, which have no flags, context or completion. No provider sees it. */
 #define HMEM_INJECT_CALL (1ULL << 23)
 
 /* The kinds of operation. The first four are also the ways to bind a counter. */
@@ -97,7 +96,7 @@ struct hmem_xfer {
 	uint64_t data;
 	struct hmem_list *lists;
 	size_t list_count;
-	const struct hmem_rndv_recv *rndv; /* Is NULL but for hook/peer's receives. */
+	const struct hmem_rndv_recv *rndv; /* It is NULL except for hook/peer's receives. */
 	union {
 		struct {
 			uint64_t tag;
@@ -114,6 +113,7 @@ struct hmem_xfer {
 	enum fi_op op;
 };
 
+/* Returns the direction in which an operation of this kind is posted. */
 static inline enum hmem_dir hmem_dir_of(enum hmem_kind kind)
 {
 	return kind == HMEM_RECV ? HMEM_RX : HMEM_TX;

@@ -27,6 +27,7 @@ int hmem_arena_add(struct hmem_arena *arena, void **item);
 /* Unmaps every item. */
 void hmem_arena_destroy(struct hmem_arena *arena);
 
+/* Whether the pointer lies in the range. Any thread may ask at any time. */
 HMEM_INLINE bool hmem_arena_contains(const struct hmem_arena *arena, const void *pointer)
 {
 	const size_t span = atomic_load_explicit(&arena->span, memory_order_acquire);

@@ -64,11 +64,14 @@ struct hmem_bounce_request {
 	bool unpooled; /* It may never be written, so it should cost only the pages that are. */
 };
 
+/* Sets up an empty pool. */
 void hmem_bounce_init(struct hmem_bounce_pool *pool, const struct hmem_bounce_config *config);
 
 /* Gets a buffer of at least the requested length. */
 int hmem_bounce_get(struct hmem_bounce_pool *pool, const struct hmem_bounce_request *request,
 		    struct hmem_bounce **bounce);
+
+/* Gives a buffer back, once neither the provider nor a copy can still use it. */
 void hmem_bounce_put(struct hmem_bounce_pool *pool, struct hmem_bounce *bounce);
 
 /*

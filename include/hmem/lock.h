@@ -24,6 +24,7 @@ extern HMEM_THREAD_LOCAL unsigned hmem_spin_locks_held;
 /* Spins until it has taken a lock that another thread holds. */
 void hmem_lock_wait(struct hmem_lock *lock);
 
+/* These take the lock and release it. */
 static inline void hmem_lock(struct hmem_lock *lock)
 {
 	if (!lock->needless && atomic_exchange_explicit(&lock->held, true, memory_order_acquire))

@@ -42,15 +42,13 @@ static HMEM_OUT_OF_LINE bool query_some(unsigned runtimes, const void *addr,
 
 bool hmem_device_query(unsigned runtimes, const void *addr, struct hmem_memory *memory)
 {
+	/* In the other order, another thread could attach a runtime between the two reads. */
+	const bool may_have_new = hmem_may_have_new_runtimes();
 	const unsigned known = hmem_attached_runtimes & runtimes;
 
 	HMEM_ASSERT_MAY_BLOCK();
-	if (query_each(known, addr, memory))
-		return true;
-	/* Another thread may have attached a runtime since, so the set is read again, and last. */
-	return known != runtimes &&
-	       (hmem_may_have_new_runtimes() || (hmem_attached_runtimes & runtimes) != known) &&
-	       query_some(hmem_device_loaded(runtimes) & ~known, addr, memory);
+	return query_each(known, addr, memory) ||
+	       (may_have_new && query_some(hmem_device_loaded(runtimes) & ~known, addr, memory));
 }
 
 bool hmem_device_in_use(unsigned runtimes)
