@@ -264,8 +264,7 @@ void hmem_cq_drain(struct hmem_cq *cq)
 {
 	hmem_set_flag(&cq->domain->serialized);
 
-	/* A reader without the lock may have an entry that it has yet to give to hmem_cq_adopt().
-	 */
+	/* A reader without the lock may have an entry that hmem_cq_adopt() has yet to get. */
 	while (cq->unlocked_readers && hmem_cq_wake_sleepers(cq->domain))
 		sched_yield();
 	pthread_mutex_lock(&cq->copy_lock);

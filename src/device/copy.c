@@ -169,10 +169,11 @@ void hmem_copies_wait(struct hmem_copies *copies)
 
 		SLIST_REMOVE_HEAD(&copies->running, link);
 		ret = hmem_device_run(&memory, run_wait, &work);
+		/* Even if its context cannot be entered, the copy must not outlast its buffer. */
+		if (work.stream)
+			ret = run_wait(&work);
 		if (ret)
 			report_failure(&memory, &copy, ret, error);
-		/* Its context could not be entered, so the stream has gone with that. */
-		free(work.stream);
 	}
 	copies->count = 0;
 }

@@ -295,7 +295,7 @@ static void a_queued_send_forbids_sleep(struct rig *rig)
 	struct op *send;
 
 	/* At this level the hook has no thread to retry it. */
-	OPEN(rig, .wait_obj = FI_WAIT_FD, .threading = FI_THREAD_DOMAIN);
+	OPEN(rig, .wait_obj = FI_WAIT_FD, .threading = FI_THREAD_DOMAIN, .manual_progress = true);
 	recv = post_recv(rig, HOST, 128 * HMEM_KIB, 0);
 	send = new_send(rig, DEVICE, 128 * HMEM_KIB);
 	OK(op_call(a->ep, send, CALL_SEND, FORM_PLAIN));

@@ -127,6 +127,7 @@ struct rig_options {
 	uint32_t api_version;	     /* the target's */
 	uint64_t op_flags[2];	     /* by enum side */
 	size_t cq_size;
+	bool manual_progress; /* is asked for; otherwise the provider chooses */
 	bool selective;
 	bool counters;
 	bool no_cq;

@@ -47,6 +47,8 @@ static struct fi_info *make_hints(const struct rig *rig, const struct rig_option
 	hints->mode = rig->description->mode | (rig->target & ON_NIC ? nic->switches.mode : 0);
 	hints->ep_attr->type = options->type;
 	hints->domain_attr->threading = options->threading;
+	if (options->manual_progress)
+		hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
 	hints->domain_attr->mr_mode = rig->description->mr_mode |
 				      (options->caps & FI_HMEM ? FI_MR_HMEM : 0) |
 				      (rig->target & ON_NIC ? nic->switches.mr_mode : 0);
