@@ -314,7 +314,7 @@ int hmem_cntr_open(struct fid_domain *fid, struct fi_cntr_attr *attr, struct fid
 		return ret;
 	}
 	cntr->domain = domain;
-	domain->has_counters = true;
+	domain->slow_cq_reads = true;
 	cntr->errors_read = domain->errors_read;
 	cntr->adjust.mixed = inner_attr->events != FI_CNTR_EVENTS_COMP;
 	pthread_mutex_init(&cntr->lock, NULL);

@@ -86,7 +86,7 @@ static HMEM_OUT_OF_LINE ssize_t read_slow_path(struct hmem_cq *cq, const struct 
 	bool done = false;
 
 	if (!is_serialized(cq)) {
-		const bool announces = cq->domain->has_counters && !cq->domain->single_threaded;
+		const bool announces = cq->domain->slow_cq_reads && !cq->domain->single_threaded;
 
 		if (announces)
 			cq->unlocked_readers++;
@@ -110,8 +110,7 @@ HMEM_INLINE ssize_t read_entries(struct fid_cq *fid, void *buf, size_t count, fi
 	struct fi_cq_data_entry wider[USUAL_COUNT];
 	ssize_t ret;
 
-	if (HMEM_UNLIKELY(domain->serialized || domain->has_counters ||
-			  (narrows && count > USUAL_COUNT)))
+	if (HMEM_UNLIKELY(domain->slow_cq_reads || (count > USUAL_COUNT && narrows)))
 		ret = read_slow_path(cq, &(struct hmem_cq_read){ buf, count, sources });
 	else
 		ret = read_into(cq, domain, narrows ? wider : buf, buf, count, sources, NULL);

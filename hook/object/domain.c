@@ -191,7 +191,7 @@ static int start_cooperating(struct hmem_domain *domain, const struct fi_info *i
 
 	if (domain->peer) {
 		domain->support.domain.rma = domain->support.endpoints.rma = true;
-		domain->serialized = true;
+		hmem_domain_serialize(domain);
 	}
 	return ret;
 }

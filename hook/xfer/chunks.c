@@ -230,7 +230,7 @@ ssize_t hmem_chunks_start(struct hmem_ep_core *core, const struct hmem_xfer *xfe
 	bool all_posted;
 	int error;
 
-	hmem_set_flag(&domain->serialized);
+	hmem_domain_serialize(domain);
 	tx = hmem_queued_tx_create(core, xfer, HMEM_QUEUED_CHUNKING);
 	if (!tx)
 		return -FI_ENOMEM;

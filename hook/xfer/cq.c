@@ -262,7 +262,7 @@ bool hmem_cq_wake_sleepers(struct hmem_domain *domain)
 
 void hmem_cq_drain(struct hmem_cq *cq)
 {
-	hmem_set_flag(&cq->domain->serialized);
+	hmem_domain_serialize(cq->domain);
 
 	/* A reader without the lock may have an entry that hmem_cq_adopt() has yet to get. */
 	while (cq->unlocked_readers && hmem_cq_wake_sleepers(cq->domain))
@@ -278,7 +278,7 @@ void hmem_cq_try_drain(struct hmem_cq *cq)
 {
 	if (!got_lock(pthread_mutex_trylock(&cq->lock)))
 		return;
-	hmem_set_flag(&cq->domain->serialized);
+	hmem_domain_serialize(cq->domain);
 	pull_all(cq);
 	try_to_copy(cq);
 	hmem_cq_unlock(cq);

@@ -34,8 +34,8 @@ struct hmem_domain {
 	atomic_bool serialized;
 	atomic_bool
 		needs_sweeps; /* Something has been registered that may since have been freed. */
-	atomic_bool has_counters;
-	atomic_bool drops_more; /* FI_MORE is taken out of every call. See hmem_host_flags(). */
+	atomic_bool slow_cq_reads; /* It is serialized or has a counter. */
+	atomic_bool drops_more;	   /* FI_MORE is taken out of every call. See hmem_host_flags(). */
 	/* Why each runtime's memory cannot go direct, if it cannot: enum fi_hook_hmem_reason. */
 	atomic_int fallback[HMEM_RUNTIME_COUNT];
 	struct hmem_op_table op_table;
@@ -106,6 +106,15 @@ struct hmem_domain {
 static inline struct hmem_fabric *hmem_domain_fabric(const struct hmem_domain *domain)
 {
 	return HMEM_SELF(struct hmem_fabric, domain->object.parent);
+}
+
+/* Sets `serialized`, before an operation that needs it is posted. */
+static inline void hmem_domain_serialize(struct hmem_domain *domain)
+{
+	if (!domain->serialized) {
+		domain->slow_cq_reads = true;
+		domain->serialized = true;
+	}
 }
 
 /* Readies the records, caches and pools of a domain whose constant fields are set. */

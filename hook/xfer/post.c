@@ -250,7 +250,7 @@ static int prepare_completion(struct hmem_ep *ep, struct attempt *attempt)
 		return ret;
 	attempt->op_flags = choose_op_flags(core, attempt);
 	if (attempt->op_flags || attempt->route.reason || core->pool->adjusts[kind])
-		hmem_set_flag(&core->domain->serialized);
+		hmem_domain_serialize(core->domain);
 	if (attempt->op_flags & ANY_UNSIGNALLED && dir->cq &&
 	    ++dir->unsignalled_posts % UNSIGNALLED_POSTS_PER_DRAIN == 0)
 		hmem_cq_try_drain(dir->cq);
@@ -443,7 +443,7 @@ ssize_t hmem_post(struct hmem_ep *ep, struct hmem_xfer *xfer, const struct hmem_
 	if (!op)
 		return post_in_full(ep, xfer, scan);
 	if (HMEM_UNLIKELY(pool->adjusts[xfer->kind]))
-		hmem_set_flag(&pool->domain->serialized);
+		hmem_domain_serialize(pool->domain);
 	xfer->lists->iov = op->iov;
 	xfer->lists->desc = op->desc;
 	xfer->context = op;
