@@ -40,17 +40,16 @@ void hmem_tx_queue_init(struct hmem_tx_queue *queue)
 	TAILQ_INIT(&queue->all);
 }
 
-/* Waits for a thread that has nothing left to do. A forked child has no such thread. */
-static void join_thread(struct hmem_tx_queue *queue)
-{
-	if (queue->thread_owner == getpid())
-		pthread_join(queue->thread, NULL);
-	queue->thread_owner = 0;
-}
-
 void hmem_tx_queue_destroy(struct hmem_tx_queue *queue)
 {
-	join_thread(queue);
+	/* The thread ends by itself, as it has nothing left to do. A forked child has no thread. */
+	pthread_mutex_lock(&queue->lock);
+	while (queue->thread_owner == getpid()) {
+		pthread_mutex_unlock(&queue->lock);
+		usleep(MIN_THREAD_SLEEP_US);
+		pthread_mutex_lock(&queue->lock);
+	}
+	pthread_mutex_unlock(&queue->lock);
 }
 
 static void count_waiting(struct hmem_queued_tx *tx, int change)
@@ -320,6 +319,7 @@ static void *run_thread(void *data)
 	struct hmem_tx_queue *queue = data;
 	bool running = true;
 
+	pthread_detach(pthread_self());
 	for (size_t sleep = MIN_THREAD_SLEEP_US; running;
 	     sleep = hmem_min(2 * sleep, MAX_THREAD_SLEEP_US)) {
 		usleep((useconds_t)sleep);
@@ -328,7 +328,9 @@ static void *run_thread(void *data)
 			advance_some(queue, queue->waiting, false);
 		threads_retrying--;
 		pthread_mutex_lock(&queue->lock);
-		running = queue->thread_running = !exiting && has_refused(queue);
+		running = !exiting && has_refused(queue);
+		if (!running)
+			queue->thread_owner = 0;
 		pthread_mutex_unlock(&queue->lock);
 	}
 	return NULL;
@@ -353,6 +355,7 @@ bool hmem_tx_queue_start_thread(struct hmem_ep_core *core)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct hmem_tx_queue *queue = queue_of(core);
+	pthread_t thread;
 	sigset_t all;
 	sigset_t before;
 	bool running;
@@ -361,16 +364,15 @@ bool hmem_tx_queue_start_thread(struct hmem_ep_core *core)
 		return true;
 	pthread_once(&once, stop_threads_at_exit);
 	pthread_mutex_lock(&queue->lock);
-	if (!queue->thread_running) {
-		join_thread(queue);
+	if (!queue->thread_owner) {
 		/* Signals are for the application's threads. */
 		sigfillset(&all);
 		pthread_sigmask(SIG_SETMASK, &all, &before);
-		queue->thread_running = !pthread_create(&queue->thread, NULL, run_thread, queue);
+		if (!pthread_create(&thread, NULL, run_thread, queue))
+			queue->thread_owner = getpid();
 		pthread_sigmask(SIG_SETMASK, &before, NULL);
-		queue->thread_owner = queue->thread_running ? getpid() : 0;
 	}
-	running = queue->thread_running;
+	running = queue->thread_owner != 0;
 	pthread_mutex_unlock(&queue->lock);
 	return running;
 }

@@ -69,9 +69,8 @@ struct hmem_tx_queue {
 
 	pthread_mutex_t lock; /* Guards the rest. Nothing is taken under it. */
 	TAILQ_HEAD(, hmem_queued_tx) all;
-	pthread_t thread;
-	pid_t thread_owner; /* The process that must join `thread`, or 0. */
-	bool thread_running;
+	pid_t thread_owner; /* The process in which the retrying thread runs, or 0 if it does not.
+			     */
 };
 
 /* These set up an empty queue, and wait for the thread of one that is empty again. */
