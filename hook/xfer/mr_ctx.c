@@ -80,7 +80,8 @@ static int register_with_free_key(const struct attempt *attempt, union hmem_mr_a
 				  uint64_t flags)
 {
 	struct hmem_domain *domain = attempt->mr_ctx->domain;
-	const int tries = domain->mr_mode & FI_MR_PROV_KEY ? 1 : MAX_KEY_TRIES;
+	/* Under FI_ATOMIC, rxm refuses a key that verbs' cache gives out again, but only once. */
+	const int tries = domain->mr_mode & FI_MR_PROV_KEY ? 2 : MAX_KEY_TRIES;
 	int ret = -FI_ENOKEY;
 
 	attr->attr.iov_count = 1;
