@@ -87,7 +87,8 @@ static void deferred_work_runs_on_host_memory(struct rig *rig)
 	OK(fi_cntr_add(cntr, 1));
 	rig_done(rig, rig->b.cq[RX], recv);
 	expect_data(recv, send);
-	OK(fi_cntr_wait(rig->a.cntr[TX], 1, PATIENCE_MS));
+	/* This polls, as sockets' own fi_cntr_wait() can time out at once. */
+	rig_wait_count(rig, rig->a.cntr[TX], 1);
 }
 
 static void deferred_work_on_device_memory_is_refused(struct rig *rig)
