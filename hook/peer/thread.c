@@ -3,10 +3,10 @@
  * Who takes the turns. A program that polls takes them itself. The agent's thread takes over when
  * it does not: for a passive target, and for a program that sleeps on a wait object.
  */
-#include <signal.h>
 #include <stdlib.h>
 
 #include "hmem/log.h"
+#include "hmem/thread.h"
 #include "peer/link.h"
 #include "peer/peer.h"
 #include "xfer/ep.h"
@@ -174,15 +174,8 @@ void hmem_agents_precede_at_exit(enum hmem_runtime_id runtime)
 int hmem_agent_start_thread(struct hmem_peer_domain *agent)
 {
 	static bool stops_at_exit;
-	sigset_t all;
-	sigset_t before;
-	int error;
+	const int error = hmem_thread_create(&agent->thread, run, agent);
 
-	/* Signals are for the application's threads. */
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	error = pthread_create(&agent->thread, NULL, run, agent);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (error)
 		return HMEM_REFUSE(FI_ENOMEM, "cannot start a thread: %s", fi_strerror(error));
 	pthread_setname_np(agent->thread, "hmem-hook-peer");

@@ -61,7 +61,7 @@ static bool start_chunk(struct hmem_queued_tx *tx, size_t len, struct chunk *chu
 		.addr = (uintptr_t)tx->buffer.iov_base + tx->staged_bytes,
 		.len = len,
 		.offset = tx->staged_bytes,
-		.reason = FI_HOOK_HMEM_MODE_STAGE,
+		.reason = FI_HOOK_HMEM_MODE_STAGE, /* Any reason makes stage.c take it. */
 		.flow = reads ? HMEM_FLOW_IN : HMEM_FLOW_OUT,
 		.memory = tx->memory,
 		.room = len,

@@ -2,11 +2,11 @@
 #include "xfer/tx_queue.h"
 
 #include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "hmem/thread.h"
 #include "xfer/cntr.h"
 #include "xfer/cq.h"
 
@@ -18,8 +18,8 @@ enum {
 };
 
 /*
- * A shorter message costs little to copy again. Providers also send it during the post, so that
- * careless programs get away with not polling afterwards.
+ * With no thread to retry it, a shorter message is not queued. It costs little to copy again, and
+ * providers send it during the post, so a program may not poll afterwards.
  */
 #define MIN_POLLED_BYTES (64 * HMEM_KIB)
 
@@ -311,8 +311,8 @@ static bool has_refused(const struct hmem_tx_queue *queue)
 }
 
 /*
- * Under automatic progress the application need never call again, so a thread makes the retries. It
- * does nothing else, and lives only while there is something to retry.
+ * After a post that succeeds, the application may never call again, so a thread makes the retries.
+ * It does nothing else, and lives only while there is something to retry.
  */
 static void *run_thread(void *data)
 {
@@ -356,22 +356,14 @@ bool hmem_tx_queue_start_thread(struct hmem_ep_core *core)
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct hmem_tx_queue *queue = queue_of(core);
 	pthread_t thread;
-	sigset_t all;
-	sigset_t before;
 	bool running;
 
 	if (core->domain->threading != FI_THREAD_SAFE)
 		return true;
 	pthread_once(&once, stop_threads_at_exit);
 	pthread_mutex_lock(&queue->lock);
-	if (!queue->thread_owner) {
-		/* Signals are for the application's threads. */
-		sigfillset(&all);
-		pthread_sigmask(SIG_SETMASK, &all, &before);
-		if (!pthread_create(&thread, NULL, run_thread, queue))
-			queue->thread_owner = getpid();
-		pthread_sigmask(SIG_SETMASK, &before, NULL);
-	}
+	if (!queue->thread_owner && !hmem_thread_create(&thread, run_thread, queue))
+		queue->thread_owner = getpid();
 	running = queue->thread_owner != 0;
 	pthread_mutex_unlock(&queue->lock);
 	return running;
