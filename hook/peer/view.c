@@ -104,8 +104,10 @@ int hmem_view_copy(const struct hmem_view *view, enum hmem_copy_direction direct
 	for (size_t done = 0; !ret && done < len;) {
 		size_t within;
 		const struct hmem_piece *piece = hmem_view_locate(view, offset + done, &within);
-		const struct hmem_copy copy = { direction, piece->addr + within, host + done,
-						hmem_min(len - done, piece->len - within) };
+		const struct hmem_copy copy = { .direction = direction,
+						.device = piece->addr + within,
+						.host = host + done,
+						.len = hmem_min(len - done, piece->len - within) };
 
 		if (piece->on_device)
 			ret = hmem_device_copy(&piece->memory, &copy, idler);

@@ -45,8 +45,10 @@ static bool was_filled(const struct hmem_segment *segment)
 static void copy_range(const struct hmem_segment *segment, enum hmem_copy_direction direction,
 		       size_t start, size_t stop, struct hmem_copies *copies, int *error)
 {
-	const struct hmem_copy copy = { direction, segment->addr + start,
-					segment->bounce->data + start, stop - start };
+	const struct hmem_copy copy = { .direction = direction,
+					.device = segment->addr + start,
+					.host = segment->bounce->data + start,
+					.len = stop - start };
 
 	if (start < stop)
 		hmem_copy_start(copies, &segment->memory, &copy, error);

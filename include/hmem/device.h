@@ -133,11 +133,19 @@ struct hmem_progress_cb {
 	void (*run)(struct hmem_progress_cb *progress);
 };
 
+/*
+ * With `rows` 0 or 1, this is `len` bytes in one piece, and the pitches are ignored. Otherwise it
+ * is `rows` rows of `len` bytes, and the bytes between the rows are left alone.
+ */
 struct hmem_copy {
 	enum hmem_copy_direction direction;
 	uintptr_t device;
 	char *host;
 	size_t len;
+	size_t rows;
+	/* Each pitch is the distance from one row's start to the next, and is at least `len`. */
+	size_t device_pitch;
+	size_t host_pitch;
 };
 
 struct hmem_stream;
@@ -157,8 +165,9 @@ struct hmem_copies {
 };
 
 /*
- * Starts a copy on a private stream. If it fails, now or later, that is logged and `*error` is set
- * to -FI_E*. Copies to the same device memory land in the order in which they were started.
+ * Starts a copy, all of whose rows lie in `memory`, on a private stream. If it fails, now or later,
+ * that is logged and `*error` is set to -FI_E*. Copies to the same device memory land in the order
+ * in which they were started.
  */
 void hmem_copy_start(struct hmem_copies *copies, const struct hmem_memory *memory,
 		     const struct hmem_copy *copy, int *error);

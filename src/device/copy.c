@@ -13,6 +13,12 @@
 #define MAX_RUNNING_COPIES 16
 
 /*
+ * No 2-D call reaches further than this on either side. It is CUDA's and HIP's largest pitch, and
+ * keeps Level Zero's sizes and offsets within their 32 bits.
+ */
+#define MAX_2D_EXTENT ((size_t)INT32_MAX)
+
+/*
  * Streams that no thread is using. They are kept for the life of the process: at exit the driver
  * may have gone first, and after a reset they must not be touched at all.
  */
@@ -45,6 +51,35 @@ void hmem_streams_forked(void)
 		streams[id].lock.held = false;
 		SLIST_INIT(&streams[id].idle);
 	}
+}
+
+/* Joins rows that have no gaps between them, and makes `rows` at least 1. */
+static struct hmem_copy normalised(struct hmem_copy copy)
+{
+	if (copy.rows > 1 && (copy.device_pitch != copy.len || copy.host_pitch != copy.len))
+		return copy;
+	copy.len *= hmem_max(copy.rows, 1);
+	copy.rows = 1;
+	copy.device_pitch = copy.len;
+	copy.host_pitch = copy.len;
+	return copy;
+}
+
+static uintptr_t device_end(const struct hmem_copy *copy)
+{
+	return copy->device + (copy->rows - 1) * copy->device_pitch + copy->len;
+}
+
+/* Removes the first `rows` rows from `rest`, and returns them. */
+static struct hmem_copy take_rows(struct hmem_copy *rest, size_t rows)
+{
+	struct hmem_copy part = *rest;
+
+	part.rows = rows;
+	rest->rows -= rows;
+	rest->device += rows * rest->device_pitch;
+	rest->host += rows * rest->host_pitch;
+	return part;
 }
 
 static struct hmem_stream *take_idle_stream(enum hmem_runtime_id id, uint64_t key)
@@ -115,7 +150,7 @@ static void report_failure(const struct hmem_memory *memory, const struct hmem_c
 	*error = HMEM_REFUSE(ret == -FI_ENOMEM ? FI_ENOMEM : FI_EIO,
 			     "%s could not copy %zu bytes %s %p; check that the memory is still "
 			     "allocated and that no kernel has faulted",
-			     hmem_runtime_names[memory->runtime], copy->len,
+			     hmem_runtime_names[memory->runtime], copy->len * copy->rows,
 			     copy->direction == HMEM_TO_HOST ? "from" : "to", (void *)copy->device);
 }
 
@@ -132,7 +167,7 @@ static int run_wait(void *data)
 	struct copy_work *work = data;
 	const struct hmem_runtime *runtime = hmem_runtimes[work->memory->runtime];
 	struct hmem_progress_cb *progress = work->copies->progress;
-	const bool block = !progress || work->copy->len < MIN_BYTES_FOR_PROGRESS;
+	const bool block = !progress || work->copy->len * work->copy->rows < MIN_BYTES_FOR_PROGRESS;
 	int ret;
 
 	while ((ret = runtime->stream_wait(work->stream, block)) == -FI_EAGAIN && !block)
@@ -183,8 +218,8 @@ static bool must_wait_first(const struct hmem_copies *copies, const struct hmem_
 	const struct hmem_stream *stream;
 
 	SLIST_FOREACH(stream, &copies->running, link)
-		if (copy->device < stream->copy.device + stream->copy.len &&
-		    stream->copy.device < copy->device + copy->len)
+		if (copy->device < device_end(&stream->copy) &&
+		    stream->copy.device < device_end(copy))
 			return true;
 	return copies->count == MAX_RUNNING_COPIES;
 }
@@ -208,9 +243,44 @@ static int start(struct hmem_copies *copies, const struct hmem_memory *memory,
 	return ret;
 }
 
-/* A runtime that shows each virtual mapping as an allocation also copies within one at a time. */
-static int start_by_mapping(struct hmem_copies *copies, enum hmem_runtime_id id,
-			    struct hmem_copy rest, int *error)
+/* CUDA may refuse a 2-D copy between device addresses unless its own allocator chose the pitch. */
+static size_t rows_per_call(enum hmem_runtime_id id, const struct hmem_copy *copy)
+{
+	const size_t pitch = hmem_max(copy->device_pitch, copy->host_pitch);
+
+	if (copy->direction == HMEM_FROM_IMPORT || !hmem_runtimes[id]->copies_rows())
+		return 1;
+	return hmem_max(MAX_2D_EXTENT / pitch, 1);
+}
+
+/* Starts as few driver calls as the limits on a 2-D copy allow. */
+static int start_rows(struct hmem_copies *copies, const struct hmem_memory *memory,
+		      struct hmem_copy rest, int *error)
+{
+	const size_t most = rest.rows > 1 ? rows_per_call(memory->runtime, &rest) : 1;
+	int ret = 0;
+
+	while (!ret && rest.rows) {
+		const struct hmem_copy part = take_rows(&rest, hmem_min(rest.rows, most));
+
+		ret = start(copies, memory, &part, error);
+	}
+	return ret;
+}
+
+/* Finds the mapping under `addr`. Returns how many of its bytes begin there, or 0 for a hole. */
+static size_t room_in_mapping(enum hmem_runtime_id id, uintptr_t addr, struct hmem_memory *mapping)
+{
+	if (!hmem_device_query(1U << id, (const void *)addr, mapping))
+		return 0;
+	hmem_device_measure(mapping);
+	return hmem_within(addr, 1, mapping->base, mapping->size) ?
+		       mapping->base + mapping->size - addr :
+		       0;
+}
+
+static int start_row_by_mapping(struct hmem_copies *copies, enum hmem_runtime_id id,
+				struct hmem_copy rest, int *error)
 {
 	struct hmem_memory mapping;
 	int ret = 0;
@@ -218,13 +288,8 @@ static int start_by_mapping(struct hmem_copies *copies, enum hmem_runtime_id id,
 	while (!ret && rest.len) {
 		struct hmem_copy part = rest;
 
-		if (!hmem_device_query(1U << id, (const void *)rest.device, &mapping))
-			return -FI_EFAULT;
-		hmem_device_measure(&mapping);
-		if (!hmem_within(rest.device, 1, mapping.base, mapping.size))
-			return -FI_EFAULT;
-		part.len = hmem_min(rest.len, mapping.base + mapping.size - rest.device);
-		ret = start(copies, &mapping, &part, error);
+		part.len = hmem_min(rest.len, room_in_mapping(id, rest.device, &mapping));
+		ret = part.len ? start(copies, &mapping, &part, error) : -FI_EFAULT;
 		rest.device += part.len;
 		rest.host += part.len;
 		rest.len -= part.len;
@@ -232,19 +297,43 @@ static int start_by_mapping(struct hmem_copies *copies, enum hmem_runtime_id id,
 	return ret;
 }
 
+/* A runtime that shows each virtual mapping as an allocation also copies within one at a time. */
+static int start_by_mapping(struct hmem_copies *copies, enum hmem_runtime_id id,
+			    struct hmem_copy rest, int *error)
+{
+	struct hmem_memory mapping;
+	int ret = 0;
+
+	while (!ret && rest.rows) {
+		const size_t room = rest.rows > 1 ? room_in_mapping(id, rest.device, &mapping) : 0;
+		const size_t whole_rows =
+			room < rest.len ?
+				0 :
+				hmem_min(rest.rows, (room - rest.len) / rest.device_pitch + 1);
+
+		if (whole_rows)
+			ret = start_rows(copies, &mapping, take_rows(&rest, whole_rows), error);
+		else
+			ret = start_row_by_mapping(copies, id, take_rows(&rest, 1), error);
+	}
+	return ret;
+}
+
 void hmem_copy_start(struct hmem_copies *copies, const struct hmem_memory *memory,
 		     const struct hmem_copy *copy, int *error)
 {
+	const struct hmem_copy whole = normalised(*copy);
 	int ret;
 
-	if (!copy->len)
+	if (!whole.len)
 		return;
+	HMEM_ASSERT(whole.device_pitch >= whole.len && whole.host_pitch >= whole.len);
 	if (memory->flags & HMEM_MEMORY_SPANNING && hmem_runtimes[memory->runtime]->is_mapping)
-		ret = start_by_mapping(copies, memory->runtime, *copy, error);
+		ret = start_by_mapping(copies, memory->runtime, whole, error);
 	else
-		ret = start(copies, memory, copy, error);
+		ret = start_rows(copies, memory, whole, error);
 	if (ret)
-		report_failure(memory, copy, ret, error);
+		report_failure(memory, &whole, ret, error);
 }
 
 int hmem_device_copy(const struct hmem_memory *memory, const struct hmem_copy *copy,

@@ -255,13 +255,35 @@ static void cuda_stream_close(struct hmem_stream *stream)
 	api.cuStreamDestroy_v2(stream->handle);
 }
 
-static int cuda_stream_copy(struct hmem_stream *stream, const struct hmem_copy *copy)
+static bool cuda_copies_rows(void)
+{
+	return api.cuMemcpy2DAsync_v2;
+}
+
+static int copy_rows(void *stream, const struct hmem_copy *copy)
 {
 	const bool upload = copy->direction != HMEM_TO_HOST;
-	const uintptr_t host = (uintptr_t)copy->host;
+	const struct hmem_cuda_copy_side host = { .type = HMEM_CU_MEMORY_HOST,
+						  .host = copy->host,
+						  .pitch = copy->host_pitch };
+	/* The unified type also covers managed memory, and mappings of host memory. */
+	const struct hmem_cuda_copy_side device = { .type = HMEM_CU_MEMORY_UNIFIED,
+						    .device = copy->device,
+						    .pitch = copy->device_pitch };
+	const struct hmem_cuda_copy_2d rows = { upload ? host : device, upload ? device : host,
+						copy->len, copy->rows };
 
-	return to_errno(api.cuMemcpyAsync(upload ? copy->device : host,
-					  upload ? host : copy->device, copy->len, stream->handle));
+	return api.cuMemcpy2DAsync_v2(&rows, stream);
+}
+
+static int cuda_stream_copy(struct hmem_stream *stream, const struct hmem_copy *copy)
+{
+	const struct hmem_copy_ends ends = hmem_copy_ends(copy);
+
+	if (copy->rows > 1)
+		return to_errno(copy_rows(stream->handle, copy));
+	return to_errno(api.cuMemcpyAsync((uintptr_t)ends.to, (uintptr_t)ends.from, copy->len,
+					  stream->handle));
 }
 
 static int cuda_stream_wait(struct hmem_stream *stream, bool block)
@@ -363,6 +385,7 @@ const struct hmem_runtime hmem_cuda_runtime = {
 	.in_use = cuda_in_use,
 	.query = cuda_query,
 	.narrow = cuda_narrow,
+	.copies_rows = cuda_copies_rows,
 	.enter = cuda_enter,
 	.leave = cuda_leave,
 	.set_sync_memops = cuda_set_sync_memops,

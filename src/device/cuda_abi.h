@@ -40,6 +40,7 @@
 	X(HMEM_CU_ATTR_RANGE_SIZE, CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12) \
 	X(HMEM_CU_MEMORY_HOST, CU_MEMORYTYPE_HOST, 1) \
 	X(HMEM_CU_MEMORY_DEVICE, CU_MEMORYTYPE_DEVICE, 2) \
+	X(HMEM_CU_MEMORY_UNIFIED, CU_MEMORYTYPE_UNIFIED, 4) \
 	X(HMEM_CU_STREAM_NON_BLOCKING, CU_STREAM_NON_BLOCKING, 1) \
 	X(HMEM_CU_CAPTURE_RELAXED, CU_STREAM_CAPTURE_MODE_RELAXED, 2) \
 	X(HMEM_CU_REGISTER_PORTABLE, CU_MEMHOSTREGISTER_PORTABLE, 1) \
@@ -49,6 +50,24 @@
 	X(HMEM_CU_CTX_SYNC_MEMOPS, CU_CTX_SYNC_MEMOPS, 0x80) \
 	X(HMEM_CU_IPC_LAZY_PEER_ACCESS, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1) \
 	X(HMEM_CU_HANDLE_DMA_BUF, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 1)
+
+/* The source or the destination of a 2-D copy. `type` says which of the three addresses counts. */
+struct hmem_cuda_copy_side {
+	size_t x;
+	size_t y;
+	int type;
+	const void *host;
+	unsigned long long device;
+	void *array;
+	size_t pitch;
+};
+
+struct hmem_cuda_copy_2d {
+	struct hmem_cuda_copy_side from;
+	struct hmem_cuda_copy_side to;
+	size_t width;
+	size_t height;
+};
 
 /* X(symbol, required, parameters). Without _v2, a name resolves to the old 32-bit function. */
 #define HMEM_CUDA_FUNCTIONS(X) \
@@ -71,6 +90,7 @@
 	X(cuStreamQuery, false, (void *)) \
 	X(cuStreamSynchronize, true, (void *)) \
 	X(cuMemcpyAsync, true, (unsigned long long, unsigned long long, size_t, void *)) \
+	X(cuMemcpy2DAsync_v2, false, (const struct hmem_cuda_copy_2d *, void *)) \
 	X(cuMemHostRegister_v2, false, (void *, size_t, unsigned)) \
 	X(cuMemHostUnregister, false, (void *)) \
 	X(cuIpcGetMemHandle, false, (struct hmem_ipc_handle *, unsigned long long)) \

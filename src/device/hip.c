@@ -246,17 +246,24 @@ static void hip_stream_close(struct hmem_stream *stream)
 	api.hipStreamDestroy(stream->handle);
 }
 
+static bool hip_copies_rows(void)
+{
+	return api.hipMemcpy2DAsync;
+}
+
 static int hip_stream_copy(struct hmem_stream *stream, const struct hmem_copy *copy)
 {
-	const int inward = copy->direction == HMEM_TO_DEVICE ? HMEM_HIP_COPY_TO_DEVICE :
-							       HMEM_HIP_COPY_ON_DEVICE;
-	void *device = (void *)copy->device;
+	static const int kinds[] = { [HMEM_TO_HOST] = HMEM_HIP_COPY_TO_HOST,
+				     [HMEM_TO_DEVICE] = HMEM_HIP_COPY_TO_DEVICE,
+				     [HMEM_FROM_IMPORT] = HMEM_HIP_COPY_ON_DEVICE };
+	const struct hmem_copy_ends ends = hmem_copy_ends(copy);
+	const int kind = kinds[copy->direction];
 
-	if (copy->direction != HMEM_TO_HOST)
-		return to_errno(
-			api.hipMemcpyAsync(device, copy->host, copy->len, inward, stream->handle));
-	return to_errno(api.hipMemcpyAsync(copy->host, device, copy->len, HMEM_HIP_COPY_TO_HOST,
-					   stream->handle));
+	if (copy->rows > 1)
+		return to_errno(api.hipMemcpy2DAsync(ends.to, ends.to_pitch, ends.from,
+						     ends.from_pitch, copy->len, copy->rows, kind,
+						     stream->handle));
+	return to_errno(api.hipMemcpyAsync(ends.to, ends.from, copy->len, kind, stream->handle));
 }
 
 static int hip_stream_wait(struct hmem_stream *stream, bool block)
@@ -355,6 +362,7 @@ const struct hmem_runtime hmem_hip_runtime = {
 	.query = hip_query,
 	.measure = hip_measure,
 	.is_mapping = hip_is_mapping,
+	.copies_rows = hip_copies_rows,
 	.enter = hip_enter,
 	.leave = hip_leave,
 	.keep_last_error = hip_keep_last_error,

@@ -83,6 +83,8 @@ struct hmem_hip_location {
 	X(hipStreamQuery, false, (void *)) \
 	X(hipStreamSynchronize, true, (void *)) \
 	X(hipMemcpyAsync, true, (void *, const void *, size_t, int, void *)) \
+	X(hipMemcpy2DAsync, false, \
+	  (void *, size_t, const void *, size_t, size_t, size_t, int, void *)) \
 	X(hipHostRegister, false, (void *, size_t, unsigned)) \
 	X(hipHostUnregister, false, (void *)) \
 	X(hipIpcGetMemHandle, false, (struct hmem_ipc_handle *, void *)) \

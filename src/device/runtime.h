@@ -32,6 +32,24 @@ struct hmem_stream {
 	int *error;
 };
 
+/* A copy's two sides in the order in which drivers take them. */
+struct hmem_copy_ends {
+	void *to;
+	const void *from;
+	size_t to_pitch;
+	size_t from_pitch;
+};
+
+static inline struct hmem_copy_ends hmem_copy_ends(const struct hmem_copy *copy)
+{
+	void *device = (void *)copy->device;
+
+	if (copy->direction == HMEM_TO_HOST)
+		return (struct hmem_copy_ends){ copy->host, device, copy->host_pitch,
+						copy->device_pitch };
+	return (struct hmem_copy_ends){ device, copy->host, copy->device_pitch, copy->host_pitch };
+}
+
 /* stream_key() returns this if a cached stream could not be told from a destroyed one. */
 #define HMEM_STREAM_SINGLE_USE UINT64_MAX
 
@@ -71,6 +89,9 @@ struct hmem_runtime {
 	 * is_mapping() have this instead.
 	 */
 	int (*narrow)(uintptr_t addr, struct hmem_memory *memory);
+
+	/* Returns whether stream_copy() takes more than one row. */
+	bool (*copies_rows)(void);
 
 	/* Makes the memory's context current. It is NULL if the runtime has no current context. */
 	int (*enter)(const struct hmem_memory *memory, struct hmem_saved_context *saved);

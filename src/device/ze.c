@@ -241,13 +241,28 @@ static int ze_stream_open(const struct hmem_memory *memory, struct hmem_stream *
 	return to_errno(result);
 }
 
+static bool ze_copies_rows(void)
+{
+	return api.zeCommandListAppendMemoryCopyRegion;
+}
+
+static int append_copy(const struct hmem_stream *stream, const struct hmem_copy *copy)
+{
+	const struct hmem_copy_ends ends = hmem_copy_ends(copy);
+	const struct hmem_ze_region region = { .width = (uint32_t)copy->len,
+					       .height = (uint32_t)copy->rows };
+
+	if (copy->rows > 1)
+		return api.zeCommandListAppendMemoryCopyRegion(
+			stream->handle, ends.to, &region, (uint32_t)ends.to_pitch, 0, ends.from,
+			&region, (uint32_t)ends.from_pitch, 0, stream->event, 0, NULL);
+	return api.zeCommandListAppendMemoryCopy(stream->handle, ends.to, ends.from, copy->len,
+						 stream->event, 0, NULL);
+}
+
 static int ze_stream_copy(struct hmem_stream *stream, const struct hmem_copy *copy)
 {
-	const bool upload = copy->direction != HMEM_TO_HOST;
-	char *device = (char *)copy->device;
-	const int result = api.zeCommandListAppendMemoryCopy(
-		stream->handle, upload ? device : copy->host, upload ? copy->host : device,
-		copy->len, stream->event, 0, NULL);
+	const int result = append_copy(stream, copy);
 
 	stream->event_pending = !result;
 	return to_errno(result);
@@ -386,6 +401,7 @@ const struct hmem_runtime hmem_ze_runtime = {
 	.forked = ze_forked,
 	.query = ze_query,
 	.is_mapping = ze_is_mapping,
+	.copies_rows = ze_copies_rows,
 	.stream_key = ze_stream_key,
 	.stream_open = ze_stream_open,
 	.stream_close = ze_stream_close,

@@ -88,6 +88,16 @@ struct hmem_ze_export_fd {
 	int fd;
 };
 
+/* The depth of a 2-D region is 0. */
+struct hmem_ze_region {
+	uint32_t x;
+	uint32_t y;
+	uint32_t z;
+	uint32_t width;
+	uint32_t height;
+	uint32_t depth;
+};
+
 /* The layout of the start of an IPC handle in Intel's driver, which no public header documents. */
 struct hmem_ze_ipc_head {
 	int32_t fd;
@@ -115,6 +125,9 @@ struct hmem_ze_ipc_head {
 	X(zeCommandListDestroy, true, (void *)) \
 	X(zeCommandListAppendMemoryCopy, true, \
 	  (void *, void *, const void *, size_t, void *, uint32_t, void **)) \
+	X(zeCommandListAppendMemoryCopyRegion, false, \
+	  (void *, void *, const struct hmem_ze_region *, uint32_t, uint32_t, const void *, \
+	   const struct hmem_ze_region *, uint32_t, uint32_t, void *, uint32_t, void **)) \
 	X(zeEventPoolCreate, true, \
 	  (void *, const struct hmem_ze_event_pool_desc *, uint32_t, void **, void **)) \
 	X(zeEventPoolDestroy, true, (void *)) \

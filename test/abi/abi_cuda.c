@@ -38,6 +38,25 @@ static void structures_match(void **state)
 		   allocFlags.gpuDirectRDMACapable);
 }
 
+static void a_2d_copy_matches(void **state)
+{
+	SAME_SIZE(hmem_cuda_copy_2d, CUDA_MEMCPY2D);
+	SAME_FIELD(hmem_cuda_copy_2d, from.x, CUDA_MEMCPY2D, srcXInBytes);
+	SAME_FIELD(hmem_cuda_copy_2d, from.y, CUDA_MEMCPY2D, srcY);
+	SAME_FIELD(hmem_cuda_copy_2d, from.type, CUDA_MEMCPY2D, srcMemoryType);
+	SAME_FIELD(hmem_cuda_copy_2d, from.host, CUDA_MEMCPY2D, srcHost);
+	SAME_FIELD(hmem_cuda_copy_2d, from.device, CUDA_MEMCPY2D, srcDevice);
+	SAME_FIELD(hmem_cuda_copy_2d, from.pitch, CUDA_MEMCPY2D, srcPitch);
+	SAME_FIELD(hmem_cuda_copy_2d, to.x, CUDA_MEMCPY2D, dstXInBytes);
+	SAME_FIELD(hmem_cuda_copy_2d, to.y, CUDA_MEMCPY2D, dstY);
+	SAME_FIELD(hmem_cuda_copy_2d, to.type, CUDA_MEMCPY2D, dstMemoryType);
+	SAME_FIELD(hmem_cuda_copy_2d, to.host, CUDA_MEMCPY2D, dstHost);
+	SAME_FIELD(hmem_cuda_copy_2d, to.device, CUDA_MEMCPY2D, dstDevice);
+	SAME_FIELD(hmem_cuda_copy_2d, to.pitch, CUDA_MEMCPY2D, dstPitch);
+	SAME_FIELD(hmem_cuda_copy_2d, width, CUDA_MEMCPY2D, WidthInBytes);
+	SAME_FIELD(hmem_cuda_copy_2d, height, CUDA_MEMCPY2D, Height);
+}
+
 /* It is passed by value, where only the very type compares equal. Its size is checked above. */
 #define hmem_ipc_handle CUipcMemHandle_st
 
@@ -56,9 +75,8 @@ static void no_name_is_superseded(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(constants_match),
-		cmocka_unit_test(structures_match),
-		cmocka_unit_test(functions_match),
+		cmocka_unit_test(constants_match),	 cmocka_unit_test(structures_match),
+		cmocka_unit_test(a_2d_copy_matches),	 cmocka_unit_test(functions_match),
 		cmocka_unit_test(no_name_is_superseded),
 	};
 

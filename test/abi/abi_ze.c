@@ -39,6 +39,13 @@ static void queue_structures_match(void **state)
 	SAME_FIELD(hmem_ze_event_desc, index, ze_event_desc_t, index);
 	SAME_FIELD(hmem_ze_event_desc, signal, ze_event_desc_t, signal);
 	SAME_FIELD(hmem_ze_event_desc, wait, ze_event_desc_t, wait);
+	SAME_SIZE(hmem_ze_region, ze_copy_region_t);
+	SAME_FIELD(hmem_ze_region, x, ze_copy_region_t, originX);
+	SAME_FIELD(hmem_ze_region, y, ze_copy_region_t, originY);
+	SAME_FIELD(hmem_ze_region, z, ze_copy_region_t, originZ);
+	SAME_FIELD(hmem_ze_region, width, ze_copy_region_t, width);
+	SAME_FIELD(hmem_ze_region, height, ze_copy_region_t, height);
+	SAME_FIELD(hmem_ze_region, depth, ze_copy_region_t, depth);
 }
 
 static void memory_structures_match(void **state)

@@ -94,6 +94,27 @@ void assert_on_device(const void *device, const void *expected, size_t len)
 	munmap(seen, len);
 }
 
+void check_2d_upload(void (*upload)(const struct rows *rows))
+{
+	struct rows rows = { .host = patterned(LARGE),
+			     .width = 13,
+			     .height = 100000,
+			     .device_pitch = 37,
+			     .host_pitch = 17 };
+	const size_t start = LARGE - (rows.height - 1) * rows.device_pitch - rows.width;
+	char *base = allocate(HMEM_GPU_PLAIN, LARGE);
+	char *expected = patterned(LARGE);
+
+	assert_int_equal(hmem_gpu_upload(gpu, base, expected, LARGE), 0);
+	assert_on_device(base, expected, LARGE);
+	rows.device = base + start;
+	upload(&rows);
+	for (size_t row = 0; row < rows.height; row++)
+		memcpy(expected + start + row * rows.device_pitch,
+		       rows.host + row * rows.host_pitch, rows.width);
+	assert_on_device(base, expected, LARGE);
+}
+
 bool is_open(int fd)
 {
 	return fcntl(fd, F_GETFD) >= 0;

@@ -62,6 +62,18 @@ void remap(char *chunk);
 char *patterned(size_t len);
 void assert_on_device(const void *device, const void *expected, size_t len);
 
+/*
+ * Checks a 2-D upload, which must have landed when it returns. The rows are not aligned, and the
+ * last of them ends the allocation, so that the driver may not demand a whole pitch after it.
+ */
+struct rows {
+	char *device;
+	const char *host;
+	size_t width, height, device_pitch, host_pitch;
+};
+
+void check_2d_upload(void (*upload)(const struct rows *rows));
+
 /* The tests start this program again, with --exporter and the folder, as the other process. */
 int run_ipc_tests(const struct ipc_calls *ipc, const char *folder);
 int serve_as_exporter(const struct ipc_calls *ipc);

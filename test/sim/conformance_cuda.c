@@ -206,6 +206,29 @@ static void a_private_stream_copies_across_mappings(void **state)
 	assert_int_equal(api.cuStreamDestroy_v2(stream), 0);
 }
 
+static void upload_rows(const struct rows *rows)
+{
+	const struct hmem_cuda_copy_2d copy = {
+		{ .type = HMEM_CU_MEMORY_HOST, .host = rows->host, .pitch = rows->host_pitch },
+		{ .type = HMEM_CU_MEMORY_UNIFIED,
+		  .device = (uintptr_t)rows->device,
+		  .pitch = rows->device_pitch },
+		rows->width,
+		rows->height
+	};
+	void *stream;
+
+	assert_int_equal(api.cuStreamCreate(&stream, HMEM_CU_STREAM_NON_BLOCKING), 0);
+	assert_int_equal(api.cuMemcpy2DAsync_v2(&copy, stream), 0);
+	assert_int_equal(api.cuStreamSynchronize(stream), 0);
+	assert_int_equal(api.cuStreamDestroy_v2(stream), 0);
+}
+
+static void a_2d_copy_writes_only_its_rows(void **state)
+{
+	check_2d_upload(upload_rows);
+}
+
 static void a_context_can_be_borrowed_and_left_as_it_was(void **state)
 {
 	int mode = HMEM_CU_CAPTURE_RELAXED;
@@ -297,6 +320,7 @@ static int run(void)
 		cmocka_unit_test(without_a_context_a_query_works_or_says_why),
 		cmocka_unit_test(sync_memops_is_set_for_a_whole_allocation),
 		cmocka_unit_test(a_private_stream_copies_across_mappings),
+		cmocka_unit_test(a_2d_copy_writes_only_its_rows),
 		cmocka_unit_test(a_context_can_be_borrowed_and_left_as_it_was),
 		cmocka_unit_test(a_dmabuf_is_whole_pages_and_ours_to_close),
 		cmocka_unit_test(a_forked_child_has_no_driver),

@@ -221,6 +221,24 @@ static void a_private_stream_copies(void **state)
 	assert_int_equal(api.hipHostUnregister(host), 0);
 }
 
+static void upload_rows(const struct rows *rows)
+{
+	void *stream;
+
+	assert_int_equal(api.hipStreamCreateWithFlags(&stream, HMEM_HIP_STREAM_NON_BLOCKING), 0);
+	assert_int_equal(api.hipMemcpy2DAsync(rows->device, rows->device_pitch, rows->host,
+					      rows->host_pitch, rows->width, rows->height,
+					      HMEM_HIP_COPY_TO_DEVICE, stream),
+			 0);
+	assert_int_equal(api.hipStreamSynchronize(stream), 0);
+	assert_int_equal(api.hipStreamDestroy(stream), 0);
+}
+
+static void a_2d_copy_writes_only_its_rows(void **state)
+{
+	check_2d_upload(upload_rows);
+}
+
 static void a_dmabuf_comes_with_an_offset(void **state)
 {
 	const char *base = allocate(HMEM_GPU_PLAIN, LARGE);
@@ -267,6 +285,7 @@ static int run(void)
 		cmocka_unit_test(from_hip_7_a_query_keeps_the_last_error),
 		cmocka_unit_test(each_thread_has_its_own_last_error),
 		cmocka_unit_test(a_private_stream_copies),
+		cmocka_unit_test(a_2d_copy_writes_only_its_rows),
 		cmocka_unit_test(a_dmabuf_comes_with_an_offset),
 		cmocka_unit_test(a_stream_from_before_a_reset_is_refused),
 	};

@@ -187,6 +187,29 @@ static void one_event_serves_copy_after_copy(void **state)
 	assert_int_equal(api.zeEventPoolDestroy(pool), 0);
 }
 
+static void upload_rows(const struct rows *rows)
+{
+	const struct hmem_ze_queue_desc desc = { .stype = HMEM_ZE_QUEUE_DESC,
+						 .mode = HMEM_ZE_QUEUE_SYNCHRONOUS };
+	const struct hmem_ze_region region = { .width = (uint32_t)rows->width,
+					       .height = (uint32_t)rows->height };
+	void *list;
+
+	assert_int_equal(api.zeCommandListCreateImmediate(hmem_gpu_context(gpu),
+							  ask(rows->device).device, &desc, &list),
+			 0);
+	assert_int_equal(api.zeCommandListAppendMemoryCopyRegion(
+				 list, rows->device, &region, (uint32_t)rows->device_pitch, 0,
+				 rows->host, &region, (uint32_t)rows->host_pitch, 0, NULL, 0, NULL),
+			 0);
+	assert_int_equal(api.zeCommandListDestroy(list), 0);
+}
+
+static void a_2d_copy_writes_only_its_rows(void **state)
+{
+	check_2d_upload(upload_rows);
+}
+
 static void imported_pages_remain_host_memory(void **state)
 {
 	int (*import)(void *, void *, size_t);
@@ -230,6 +253,7 @@ static int run(void)
 		cmocka_unit_test(each_mapping_is_an_allocation),
 		cmocka_unit_test(a_mapping_has_access_rights),
 		cmocka_unit_test(one_event_serves_copy_after_copy),
+		cmocka_unit_test(a_2d_copy_writes_only_its_rows),
 		cmocka_unit_test(imported_pages_remain_host_memory),
 		cmocka_unit_test(the_driver_owns_a_dmabuf),
 	};

@@ -76,7 +76,9 @@ static int find_or_open(struct hmem_neighbour *neighbour, const struct hmem_read
 static int copy_from_import(struct hmem_neighbour *neighbour, const struct hmem_reading *reading)
 {
 	const size_t offset = reading->from - reading->far->base;
-	struct hmem_copy copy = { HMEM_FROM_IMPORT, reading->near->addr, NULL, reading->len };
+	struct hmem_copy copy = { .direction = HMEM_FROM_IMPORT,
+				  .device = reading->near->addr,
+				  .len = reading->len };
 	const struct hmem_import *import;
 	const int ret = find_or_open(neighbour, reading, &import);
 

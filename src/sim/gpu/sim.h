@@ -180,7 +180,21 @@ struct sim_copy {
 	uintptr_t from;
 	size_t len;
 	bool snapshot; /* reads the source at once, as drivers do with pageable memory */
+
+	/* With more than one row, each has `len` bytes. */
+	size_t rows;
+	size_t to_pitch;
+	size_t from_pitch;
 };
+
+/* The largest pitch that CUDA and HIP report. */
+#define SIM_MAX_PITCH ((size_t)INT32_MAX)
+
+/* Returns the distance from the first byte to the end of the last row, on the side with `pitch`. */
+static inline size_t sim_extent(const struct sim_copy *copy, size_t pitch)
+{
+	return copy->rows > 1 ? (copy->rows - 1) * pitch + copy->len : copy->len;
+}
 
 /* False if either side runs out of the runtime's memory, or is another's. */
 SIMGPU_API bool sim_copy_start(const struct sim_stream *stream, const struct sim_copy *copy);

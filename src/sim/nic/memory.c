@@ -146,8 +146,10 @@ bool simnic_region_is_current(const struct simnic_region *region, const void *ad
 
 static int copy_real(void *addr, void *bytes, size_t len, bool to_device)
 {
-	const struct hmem_copy copy = { to_device ? HMEM_TO_DEVICE : HMEM_TO_HOST, (uintptr_t)addr,
-					bytes, len };
+	const struct hmem_copy copy = { .direction = to_device ? HMEM_TO_DEVICE : HMEM_TO_HOST,
+					.device = (uintptr_t)addr,
+					.host = bytes,
+					.len = len };
 	struct hmem_memory memory;
 
 	if (!query_real(addr, &memory) || hmem_device_check_bounds(&memory, copy.device, len))

@@ -46,7 +46,7 @@ static char *bytes_at(enum hmem_runtime_id runtime, uintptr_t addr, size_t *len)
 	return allocation->block->bytes + allocation->offset + addr;
 }
 
-static void move(struct sim_copy rest)
+static void move_row(struct sim_copy rest)
 {
 	while (rest.len) {
 		size_t len = rest.len;
@@ -62,6 +62,66 @@ static void move(struct sim_copy rest)
 		rest.from += len;
 		rest.len -= len;
 	}
+}
+
+static size_t bytes_in(const struct sim_copy *copy)
+{
+	return copy->len * hmem_max(copy->rows, 1);
+}
+
+static void skip_rows(struct sim_copy *copy, size_t rows)
+{
+	copy->to += rows * copy->to_pitch;
+	copy->from += rows * copy->from_pitch;
+	copy->rows -= rows;
+}
+
+/* Moves the rows that lie together on both sides, or else the first row. Returns how many. */
+static size_t move_some_rows(const struct sim_copy *copy)
+{
+	size_t to_room = sim_extent(copy, copy->to_pitch);
+	size_t from_room = sim_extent(copy, copy->from_pitch);
+	char *to = bytes_at(copy->runtime, copy->to, &to_room);
+	const char *from = bytes_at(copy->runtime, copy->from, &from_room);
+	size_t rows;
+
+	if (!to || !from || to_room < copy->len || from_room < copy->len) {
+		move_row(*copy);
+		return 1;
+	}
+	rows = 1 + hmem_min((to_room - copy->len) / copy->to_pitch,
+			    (from_room - copy->len) / copy->from_pitch);
+	for (size_t row = 0; row < rows; row++)
+		memmove(to + row * copy->to_pitch, from + row * copy->from_pitch, copy->len);
+	return rows;
+}
+
+static void move(struct sim_copy rest)
+{
+	if (rest.rows <= 1)
+		move_row(rest);
+	else
+		while (rest.rows)
+			skip_rows(&rest, move_some_rows(&rest));
+}
+
+/* Moves all of a copy but its last `kept` bytes, or but the rows that hold them. */
+static void move_head(struct sim_copy *copy, size_t kept)
+{
+	struct sim_copy head = *copy;
+
+	if (copy->rows > 1) {
+		head.rows -= (kept + copy->len - 1) / copy->len;
+		if (head.rows)
+			move(head);
+		skip_rows(copy, head.rows);
+		return;
+	}
+	head.len -= kept;
+	move(head);
+	copy->to += head.len;
+	copy->from += head.len;
+	copy->len = kept;
 }
 
 static bool is_reachable(enum hmem_runtime_id runtime, uintptr_t addr, size_t len)
@@ -106,24 +166,21 @@ static int64_t schedule(const struct sim_copy *copy)
 		return 0;
 	start = hmem_clock_ns(CLOCK_MONOTONIC) + (int64_t)sim_state.copy_latency_ns;
 	*engine = (start > *engine ? start : *engine) +
-		  (int64_t)(1e9 * (double)copy->len / (double)sim_state.copy_bytes_per_second);
+		  (int64_t)(1e9 * (double)bytes_in(copy) / (double)sim_state.copy_bytes_per_second);
 	return *engine;
 }
 
 /* Moves all but the tail now, and keeps that. */
 static void take_snapshot(struct pending *work, size_t kept)
 {
-	struct sim_copy head = work->copy;
+	struct sim_copy *copy = &work->copy;
 
-	head.len -= kept;
-	if (head.len) {
+	if (bytes_in(copy) > kept)
 		land(&work->stream, SIM_ALL_WORK);
-		move(head);
-	}
-	memcpy(work->snapshot, (const void *)(head.from + head.len), kept);
-	work->copy.to += head.len;
-	work->copy.from = (uintptr_t)work->snapshot;
-	work->copy.len = kept;
+	while (bytes_in(copy) > kept)
+		move_head(copy, kept);
+	memcpy(work->snapshot, (const void *)copy->from, kept);
+	copy->from = (uintptr_t)work->snapshot;
 }
 
 bool sim_copy_start(const struct sim_stream *stream, const struct sim_copy *copy)
@@ -133,8 +190,8 @@ bool sim_copy_start(const struct sim_stream *stream, const struct sim_copy *copy
 
 	if (!copy->len)
 		return true;
-	if (!is_reachable(copy->runtime, copy->to, copy->len) ||
-	    !is_reachable(copy->runtime, copy->from, copy->len))
+	if (!is_reachable(copy->runtime, copy->to, sim_extent(copy, copy->to_pitch)) ||
+	    !is_reachable(copy->runtime, copy->from, sim_extent(copy, copy->from_pitch)))
 		return false;
 	work = malloc(sizeof(*work) + kept);
 	if (!work)
@@ -143,7 +200,7 @@ bool sim_copy_start(const struct sim_stream *stream, const struct sim_copy *copy
 	*work = (struct pending){
 		.stream = *stream, .copy = *copy, .ticket = ++last_ticket, .due = schedule(copy)
 	};
-	hmem_count(&sim_state.copied_bytes, copy->len);
+	hmem_count(&sim_state.copied_bytes, bytes_in(copy));
 	if (kept)
 		take_snapshot(work, kept);
 	TAILQ_INSERT_TAIL(&queue, work, link);
@@ -209,15 +266,9 @@ static void catch_up(struct pending *work)
 {
 	const double ns_left = (double)(work->due - hmem_clock_ns(CLOCK_MONOTONIC));
 	const double bytes_left = ns_left * (double)sim_state.copy_bytes_per_second / 1e9;
-	struct sim_copy head = work->copy;
 
-	if (bytes_left < 1 || bytes_left >= (double)head.len)
-		return;
-	head.len -= (size_t)bytes_left;
-	move(head);
-	work->copy.to += head.len;
-	work->copy.from += head.len;
-	work->copy.len -= head.len;
+	if (bytes_left >= 1 && bytes_left < (double)bytes_in(&work->copy))
+		move_head(&work->copy, (size_t)bytes_left);
 }
 
 bool sim_poll(const struct sim_stream *stream, uint64_t ticket)
@@ -246,8 +297,9 @@ static struct pending *first_touching(uintptr_t addr, size_t len)
 	TAILQ_FOREACH(work, &queue, link) {
 		const struct sim_copy *copy = &work->copy;
 
-		if ((copy->to < addr + len && addr < copy->to + copy->len) ||
-		    (copy->from < addr + len && addr < copy->from + copy->len))
+		if ((copy->to < addr + len && addr < copy->to + sim_extent(copy, copy->to_pitch)) ||
+		    (copy->from < addr + len &&
+		     addr < copy->from + sim_extent(copy, copy->from_pitch)))
 			break;
 	}
 	return work;

@@ -23,6 +23,8 @@ TRAP int cuMemAllocHost(void);
 TRAP int cuMemFree(void);
 TRAP int cuMemGetAddressRange(void);
 TRAP int cuMemHostRegister(void);
+TRAP int cuMemcpy2D(void);
+TRAP int cuMemcpy2DAsync(void);
 TRAP int cuMemcpyDtoD(void);
 TRAP int cuMemcpyDtoDAsync(void);
 TRAP int cuMemcpyDtoH(void);

@@ -163,13 +163,13 @@ static bool returns_early(struct side to, struct side from, const struct cu_cont
 	       !(context->flags & HMEM_CU_CTX_SYNC_MEMOPS);
 }
 
-static int copy(uintptr_t to, uintptr_t from, size_t len, void *handle, bool synchronous)
+static int copy(struct sim_copy job, void *handle, bool synchronous)
 {
 	struct cu_context *context;
 	struct sim_stream stream;
 	int result = sim_call(SIMGPU_COPY) ? cu_current(&context) : HMEM_CU_UNKNOWN;
-	const struct side target = side_at(to);
-	const struct side source = side_at(from);
+	const struct side target = side_at(job.to);
+	const struct side source = side_at(job.from);
 	bool waits;
 
 	if (!result)
@@ -183,8 +183,9 @@ static int copy(uintptr_t to, uintptr_t from, size_t len, void *handle, bool syn
 	else if (target.pageable || source.pageable)
 		sim_state.pageable_copies++;
 	waits = synchronous ? !returns_early(target, source, context) : target.pageable;
-	if (!sim_copy_start(&stream, &(struct sim_copy){ HMEM_CUDA, to, from, len,
-							 source.pageable && !waits }))
+	job.runtime = HMEM_CUDA;
+	job.snapshot = source.pageable && !waits;
+	if (!sim_copy_start(&stream, &job))
 		return HMEM_CU_INVALID_VALUE;
 	if (waits)
 		sim_wait(&stream, SIM_ALL_WORK);
@@ -193,12 +194,51 @@ static int copy(uintptr_t to, uintptr_t from, size_t len, void *handle, bool syn
 
 int cuMemcpy(unsigned long long to, unsigned long long from, size_t len)
 {
-	return copy(to, from, len, NULL, true);
+	return copy((struct sim_copy){ .to = to, .from = from, .len = len }, NULL, true);
 }
 
 int cuMemcpyAsync(unsigned long long to, unsigned long long from, size_t len, void *stream)
 {
-	return copy(to, from, len, stream, false);
+	return copy((struct sim_copy){ .to = to, .from = from, .len = len }, stream, false);
+}
+
+/* Returns the address of the side's first byte, or 0 if the side is not valid. */
+static uintptr_t start_of(const struct hmem_cuda_copy_side *side, size_t width)
+{
+	const bool on_host = side->type == HMEM_CU_MEMORY_HOST;
+	const uintptr_t base = on_host ? (uintptr_t)side->host : side->device;
+
+	if (!base || side->pitch > SIM_MAX_PITCH || side->pitch < side->x + width)
+		return 0;
+	if (on_host ? simgpu_is_device_address(side->host) :
+		      side->type != HMEM_CU_MEMORY_DEVICE && side->type != HMEM_CU_MEMORY_UNIFIED)
+		return 0;
+	return base + side->y * side->pitch + side->x;
+}
+
+static int copy_2d(const struct hmem_cuda_copy_2d *rows, void *stream, bool synchronous)
+{
+	struct sim_copy job;
+
+	if (!rows)
+		return HMEM_CU_INVALID_VALUE;
+	job = (struct sim_copy){ .to = start_of(&rows->to, rows->width),
+				 .from = start_of(&rows->from, rows->width),
+				 .len = rows->height ? rows->width : 0,
+				 .rows = rows->height,
+				 .to_pitch = rows->to.pitch,
+				 .from_pitch = rows->from.pitch };
+	return copy(job, stream, synchronous);
+}
+
+SIMGPU_API int cuMemcpy2D_v2(const struct hmem_cuda_copy_2d *rows)
+{
+	return copy_2d(rows, NULL, true);
+}
+
+int cuMemcpy2DAsync_v2(const struct hmem_cuda_copy_2d *rows, void *stream)
+{
+	return copy_2d(rows, stream, false);
 }
 
 SIMGPU_API int cuMemcpyHtoD_v2(unsigned long long to, const void *from, size_t len)

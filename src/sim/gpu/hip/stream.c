@@ -169,8 +169,8 @@ static struct side side_at(const void *addr, size_t len)
 static int copy(const struct sim_copy *job, int direction, void *handle, bool synchronous)
 {
 	int result = hip_begin(SIMGPU_COPY);
-	const struct side to = side_at((void *)job->to, job->len);
-	const struct side from = side_at((void *)job->from, job->len);
+	const struct side to = side_at((void *)job->to, sim_extent(job, job->to_pitch));
+	const struct side from = side_at((void *)job->from, sim_extent(job, job->from_pitch));
 	const int owner = to.device >= 0 ? to.device : from.device;
 	const bool pageable = to.pageable || from.pageable;
 	struct sim_stream stream;
@@ -198,17 +198,37 @@ static int copy(const struct sim_copy *job, int direction, void *handle, bool sy
 	return 0;
 }
 
+static struct sim_copy linear(void *to, const void *from, size_t len)
+{
+	return (struct sim_copy){
+		.runtime = HMEM_HIP, .to = (uintptr_t)to, .from = (uintptr_t)from, .len = len
+	};
+}
+
 int hipMemcpy(void *to, const void *from, size_t len, int direction)
 {
-	const struct sim_copy job = { HMEM_HIP, (uintptr_t)to, (uintptr_t)from, len, false };
+	const struct sim_copy job = linear(to, from, len);
 
 	return hip_return(copy(&job, direction, NULL, true));
 }
 
 int hipMemcpyAsync(void *to, const void *from, size_t len, int direction, void *stream)
 {
-	const struct sim_copy job = { HMEM_HIP, (uintptr_t)to, (uintptr_t)from, len, false };
+	const struct sim_copy job = linear(to, from, len);
 
+	return hip_return(copy(&job, direction, stream, false));
+}
+
+int hipMemcpy2DAsync(void *to, size_t to_pitch, const void *from, size_t from_pitch, size_t width,
+		     size_t height, int direction, void *stream)
+{
+	struct sim_copy job = linear(to, from, height ? width : 0);
+
+	if (job.len && (width > to_pitch || width > from_pitch))
+		return hip_return(HIP_INVALID_PITCH);
+	job.rows = height;
+	job.to_pitch = to_pitch;
+	job.from_pitch = from_pitch;
 	return hip_return(copy(&job, direction, stream, false));
 }
 

@@ -155,8 +155,8 @@ static int signal_after(const struct sim_stream *stream, void *handle)
 	return 0;
 }
 
-static int copy_now(void *handle, const struct sim_copy *copy, void *event, uint32_t wait_count,
-		    void **waits)
+int ze_copy_now(void *handle, const struct sim_copy *copy, void *event, uint32_t wait_count,
+		void **waits)
 {
 	struct sim_object list = { 0 };
 	int result = find(ze_begin(SIMGPU_COPY), handle, SIM_STREAM, &list);
@@ -177,12 +177,50 @@ static int copy_now(void *handle, const struct sim_copy *copy, void *event, uint
 	return event ? signal_after(&stream, event) : 0;
 }
 
+static int append(void *list, const struct sim_copy *copy, void *event, uint32_t wait_count,
+		  void **waits)
+{
+	if (!ze_list_records(list))
+		return ze_copy_now(list, copy, event, wait_count, waits);
+	return event || wait_count ? HMEM_ZE_UNSUPPORTED_FEATURE : ze_list_record(list, copy);
+}
+
 int zeCommandListAppendMemoryCopy(void *list, void *to, const void *from, size_t len, void *event,
 				  uint32_t wait_count, void **waits)
 {
-	const struct sim_copy copy = { HMEM_ZE, (uintptr_t)to, (uintptr_t)from, len, false };
+	const struct sim_copy copy = {
+		.runtime = HMEM_ZE, .to = (uintptr_t)to, .from = (uintptr_t)from, .len = len
+	};
 
-	if (!ze_list_records(list))
-		return copy_now(list, &copy, event, wait_count, waits);
-	return event || wait_count ? HMEM_ZE_UNSUPPORTED_FEATURE : ze_list_record(list, &copy);
+	return append(list, &copy, event, wait_count, waits);
+}
+
+static uintptr_t start_of(const void *base, const struct hmem_ze_region *region, size_t pitch)
+{
+	return (uintptr_t)base + region->y * pitch + region->x;
+}
+
+/* Regions of more than one slice are not modelled. */
+int zeCommandListAppendMemoryCopyRegion(void *list, void *to, const struct hmem_ze_region *target,
+					uint32_t to_pitch, uint32_t to_slice_pitch,
+					const void *from, const struct hmem_ze_region *source,
+					uint32_t from_pitch, uint32_t from_slice_pitch, void *event,
+					uint32_t wait_count, void **waits)
+{
+	struct sim_copy copy = { .runtime = HMEM_ZE,
+				 .to_pitch = to_pitch,
+				 .from_pitch = from_pitch };
+
+	if (!to || !target || !from || !source)
+		return ZE_INVALID_POINTER;
+	if (source->depth > 1 || source->z || target->z)
+		return HMEM_ZE_UNSUPPORTED_FEATURE;
+	if (target->width != source->width || target->height != source->height ||
+	    (source->height > 1 && source->width > hmem_min(to_pitch, from_pitch)))
+		return HMEM_ZE_INVALID_ARGUMENT;
+	copy.to = start_of(to, target, to_pitch);
+	copy.from = start_of(from, source, from_pitch);
+	copy.len = source->height ? source->width : 0;
+	copy.rows = source->height;
+	return append(list, &copy, event, wait_count, waits);
 }

@@ -50,6 +50,10 @@ bool ze_list_records(const void *list);
 int ze_list_record(void *list, const struct sim_copy *copy);
 void ze_list_destroy(void *list);
 
+/* Starts a copy on an immediate list or a queue. */
+int ze_copy_now(void *handle, const struct sim_copy *copy, void *event, uint32_t wait_count,
+		void **waits);
+
 void *ze_device(int index);
 int ze_device_index(const void *device); /* -1 if it is none */
 

@@ -119,12 +119,8 @@ static int execute(void *queue, const struct list *list)
 		sim_fault("a Level Zero list was executed before it was closed");
 		return HMEM_ZE_INVALID_ARGUMENT;
 	}
-	for (size_t i = 0; !result && i < list->count; i++) {
-		const struct sim_copy *copy = &list->copies[i];
-
-		result = zeCommandListAppendMemoryCopy(queue, (void *)copy->to, (void *)copy->from,
-						       copy->len, NULL, 0, NULL);
-	}
+	for (size_t i = 0; !result && i < list->count; i++)
+		result = ze_copy_now(queue, &list->copies[i], NULL, 0, NULL);
 	return result;
 }
 
