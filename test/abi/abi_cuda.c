@@ -1,19 +1,25 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Our CUDA declarations against cuda.h. */
-#include "../../src/client/cuda_api.h"
+#include "../../src/sim/gpu/cuda/api.h"
+#include "../../src/sim/gpu/cudart/layout.h"
 #include "abi_check.h"
 
 #ifdef HAVE_CUDA_H
 #include <cuda.h>
+#include <driver_types.h>
 #endif
 
-#if defined(CUDA_VERSION) && CUDA_VERSION >= 12010
+#if defined(CUDA_VERSION) && CUDA_VERSION >= 12020
 /* cuda.h turns the name of each superseded function into that of its successor. */
 #define QUOTED(name) #name
 #define IS_LATEST(symbol, required, parameters) assert_string_equal(#symbol, QUOTED(symbol));
 
+#define SAME_ATTRIBUTE(name, number, value) SAME_VALUE(number, CU_DEVICE_ATTRIBUTE_##name);
+
 static void constants_match(void **state)
 {
+	SIM_CUDA_CONSTANTS(SAME_CONSTANT);
+	SIM_CUDA_ATTRIBUTES(SAME_ATTRIBUTE);
 	HMEM_CUDA_CONSTANTS(SAME_CONSTANT);
 	SAME_VALUE(HMEM_VMM_PINNED, CU_MEM_ALLOCATION_TYPE_PINNED);
 	SAME_VALUE(HMEM_VMM_ON_DEVICE, CU_MEM_LOCATION_TYPE_DEVICE);
@@ -57,6 +63,28 @@ static void a_2d_copy_matches(void **state)
 	SAME_FIELD(hmem_cuda_copy_2d, height, CUDA_MEMCPY2D, Height);
 }
 
+#define BY_VERSION(in12, in13) (CUDA_VERSION < 13000 ? (in12) : (in13))
+#define SAME_PROPERTY(field, size, offset12, offset13, attribute) \
+	SAME_VALUE(BY_VERSION(offset12, offset13), offsetof(struct cudaDeviceProp, field)); \
+	SAME_VALUE(size, sizeof(((struct cudaDeviceProp *)0)->field));
+
+static void simulated_structures_match(void **state)
+{
+	/* NOLINTNEXTLINE(bugprone-branch-clone): some fields have not moved */
+	SIM_CUDART_PROPERTIES(SAME_PROPERTY);
+	SAME_VALUE(BY_VERSION(SIM_CUDART12_PROPERTIES_SIZE, SIM_CUDART13_PROPERTIES_SIZE),
+		   sizeof(struct cudaDeviceProp));
+	SAME_VALUE(SIM_CUDART_UUID_OFFSET, offsetof(struct cudaDeviceProp, uuid));
+	SAME_VALUE(SIM_CUDART_MEMORY_OFFSET, offsetof(struct cudaDeviceProp, totalGlobalMem));
+	SAME_FIELD(sim_cuda_pool_properties, handle_types, CUmemPoolProps, handleTypes);
+	SAME_FIELD(sim_cuda_pool_properties, location, CUmemPoolProps, location);
+}
+
+/* Before CUDA 12.8 this had only its first form, with the same parameters. */
+#if CUDA_VERSION < 12080
+#define cuEventElapsedTime_v2 cuEventElapsedTime
+#endif
+
 /* It is passed by value, where only the very type compares equal. Its size is checked above. */
 #define hmem_ipc_handle CUipcMemHandle_st
 
@@ -64,6 +92,7 @@ static void functions_match(void **state)
 {
 	HMEM_CUDA_FUNCTIONS(SAME_FUNCTION);
 	HMEM_CUDA_CLIENT_FUNCTIONS(SAME_FUNCTION);
+	SIM_CUDA_FUNCTIONS(SAME_FUNCTION);
 }
 
 static void no_name_is_superseded(void **state)
@@ -75,9 +104,9 @@ static void no_name_is_superseded(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(constants_match),	 cmocka_unit_test(structures_match),
-		cmocka_unit_test(a_2d_copy_matches),	 cmocka_unit_test(functions_match),
-		cmocka_unit_test(no_name_is_superseded),
+		cmocka_unit_test(constants_match),   cmocka_unit_test(structures_match),
+		cmocka_unit_test(a_2d_copy_matches), cmocka_unit_test(simulated_structures_match),
+		cmocka_unit_test(functions_match),   cmocka_unit_test(no_name_is_superseded),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
@@ -85,7 +114,7 @@ int main(void)
 #else
 int main(void)
 {
-	print_message("skipped: cuda.h of CUDA 12.1 or later was not found\n");
+	print_message("skipped: cuda.h of CUDA 12.2 or later was not found\n");
 	return EXIT_SKIPPED;
 }
 #endif

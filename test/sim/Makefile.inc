@@ -9,3 +9,8 @@ test_sim_conformance_SOURCES = \
 	test/sim/conformance_hip.c test/sim/conformance_ipc.c test/sim/conformance_ze.c
 
 test_sim_simnic_LDADD = src/libclient.a src/libhmem.a $(FABRIC_LIBS) $(CMOCKA_LIBS)
+
+# These build ordinary programs with the vendors' own headers and libraries, and run them simulated.
+SIM_PROGRAM_TESTS = test/sim/programs/cuda.sh
+TESTS += $(SIM_PROGRAM_TESTS)
+EXTRA_DIST += $(SIM_PROGRAM_TESTS) test/sim/programs/common.bash test/sim/programs/runtime.cu

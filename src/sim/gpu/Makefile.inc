@@ -11,21 +11,45 @@ out_lib_hmem_hook_sim_libhmem_simgpu_so_LDADD =
 out_lib_hmem_hook_sim_libhmem_simgpu_so_SOURCES = \
 	include/hmem/simgpu.h src/sim/gpu/sim.h src/sim/gpu/core/alloc.c src/sim/gpu/core/block.c \
 	src/sim/gpu/core/copy.c src/sim/gpu/core/core.h src/sim/gpu/core/describe.c \
-	src/sim/gpu/core/index.c src/sim/gpu/core/ipc.c src/sim/gpu/core/object.c \
+	src/sim/gpu/core/devices.c src/sim/gpu/core/index.c src/sim/gpu/core/ipc.c \
+	src/sim/gpu/core/object.c \
 	src/sim/gpu/core/pin.c src/sim/gpu/core/pool.c src/sim/gpu/core/space.c \
 	src/sim/gpu/core/space.h src/sim/gpu/core/state.c src/sim/gpu/core/vmm.c
 
 simcudadir = $(simgpudir)/cuda
-simcuda_PROGRAMS = out/lib/hmem-hook/sim/cuda/libcuda.so.1 out/lib/hmem-hook/sim/cuda/libcudart.so
+SIMGPU_CUDA_LIB = out/lib/hmem-hook/sim/cuda/libcuda.so.1
+simcuda_PROGRAMS = \
+	out/lib/hmem-hook/sim/cuda/libcuda.so.1 out/lib/hmem-hook/sim/cuda/libcudart.so \
+	out/lib/hmem-hook/sim/cuda/libcudart.so.12 out/lib/hmem-hook/sim/cuda/libcudart.so.13 \
+	out/lib/hmem-hook/sim/cuda/libnvidia-ml.so.1
 out_lib_hmem_hook_sim_cuda_libcuda_so_1_LDFLAGS = $(SIMGPU_RUNTIME_LINK)
 out_lib_hmem_hook_sim_cuda_libcuda_so_1_LDADD = $(SIMGPU_LIB)
 out_lib_hmem_hook_sim_cuda_libcuda_so_1_SOURCES = \
-	src/sim/gpu/cuda/context.c src/sim/gpu/cuda/device.c src/sim/gpu/cuda/driver.h \
-	src/sim/gpu/cuda/legacy.c src/sim/gpu/cuda/memory.c src/sim/gpu/cuda/pointer.c \
-	src/sim/gpu/cuda/share.c src/sim/gpu/cuda/stream.c
-out_lib_hmem_hook_sim_cuda_libcudart_so_LDFLAGS = $(SIMGPU_RUNTIME_LINK) -Wl,-rpath,'$$ORIGIN'
-out_lib_hmem_hook_sim_cuda_libcudart_so_LDADD = out/lib/hmem-hook/sim/cuda/libcuda.so.1
-out_lib_hmem_hook_sim_cuda_libcudart_so_SOURCES = src/sim/gpu/cuda/runtime.c
+	src/sim/gpu/cuda/api.h src/sim/gpu/cuda/context.c src/sim/gpu/cuda/copy.c \
+	src/sim/gpu/cuda/device.c src/sim/gpu/cuda/driver.h src/sim/gpu/cuda/legacy.c \
+	src/sim/gpu/cuda/lookup.c src/sim/gpu/cuda/memory.c src/sim/gpu/cuda/pointer.c \
+	src/sim/gpu/cuda/pool.c src/sim/gpu/cuda/share.c src/sim/gpu/cuda/stream.c \
+	src/sim/gpu/cuda/vmm.c
+out_lib_hmem_hook_sim_cuda_libnvidia_ml_so_1_LDFLAGS = $(SIMGPU_LINK)
+out_lib_hmem_hook_sim_cuda_libnvidia_ml_so_1_LDADD =
+out_lib_hmem_hook_sim_cuda_libnvidia_ml_so_1_SOURCES = src/sim/gpu/cuda/nvml.c
+
+EXTRA_DIST += src/sim/gpu/cudart/versions.map
+SIMGPU_CUDART_LINK = $(SIMGPU_RUNTIME_LINK) -Wl,-rpath,'$$ORIGIN' \
+	-Wl,--version-script=$(srcdir)/src/sim/gpu/cudart/versions.map
+SIMGPU_CUDART_FILES = \
+	src/sim/gpu/cudart/copy.c src/sim/gpu/cudart/cudart.h src/sim/gpu/cudart/device.c \
+	src/sim/gpu/cudart/error.c src/sim/gpu/cudart/layout.h src/sim/gpu/cudart/memory.c \
+	src/sim/gpu/cudart/module.c src/sim/gpu/cudart/stream.c
+out_lib_hmem_hook_sim_cuda_libcudart_so_LDFLAGS = $(SIMGPU_CUDART_LINK)
+out_lib_hmem_hook_sim_cuda_libcudart_so_LDADD = $(SIMGPU_CUDA_LIB) $(SIMGPU_LIB)
+out_lib_hmem_hook_sim_cuda_libcudart_so_SOURCES = $(SIMGPU_CUDART_FILES) src/sim/gpu/cudart/version13.c
+out_lib_hmem_hook_sim_cuda_libcudart_so_12_LDFLAGS = $(SIMGPU_CUDART_LINK)
+out_lib_hmem_hook_sim_cuda_libcudart_so_12_LDADD = $(SIMGPU_CUDA_LIB) $(SIMGPU_LIB)
+out_lib_hmem_hook_sim_cuda_libcudart_so_12_SOURCES = $(SIMGPU_CUDART_FILES) src/sim/gpu/cudart/version12.c
+out_lib_hmem_hook_sim_cuda_libcudart_so_13_LDFLAGS = $(SIMGPU_CUDART_LINK)
+out_lib_hmem_hook_sim_cuda_libcudart_so_13_LDADD = $(SIMGPU_CUDA_LIB) $(SIMGPU_LIB)
+out_lib_hmem_hook_sim_cuda_libcudart_so_13_SOURCES = $(SIMGPU_CUDART_FILES) src/sim/gpu/cudart/version13.c
 
 SIMGPU_HIP_FILES = \
 	src/sim/gpu/hip/device.c src/sim/gpu/hip/hsa.c src/sim/gpu/hip/ipc.c src/sim/gpu/hip/memory.c \

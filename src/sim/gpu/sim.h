@@ -17,6 +17,10 @@
 /* Turns an ABI list into prototypes, so that the compiler holds us to it. */
 #define SIM_DECLARE(symbol, required, parameters) SIMGPU_API int symbol parameters;
 
+/* Exports a function of the same file under a second name. */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): a declarator */
+#define SIM_ALIAS(name, target) SIMGPU_API __typeof__(target) name __attribute__((alias(#target)))
+
 #define SIM_PAGE ((size_t)4096)
 #define SIM_GRANULE (2 * HMEM_MIB)
 #define SIM_MEMORY_SIZE (32 * HMEM_GIB)
@@ -49,9 +53,40 @@ static inline bool sim_call(enum simgpu_call call)
 	return sim_state.uncounted || sim_count_call(call);
 }
 
-static inline bool sim_is_device(int device)
+/* Tells the user, once for each `told`, why the simulator refuses what a real GPU would do. */
+SIMGPU_API void sim_explain(atomic_bool *told, const char *why);
+SIMGPU_API void sim_explain_launch(void);
+
+/* Devices. A runtime numbers those that it may see from 0, and all its calls take that ordinal. */
+
+#define SIM_DEVICE_NAME "Simulated GPU"
+#define SIM_UUID_BYTES 16
+
+/* Applies the runtime's variables, such as CUDA_VISIBLE_DEVICES. False if they leave no device. */
+SIMGPU_API bool sim_choose_devices(enum hmem_runtime_id runtime);
+SIMGPU_API int sim_device_count(enum hmem_runtime_id runtime);
+
+/* Returns the device's place in the machine, on which all processes agree. */
+SIMGPU_API int sim_device_slot(enum hmem_runtime_id runtime, int device);
+SIMGPU_API void sim_slot_uuid(int slot, unsigned char uuid[SIM_UUID_BYTES]);
+
+static inline int sim_slot_pci_bus(int slot)
 {
-	return device >= 0 && device < SIMGPU_DEVICES;
+	return 0xe0 + slot;
+}
+
+static inline bool sim_is_device(enum hmem_runtime_id runtime, int device)
+{
+	return device >= 0 && device < sim_device_count(runtime);
+}
+
+/* Sets a field of a vendor's structure that is an int or a size_t. */
+static inline void sim_store(void *field, size_t size, int value)
+{
+	if (size == sizeof(int))
+		*(int *)field = value;
+	else
+		*(size_t *)field = (size_t)value;
 }
 
 /* Memory */
@@ -101,6 +136,17 @@ SIMGPU_API void sim_set_ordered(enum hmem_runtime_id runtime, uintptr_t addr, bo
 /* Whether one allocation, or one run of VMM mappings, holds every byte. */
 SIMGPU_API bool sim_covers(enum hmem_runtime_id runtime, uintptr_t addr, size_t len);
 
+static inline bool sim_is_managed(enum hmem_runtime_id runtime, uintptr_t addr, size_t len)
+{
+	const struct sim_memory *memory = sim_find(runtime, addr);
+
+	return memory && memory->kind == SIMGPU_MANAGED &&
+	       hmem_within(addr, len, memory->base, memory->size);
+}
+
+/* All devices share one memory. This is how much of it the runtime's allocations leave. */
+SIMGPU_API size_t sim_free_bytes(enum hmem_runtime_id runtime);
+
 /* Destroys the owner's memory and objects. */
 SIMGPU_API void sim_reset(enum hmem_runtime_id runtime, const void *owner);
 
@@ -108,6 +154,8 @@ SIMGPU_API void sim_reset(enum hmem_runtime_id runtime, const void *owner);
 SIMGPU_API uintptr_t sim_reserve(size_t size);
 SIMGPU_API bool sim_unreserve(enum hmem_runtime_id runtime, uintptr_t base, size_t size);
 SIMGPU_API void *sim_physical_create(const struct sim_memory *wanted);
+SIMGPU_API void *sim_physical_retain(enum hmem_runtime_id runtime, uintptr_t addr);
+SIMGPU_API bool sim_physical_describe(const void *physical, struct sim_memory *memory);
 SIMGPU_API bool sim_map(uintptr_t addr, size_t size, const void *physical, size_t offset);
 SIMGPU_API bool sim_unmap(enum hmem_runtime_id runtime, uintptr_t addr, size_t size);
 
@@ -145,6 +193,7 @@ enum sim_type {
 	SIM_STREAM,
 	SIM_EVENT_POOL,
 	SIM_EVENT,
+	SIM_MEMORY_POOL,
 	SIM_PHYSICAL
 };
 
@@ -161,6 +210,7 @@ struct sim_object {
 	unsigned flags;
 	struct sim_stream stream; /* an event's: where it was recorded */
 	uint64_t ticket;	  /* and when */
+	int64_t recorded_ns;
 };
 
 SIMGPU_API void *sim_object_create(const struct sim_object *object);
@@ -169,6 +219,12 @@ SIMGPU_API bool sim_object_destroy(const void *handle, enum sim_type type);
 
 /* Marks the present point of the stream, or with NULL clears the mark. */
 SIMGPU_API bool sim_event_record(const void *event, const struct sim_stream *stream);
+
+/* Returns the milliseconds between the calls that recorded two events. */
+static inline float sim_elapsed_ms(const struct sim_object *start, const struct sim_object *end)
+{
+	return (float)((double)(end->recorded_ns - start->recorded_ns) / 1e6);
+}
 
 /* Copies */
 
@@ -179,7 +235,8 @@ struct sim_copy {
 	uintptr_t to;
 	uintptr_t from;
 	size_t len;
-	bool snapshot; /* reads the source at once, as drivers do with pageable memory */
+	bool snapshot;	/* reads the source at once, as drivers do with pageable memory */
+	size_t pattern; /* if not 0, it fills `to` with copies of this many bytes at `from` */
 
 	/* With more than one row, each has `len` bytes. */
 	size_t rows;
@@ -198,11 +255,17 @@ static inline size_t sim_extent(const struct sim_copy *copy, size_t pitch)
 
 /* False if either side runs out of the runtime's memory, or is another's. */
 SIMGPU_API bool sim_copy_start(const struct sim_stream *stream, const struct sim_copy *copy);
-SIMGPU_API bool sim_fill(enum hmem_runtime_id runtime, uintptr_t addr, int value, size_t len);
 
 /* Both concern the stream's work up to `ticket`. A NULL handle stands for all the owner's. */
 SIMGPU_API void sim_wait(const struct sim_stream *stream, uint64_t ticket);
 SIMGPU_API bool sim_poll(const struct sim_stream *stream, uint64_t ticket);
+
+/* Makes the work before a recorded event land now, which is how another stream waits for it. */
+static inline void sim_land_before(const struct sim_object *event)
+{
+	if (event->stream.handle)
+		sim_wait(&event->stream, event->ticket);
+}
 
 /* Whether a thread in this capture mode may allocate, pin or wait. If not, it is a fault. */
 SIMGPU_API bool sim_capture_allows(int mode);

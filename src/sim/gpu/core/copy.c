@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The copy engine. A copy lands as late as its caller allows, so that a missing wait shows. */
+/* The copy engine. A copy or fill lands as late as it may, so that a missing wait shows. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -96,9 +96,32 @@ static size_t move_some_rows(const struct sim_copy *copy)
 	return rows;
 }
 
+static void repeat(char *to, size_t len, const char *pattern, size_t size)
+{
+	if (size == 1)
+		memset(to, *pattern, len);
+	else
+		for (size_t done = 0; done < len; done += size)
+			memcpy(to + done, pattern, hmem_min(size, len - done));
+}
+
+static void fill(const struct sim_copy *copy)
+{
+	for (size_t done = 0, len; done < copy->len; done += len) {
+		char *to;
+
+		len = copy->len - done;
+		to = bytes_at(copy->runtime, copy->to + done, &len);
+		if (to)
+			repeat(to, len, (const char *)copy->from, copy->pattern);
+	}
+}
+
 static void move(struct sim_copy rest)
 {
-	if (rest.rows <= 1)
+	if (rest.pattern)
+		fill(&rest);
+	else if (rest.rows <= 1)
 		move_row(rest);
 	else
 		while (rest.rows)
@@ -183,52 +206,6 @@ static void take_snapshot(struct pending *work, size_t kept)
 	copy->from = (uintptr_t)work->snapshot;
 }
 
-bool sim_copy_start(const struct sim_stream *stream, const struct sim_copy *copy)
-{
-	const size_t kept = copy->snapshot ? hmem_min(copy->len, STAGING_SIZE) : 0;
-	struct pending *work;
-
-	if (!copy->len)
-		return true;
-	if (!is_reachable(copy->runtime, copy->to, sim_extent(copy, copy->to_pitch)) ||
-	    !is_reachable(copy->runtime, copy->from, sim_extent(copy, copy->from_pitch)))
-		return false;
-	work = malloc(sizeof(*work) + kept);
-	if (!work)
-		return false;
-	sim_lock();
-	*work = (struct pending){
-		.stream = *stream, .copy = *copy, .ticket = ++last_ticket, .due = schedule(copy)
-	};
-	hmem_count(&sim_state.copied_bytes, bytes_in(copy));
-	if (kept)
-		take_snapshot(work, kept);
-	TAILQ_INSERT_TAIL(&queue, work, link);
-	sim_unlock();
-	return true;
-}
-
-bool sim_fill(enum hmem_runtime_id runtime, uintptr_t addr, int value, size_t len)
-{
-	bool covered;
-
-	sim_lock();
-	covered = !len || sim_covers(runtime, addr, len);
-	if (covered)
-		sim_copies_land(addr, len);
-	while (covered && len) {
-		size_t part = len;
-		char *bytes = bytes_at(runtime, addr, &part);
-
-		if (bytes)
-			memset(bytes, value, part);
-		addr += part;
-		len -= part;
-	}
-	sim_unlock();
-	return covered;
-}
-
 static struct pending *last_before(const struct sim_stream *stream, uint64_t ticket)
 {
 	struct pending *work = TAILQ_LAST(&queue, pendings);
@@ -236,6 +213,49 @@ static struct pending *last_before(const struct sim_stream *stream, uint64_t tic
 	while (work && !precedes(work, stream, ticket))
 		work = TAILQ_PREV(work, pendings, link);
 	return work;
+}
+
+/* A fill takes no time of its own, but it follows the copies before it. */
+static int64_t due_after(const struct sim_stream *stream)
+{
+	const struct pending *last = last_before(stream, SIM_ALL_WORK);
+
+	return last ? last->due : 0;
+}
+
+static bool is_valid(const struct sim_copy *copy)
+{
+	if (copy->pattern)
+		return sim_covers(copy->runtime, copy->to, copy->len);
+	return is_reachable(copy->runtime, copy->to, sim_extent(copy, copy->to_pitch)) &&
+	       is_reachable(copy->runtime, copy->from, sim_extent(copy, copy->from_pitch));
+}
+
+bool sim_copy_start(const struct sim_stream *stream, const struct sim_copy *copy)
+{
+	const size_t kept = copy->snapshot ? hmem_min(copy->len, STAGING_SIZE) : 0;
+	struct pending *work;
+
+	if (!copy->len)
+		return true;
+	work = is_valid(copy) ? malloc(sizeof(*work) + kept + copy->pattern) : NULL;
+	if (!work)
+		return false;
+	sim_lock();
+	*work = (struct pending){ .stream = *stream, .copy = *copy, .ticket = ++last_ticket };
+	if (copy->pattern) {
+		work->due = due_after(stream);
+		work->copy.from =
+			(uintptr_t)memcpy(work->snapshot, (const void *)copy->from, copy->pattern);
+	} else {
+		work->due = schedule(copy);
+		hmem_count(&sim_state.copied_bytes, bytes_in(copy));
+	}
+	if (kept)
+		take_snapshot(work, kept);
+	TAILQ_INSERT_TAIL(&queue, work, link);
+	sim_unlock();
+	return true;
 }
 
 static void check_default_stream(const struct sim_stream *stream)
@@ -267,7 +287,7 @@ static void catch_up(struct pending *work)
 	const double ns_left = (double)(work->due - hmem_clock_ns(CLOCK_MONOTONIC));
 	const double bytes_left = ns_left * (double)sim_state.copy_bytes_per_second / 1e9;
 
-	if (bytes_left >= 1 && bytes_left < (double)bytes_in(&work->copy))
+	if (!work->copy.pattern && bytes_left >= 1 && bytes_left < (double)bytes_in(&work->copy))
 		move_head(&work->copy, (size_t)bytes_left);
 }
 
@@ -290,18 +310,21 @@ bool sim_poll(const struct sim_stream *stream, uint64_t ticket)
 	return done;
 }
 
+static bool touches(const struct sim_copy *copy, uintptr_t addr, size_t len)
+{
+	return (copy->to < addr + len && addr < copy->to + sim_extent(copy, copy->to_pitch)) ||
+	       (!copy->pattern && copy->from < addr + len &&
+		addr < copy->from + sim_extent(copy, copy->from_pitch));
+}
+
 static struct pending *first_touching(uintptr_t addr, size_t len)
 {
 	struct pending *work;
 
-	TAILQ_FOREACH(work, &queue, link) {
-		const struct sim_copy *copy = &work->copy;
-
-		if ((copy->to < addr + len && addr < copy->to + sim_extent(copy, copy->to_pitch)) ||
-		    (copy->from < addr + len &&
-		     addr < copy->from + sim_extent(copy, copy->from_pitch)))
+	TAILQ_FOREACH(work, &queue, link)
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): land() unlinks what it frees */
+		if (touches(&work->copy, addr, len))
 			break;
-	}
 	return work;
 }
 

@@ -128,6 +128,19 @@ const struct sim_memory *sim_find(enum hmem_runtime_id runtime, uintptr_t addr)
 	return search(runtime, addr);
 }
 
+size_t sim_free_bytes(enum hmem_runtime_id runtime)
+{
+	struct sim_allocation *allocation;
+	size_t used = 0;
+
+	sim_lock();
+	RB_FOREACH(allocation, allocations, &trees[runtime])
+		if (allocation->block->backing == SIM_IN_FILE)
+			used += sim_footprint(allocation->memory.size);
+	sim_unlock();
+	return SIM_MEMORY_SIZE - used;
+}
+
 void sim_set_ordered(enum hmem_runtime_id runtime, uintptr_t addr, bool ordered)
 {
 	struct sim_allocation *allocation;

@@ -114,6 +114,7 @@ bool sim_event_record(const void *event, const struct sim_stream *stream)
 	if (entry) {
 		entry->object.stream = stream ? *stream : (struct sim_stream){ 0 };
 		entry->object.ticket = stream ? sim_last_ticket() : 0;
+		entry->object.recorded_ns = hmem_clock_ns(CLOCK_MONOTONIC);
 	}
 	sim_unlock();
 	return entry != NULL;

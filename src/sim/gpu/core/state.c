@@ -82,6 +82,20 @@ void sim_fault(const char *what)
 	fprintf(stderr, "simulated GPU: %s\n", what);
 }
 
+void sim_explain(atomic_bool *told, const char *why)
+{
+	if (!atomic_exchange(told, true))
+		fprintf(stderr, "simulated GPU: %s\n", why);
+}
+
+void sim_explain_launch(void)
+{
+	static atomic_bool told;
+
+	sim_explain(&told, "kernels cannot run here, so each launch fails; fill the buffers with "
+			   "copies or memsets");
+}
+
 uint64_t sim_new_id(void)
 {
 	static _Atomic uint64_t last;

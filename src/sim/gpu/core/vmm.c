@@ -82,6 +82,31 @@ void *sim_physical_create(const struct sim_memory *wanted)
 	return handle;
 }
 
+void *sim_physical_retain(enum hmem_runtime_id runtime, uintptr_t addr)
+{
+	const struct sim_allocation *mapping;
+	void *handle = NULL;
+
+	sim_lock();
+	mapping = reservation_around(addr, 1) ? sim_lookup(runtime, addr) : NULL;
+	if (mapping)
+		handle = sim_object_adopt(&mapping->memory, mapping->block);
+	if (handle)
+		mapping->block->users++;
+	sim_unlock();
+	return handle;
+}
+
+bool sim_physical_describe(const void *physical, struct sim_memory *memory)
+{
+	bool found;
+
+	sim_lock();
+	found = sim_object_block(physical, memory) != NULL;
+	sim_unlock();
+	return found;
+}
+
 static bool map(uintptr_t addr, size_t size, const void *physical, size_t offset)
 {
 	const struct reservation *reservation = reservation_around(addr, size);

@@ -4,7 +4,8 @@
 
 enum {
 	MOST_CONTEXTS = 256,
-	DEEPEST_STACK = 16
+	DEEPEST_STACK = 16,
+	API_VERSION = 3020
 };
 
 /* The primary contexts come first. Handles are reused, as the real driver's are. */
@@ -72,6 +73,7 @@ static void deactivate(struct cu_context *context)
 	sim_reset(HMEM_CUDA, context);
 	context->id = 0;
 	context->flags = 0;
+	context->peers = 0;
 }
 
 int cuDevicePrimaryCtxRetain(void **context, int device)
@@ -82,7 +84,7 @@ int cuDevicePrimaryCtxRetain(void **context, int device)
 		return result;
 	sim_lock();
 	if (!contexts[device].id)
-		activate(&contexts[device], device, 0);
+		activate(&contexts[device], device, contexts[device].flags);
 	contexts[device].retains++;
 	sim_unlock();
 	*context = &contexts[device];
@@ -125,6 +127,15 @@ int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active)
 	*flags = contexts[device].flags;
 	*active = contexts[device].id != 0;
 	return 0;
+}
+
+int cuDevicePrimaryCtxSetFlags_v2(int device, unsigned flags)
+{
+	const int result = cu_check_device(device);
+
+	if (!result)
+		contexts[device].flags = flags;
+	return result;
 }
 
 static int push(void *context)
@@ -275,4 +286,55 @@ int cuCtxSynchronize(void)
 	if (!result)
 		sim_wait(&(struct sim_stream){ .owner = context, .blocking = true }, SIM_ALL_WORK);
 	return result;
+}
+
+/* Every context since CUDA 3.2 reports that version. */
+int cuCtxGetApiVersion(void *handle, unsigned *version)
+{
+	unsigned long long id;
+	const int result = cuCtxGetId(handle, &id);
+
+	if (!result)
+		*version = API_VERSION;
+	return result;
+}
+
+/* A device without priorities reports 0 for both. */
+int cuCtxGetStreamPriorityRange(int *least, int *greatest)
+{
+	struct cu_context *context;
+
+	if (least)
+		*least = 0;
+	if (greatest)
+		*greatest = 0;
+	return cu_current(&context);
+}
+
+/* Only kernels need peer access, so all that shows of it is these calls' errors. */
+static int set_peer_access(const struct cu_context *peer, bool enabled)
+{
+	struct cu_context *context;
+	const int result = cu_current(&context);
+	unsigned bit;
+
+	if (result || !is_context(peer) || !peer->id)
+		return result ? result : HMEM_CU_INVALID_CONTEXT;
+	if (peer->device == context->device)
+		return HMEM_CU_INVALID_DEVICE;
+	bit = 1U << peer->device;
+	if (enabled)
+		return atomic_fetch_or(&context->peers, bit) & bit ? SIM_CU_PEER_ALREADY_ENABLED :
+								     0;
+	return atomic_fetch_and(&context->peers, ~bit) & bit ? 0 : SIM_CU_PEER_NOT_ENABLED;
+}
+
+int cuCtxEnablePeerAccess(void *peer, unsigned flags)
+{
+	return flags ? HMEM_CU_INVALID_VALUE : set_peer_access(peer, true);
+}
+
+int cuCtxDisablePeerAccess(void *peer)
+{
+	return set_peer_access(peer, false);
 }

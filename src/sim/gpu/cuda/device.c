@@ -5,24 +5,15 @@
 #include "driver.h"
 
 enum {
-	DRIVER_VERSION = 13000,
-	UNIFIED_ADDRESSING = 41,
-	CAPABILITY_MAJOR = 75,
-	MANAGED_MEMORY = 83,
-	VIRTUAL_MEMORY = 102,
-	RDMA_WITH_VIRTUAL_MEMORY = 110,
-	MEMORY_POOLS = 115,
-	GPU_DIRECT_RDMA = 116,
-	RDMA_WRITES_ORDERING = 118,
-	DMA_BUF = 124,
-	ORDERED_FOR_OWNER = 100
+	DRIVER_VERSION = 13000
 };
 
 int cuInit(unsigned flags)
 {
 	if (flags)
 		return HMEM_CU_INVALID_VALUE;
-	if (sim_phases[HMEM_CUDA] == SIM_COLD && !sim_start(HMEM_CUDA))
+	if (sim_phases[HMEM_CUDA] == SIM_COLD &&
+	    !(sim_choose_devices(HMEM_CUDA) && sim_start(HMEM_CUDA)))
 		return HMEM_CU_NO_DEVICE;
 	return cu_status();
 }
@@ -31,10 +22,10 @@ int cu_check_device(int device)
 {
 	const int result = cu_status();
 
-	return result || sim_is_device(device) ? result : HMEM_CU_INVALID_DEVICE;
+	return result || sim_is_device(HMEM_CUDA, device) ? result : HMEM_CU_INVALID_DEVICE;
 }
 
-SIMGPU_API int cuDriverGetVersion(int *version)
+int cuDriverGetVersion(int *version)
 {
 	*version = DRIVER_VERSION;
 	return 0;
@@ -45,7 +36,7 @@ int cuDeviceGetCount(int *count)
 	const int result = cu_status();
 
 	if (!result)
-		*count = SIMGPU_DEVICES;
+		*count = sim_device_count(HMEM_CUDA);
 	return result;
 }
 
@@ -58,22 +49,47 @@ SIMGPU_API int cuDeviceGet(int *device, int ordinal)
 	return result;
 }
 
-SIMGPU_API int cuDeviceGetName(char *name, int len, int device)
+int cuDeviceGetName(char *name, int len, int device)
 {
 	const int result = len > 0 ? cu_check_device(device) : HMEM_CU_INVALID_VALUE;
 
 	if (!result)
-		snprintf(name, (size_t)len, "Simulated GPU");
+		snprintf(name, (size_t)len, SIM_DEVICE_NAME);
 	return result;
 }
 
-SIMGPU_API int cuDeviceTotalMem_v2(size_t *bytes, int device)
+int cuDeviceGetUuid_v2(void *uuid, int device)
+{
+	const int result = cu_check_device(device);
+
+	if (!result)
+		sim_slot_uuid(sim_device_slot(HMEM_CUDA, device), uuid);
+	return result;
+}
+
+SIM_ALIAS(cuDeviceGetUuid, cuDeviceGetUuid_v2);
+
+static int pci_bus(int device)
+{
+	return sim_slot_pci_bus(sim_device_slot(HMEM_CUDA, device));
+}
+
+int cuDeviceGetPCIBusId(char *id, int len, int device)
+{
+	const int result = len > 0 ? cu_check_device(device) : HMEM_CU_INVALID_VALUE;
+
+	if (!result)
+		snprintf(id, (size_t)len, "0000:%02X:00.0", pci_bus(device));
+	return result;
+}
+
+int cuDeviceTotalMem_v2(size_t *bytes, int device)
 {
 	*bytes = SIM_MEMORY_SIZE;
 	return cu_check_device(device);
 }
 
-SIMGPU_API int cuDeviceCanAccessPeer(int *can, int device, int peer)
+int cuDeviceCanAccessPeer(int *can, int device, int peer)
 {
 	const int result = cu_check_device(device);
 
@@ -81,33 +97,25 @@ SIMGPU_API int cuDeviceCanAccessPeer(int *can, int device, int peer)
 	return result ? result : cu_check_device(peer);
 }
 
-static int device_attribute(int attribute)
+#define VALUE_OF(name, number, value) [number] = (value),
+
+static int device_attribute(int attribute, int device)
 {
-	switch (attribute) {
-	case UNIFIED_ADDRESSING:
-	case MANAGED_MEMORY:
-	case VIRTUAL_MEMORY:
-	case RDMA_WITH_VIRTUAL_MEMORY:
-	case MEMORY_POOLS:
-	case GPU_DIRECT_RDMA:
-		return 1;
-	case CAPABILITY_MAJOR:
-		return 9;
-	case RDMA_WRITES_ORDERING:
-		return ORDERED_FOR_OWNER;
-	case DMA_BUF:
+	static const int values[] = { SIM_CUDA_ATTRIBUTES(VALUE_OF) };
+
+	if (attribute == SIM_CU_PCI_BUS_ID)
+		return pci_bus(device);
+	if (attribute == SIM_CU_DMA_BUF_SUPPORTED)
 		return !sim_state.switches.no_dmabuf;
-	default:
-		return 0;
-	}
+	return (size_t)attribute < HMEM_COUNT(values) ? values[attribute] : 0;
 }
 
-SIMGPU_API int cuDeviceGetAttribute(int *value, int attribute, int device)
+int cuDeviceGetAttribute(int *value, int attribute, int device)
 {
 	const int result = cu_check_device(device);
 
 	if (!result)
-		*value = device_attribute(attribute);
+		*value = device_attribute(attribute, device);
 	return result;
 }
 

@@ -3,26 +3,20 @@
 #ifndef HMEM_SIM_GPU_CUDA_DRIVER_H
 #define HMEM_SIM_GPU_CUDA_DRIVER_H
 
-#include "../../../client/cuda_api.h"
 #include "../sim.h"
+#include "api.h"
 
 HMEM_CUDA_FUNCTIONS(SIM_DECLARE)
 HMEM_CUDA_CLIENT_FUNCTIONS(SIM_DECLARE)
 
-SIMGPU_API int cuGetErrorString(int error, const char **text);
-SIMGPU_API int cuCtxSynchronize(void);
-SIMGPU_API int cuMemsetD8_v2(unsigned long long addr, unsigned char value, size_t len);
-SIMGPU_API int cuEventCreate(void **event, unsigned flags);
-SIMGPU_API int cuEventDestroy_v2(void *event);
-SIMGPU_API int cuEventRecord(void *event, void *stream);
-SIMGPU_API int cuEventQuery(void *event);
-SIMGPU_API int cuEventSynchronize(void *event);
+SIM_CUDA_FUNCTIONS(SIM_DECLARE)
 
 /* Changed under sim_lock(). Contexts are never freed, so a dead one can be recognised. */
 struct cu_context {
 	_Atomic uint64_t id; /* 0 while it is not active */
 	atomic_uint flags;
 	atomic_int device;
+	atomic_uint peers; /* a mask of the devices whose memory it has been given access to */
 	unsigned retains;
 };
 
@@ -56,5 +50,11 @@ int cu_check_capture(void);
 int cu_check_device(int device);
 
 int cu_find_stream(void *handle, struct sim_stream *stream);
+
+/* The handle of a device's default pool is a small number. */
+static inline uintptr_t cu_default_pool(int device)
+{
+	return (uintptr_t)device + 1;
+}
 
 #endif

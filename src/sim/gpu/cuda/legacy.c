@@ -20,6 +20,7 @@ TRAP int cuEventDestroy(void);
 TRAP int cuIpcOpenMemHandle(void);
 TRAP int cuMemAlloc(void);
 TRAP int cuMemAllocHost(void);
+TRAP int cuMemAllocPitch(void);
 TRAP int cuMemFree(void);
 TRAP int cuMemGetAddressRange(void);
 TRAP int cuMemHostRegister(void);

@@ -2,6 +2,11 @@
 /* Allocating and pinning. */
 #include "driver.h"
 
+enum {
+	PITCH_ALIGNMENT = 512,
+	NO_LOCATION = -2
+};
+
 static int allocate(enum simgpu_kind kind, size_t size, unsigned long long *addr)
 {
 	struct sim_memory wanted = { .runtime = HMEM_CUDA, .kind = kind, .size = size };
@@ -64,33 +69,6 @@ int cuMemFreeHost(void *addr)
 	return release((uintptr_t)addr, 1U << SIMGPU_PINNED_HOST);
 }
 
-/* Pools belong to the device, so their memory has no context. */
-int cuMemAllocAsync(unsigned long long *addr, size_t size, void *handle)
-{
-	struct sim_memory wanted = { .runtime = HMEM_CUDA, .kind = SIMGPU_POOL, .size = size };
-	struct sim_stream stream;
-	const int result = cu_find_stream(handle, &stream);
-
-	if (result || !addr)
-		return result ? result : HMEM_CU_INVALID_VALUE;
-	wanted.device = ((const struct cu_context *)stream.owner)->device;
-	*addr = sim_alloc_slice(&wanted);
-	return *addr || !size ? 0 : HMEM_CU_OUT_OF_MEMORY;
-}
-
-int cuMemFreeAsync(unsigned long long addr, void *handle)
-{
-	struct sim_stream stream;
-	const int result = cu_find_stream(handle, &stream);
-	const struct sim_memory *memory = sim_find(HMEM_CUDA, addr);
-
-	if (result || !addr)
-		return result;
-	if (!memory || (memory->kind != SIMGPU_POOL && memory->kind != SIMGPU_PLAIN))
-		return HMEM_CU_INVALID_VALUE;
-	return sim_free(HMEM_CUDA, addr) ? 0 : HMEM_CU_INVALID_VALUE;
-}
-
 int cuMemHostRegister_v2(void *host, size_t size, unsigned flags)
 {
 	struct sim_memory wanted = { .runtime = HMEM_CUDA,
@@ -120,77 +98,51 @@ int cuMemHostUnregister(void *host)
 	return sim_free(HMEM_CUDA, (uintptr_t)host) ? 0 : HMEM_CU_INVALID_VALUE;
 }
 
-/* Virtual memory needs no context. */
-
-static int checked(bool valid)
+int cuMemAllocPitch_v2(unsigned long long *addr, size_t *pitch, size_t width, size_t height,
+		       unsigned element)
 {
-	return valid ? 0 : HMEM_CU_INVALID_VALUE;
+	size_t size;
+
+	if (!pitch || width > SIM_MAX_PITCH || (element != 4 && element != 8 && element != 16))
+		return HMEM_CU_INVALID_VALUE;
+	*pitch = hmem_align_up(width, PITCH_ALIGNMENT);
+	return __builtin_mul_overflow(*pitch, height, &size) ? HMEM_CU_OUT_OF_MEMORY :
+							       allocate(SIMGPU_PLAIN, size, addr);
 }
 
-SIMGPU_API int cuMemGetAllocationGranularity(size_t *granularity, const void *properties, int which)
+int cuMemGetInfo_v2(size_t *free_bytes, size_t *total)
 {
-	*granularity = SIM_GRANULE;
-	return cu_status();
+	struct cu_context *context;
+	const int result = cu_current(&context);
+
+	if (!result && free_bytes)
+		*free_bytes = sim_free_bytes(HMEM_CUDA);
+	if (!result && total)
+		*total = SIM_MEMORY_SIZE;
+	return result;
 }
 
-int cuMemAddressReserve(unsigned long long *addr, size_t size, size_t alignment,
-			unsigned long long hint, unsigned long long flags)
+int cuMemHostGetDevicePointer_v2(unsigned long long *addr, void *host, unsigned flags)
+{
+	struct cu_context *context;
+	const int result = cu_current(&context);
+	const struct sim_memory *memory = sim_find(HMEM_CUDA, (uintptr_t)host);
+
+	if (result || flags || !addr || !memory || simgpu_is_device_address(host))
+		return result ? result : HMEM_CU_INVALID_VALUE;
+	*addr = (uintptr_t)host;
+	return 0;
+}
+
+/* Managed memory never migrates here, so it has no preferred location. */
+int cuMemRangeGetAttribute(void *value, size_t size, int name, unsigned long long addr, size_t len)
 {
 	const int result = cu_status();
 
-	if (result || !size || size % SIM_GRANULE || flags)
-		return result ? result : HMEM_CU_INVALID_VALUE;
-	*addr = sim_reserve(size);
-	return *addr ? 0 : HMEM_CU_OUT_OF_MEMORY;
-}
-
-SIMGPU_API int cuMemAddressFree(unsigned long long addr, size_t size)
-{
-	return cu_status() ? cu_status() : checked(sim_unreserve(HMEM_CUDA, addr, size));
-}
-
-int cuMemCreate(unsigned long long *physical, size_t size,
-		const struct hmem_vmm_properties *properties, unsigned long long flags)
-{
-	const bool on_device = properties->location.type == HMEM_VMM_ON_DEVICE;
-	const struct sim_memory wanted = { .runtime = HMEM_CUDA,
-					   .kind = on_device ? SIMGPU_VMM : SIMGPU_VMM_ON_HOST,
-					   .device = on_device ? properties->location.id : 0,
-					   .size = size,
-					   .rdma_capable = properties->rdma_capable };
-	const int result = cu_check_device(wanted.device);
-
-	if (result || properties->type != HMEM_VMM_PINNED || !properties->location.type || !size ||
-	    size % SIM_GRANULE || flags)
-		return result ? result : HMEM_CU_INVALID_VALUE;
-	*physical = (uintptr_t)sim_physical_create(&wanted);
-	return *physical ? 0 : HMEM_CU_OUT_OF_MEMORY;
-}
-
-int cuMemRelease(unsigned long long physical)
-{
-	return cu_status() ? cu_status() :
-			     checked(sim_object_destroy((void *)physical, SIM_PHYSICAL));
-}
-
-int cuMemMap(unsigned long long addr, size_t size, size_t offset, unsigned long long physical,
-	     unsigned long long flags)
-{
-	return cu_status() ? cu_status() :
-			     checked(!offset && !flags && sim_map(addr, size, (void *)physical, 0));
-}
-
-int cuMemUnmap(unsigned long long addr, size_t size)
-{
-	return cu_status() ? cu_status() : checked(sim_unmap(HMEM_CUDA, addr, size));
-}
-
-/* Devices may always touch a mapping here, and the CPU never. */
-int cuMemSetAccess(unsigned long long addr, size_t size, const struct hmem_vmm_access *access,
-		   size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		if (access[i].location.type != HMEM_VMM_ON_DEVICE)
-			return HMEM_CU_NOT_SUPPORTED;
-	return cu_status() ? cu_status() : checked(sim_covers(HMEM_CUDA, addr, size));
+	if (result || name != SIM_CU_RANGE_PREFERRED_LOCATION)
+		return result ? result : HMEM_CU_NOT_SUPPORTED;
+	if (size != sizeof(int) || !sim_is_managed(HMEM_CUDA, addr, len))
+		return HMEM_CU_INVALID_VALUE;
+	*(int *)value = NO_LOCATION;
+	return 0;
 }

@@ -7,6 +7,7 @@ enum {
 	ATTR_HOST_POINTER = 4,
 	ATTR_IPC_CAPABLE = 10,
 	ATTR_MAPPED = 13,
+	ATTR_HANDLE_TYPES = 14,
 	ATTR_RDMA_CAPABLE = 15,
 	ATTR_POOL = 17,
 	INVALID_ORDINAL = -2
@@ -38,7 +39,7 @@ HMEM_INLINE uint64_t buffer_id(const struct sim_memory *memory)
 enum {
 	WIDE = 1 << HMEM_CU_ATTR_CONTEXT | 1 << ATTR_DEVICE_POINTER | 1 << ATTR_HOST_POINTER |
 	       1 << HMEM_CU_ATTR_BUFFER_ID | 1 << HMEM_CU_ATTR_RANGE_START |
-	       1 << HMEM_CU_ATTR_RANGE_SIZE | 1 << ATTR_POOL,
+	       1 << HMEM_CU_ATTR_RANGE_SIZE | 1 << ATTR_HANDLE_TYPES | 1 << ATTR_POOL,
 	NARROW = 1 << HMEM_CU_ATTR_MEMORY_TYPE | 1 << HMEM_CU_ATTR_SYNC_MEMOPS |
 		 1 << HMEM_CU_ATTR_IS_MANAGED | 1 << HMEM_CU_ATTR_ORDINAL | 1 << ATTR_IPC_CAPABLE |
 		 1 << ATTR_MAPPED
@@ -65,7 +66,8 @@ HMEM_INLINE void answer_all(const struct sim_memory *memory, uintptr_t addr, uin
 	answers[HMEM_CU_ATTR_RANGE_START] = outer ? memory->outer_base : memory->base;
 	answers[HMEM_CU_ATTR_RANGE_SIZE] = outer ? memory->outer_size : memory->size;
 	answers[ATTR_MAPPED] = known;
-	answers[ATTR_POOL] = memory->kind == SIMGPU_POOL ? (uint64_t)memory->device + 1 : 0;
+	answers[ATTR_HANDLE_TYPES] = 0;
+	answers[ATTR_POOL] = memory->kind == SIMGPU_POOL ? cu_default_pool(memory->device) : 0;
 }
 
 /* False if one of the names is not among those above. */

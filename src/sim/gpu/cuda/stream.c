@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Streams, events and copies. */
+/* Streams and events. */
 #include "driver.h"
 
 enum {
@@ -123,12 +123,38 @@ int cuEventDestroy_v2(void *event)
 	return destroy(event, SIM_EVENT);
 }
 
+/* Another process cannot make our work land, so an event that it may wait for is never pending. */
 int cuEventRecord(void *event, void *handle)
 {
 	struct sim_stream stream;
-	const int result = cu_find_stream(handle, &stream);
+	struct sim_object found;
+	const int result = cu_find_stream(handle, &stream) ?: find(event, SIM_EVENT, &found);
 
-	return result || sim_event_record(event, &stream) ? result : dead_handle();
+	if (result)
+		return result;
+	if (found.flags & SIM_CU_EVENT_INTERPROCESS)
+		sim_wait(&stream, SIM_ALL_WORK);
+	return sim_event_record(event, &stream) ? 0 : dead_handle();
+}
+
+/* So its handle needs to hold nothing but the event's flags. */
+SIMGPU_API int cuIpcGetEventHandle(struct hmem_ipc_handle *handle, void *event)
+{
+	struct sim_object found;
+	const int result = find(event, SIM_EVENT, &found);
+
+	if (result || !(found.flags & SIM_CU_EVENT_INTERPROCESS))
+		return result ? result : HMEM_CU_INVALID_HANDLE;
+	*handle = (struct hmem_ipc_handle){ { (char)found.flags } };
+	return 0;
+}
+
+SIMGPU_API int cuIpcOpenEventHandle(void **event, struct hmem_ipc_handle handle)
+{
+	const unsigned flags = (unsigned char)handle.bytes[0];
+
+	return flags & SIM_CU_EVENT_INTERPROCESS ? cuEventCreate(event, flags) :
+						   HMEM_CU_INVALID_HANDLE;
 }
 
 int cuEventQuery(void *event)
@@ -141,148 +167,80 @@ int cuEventSynchronize(void *event)
 	return await_event(event, true);
 }
 
-struct side {
-	bool pageable;
-	bool on_device;
-	bool ordered;
-};
-
-/* Memory of another process counts as ordered: its owner has no way to make our copy land. */
-static struct side side_at(uintptr_t addr)
+int cuStreamCreateWithPriority(void **stream, unsigned flags, int priority)
 {
-	const struct sim_memory *memory = sim_find(HMEM_CUDA, addr);
-
-	return (struct side){ !memory, simgpu_is_device_address((void *)addr),
-			      memory && (memory->ordered || memory->origin == SIM_IMPORTED) };
+	return cuStreamCreate(stream, flags);
 }
 
-/* Even a "synchronous" copy to the device returns early, unless its source is pinned. */
-static bool returns_early(struct side to, struct side from, const struct cu_context *context)
+int cuStreamWaitEvent(void *handle, void *event, unsigned flags)
 {
-	return to.on_device && (from.pageable || from.on_device) && !to.ordered && !from.ordered &&
-	       !(context->flags & HMEM_CU_CTX_SYNC_MEMOPS);
-}
-
-static int copy(struct sim_copy job, void *handle, bool synchronous)
-{
-	struct cu_context *context;
 	struct sim_stream stream;
-	int result = sim_call(SIMGPU_COPY) ? cu_current(&context) : HMEM_CU_UNKNOWN;
-	const struct side target = side_at(job.to);
-	const struct side source = side_at(job.from);
-	bool waits;
+	struct sim_object found;
+	int result = cu_find_stream(handle, &stream);
 
 	if (!result)
-		result = cu_find_stream(handle, &stream);
-	if (!result && stream.blocking)
-		result = cu_check_capture();
-	if (result)
-		return result;
-	if (synchronous)
-		sim_wait(&stream, SIM_ALL_WORK);
-	else if (target.pageable || source.pageable)
-		sim_state.pageable_copies++;
-	waits = synchronous ? !returns_early(target, source, context) : target.pageable;
-	job.runtime = HMEM_CUDA;
-	job.snapshot = source.pageable && !waits;
-	if (!sim_copy_start(&stream, &job))
-		return HMEM_CU_INVALID_VALUE;
-	if (waits)
-		sim_wait(&stream, SIM_ALL_WORK);
-	return 0;
+		result = find(event, SIM_EVENT, &found);
+	if (!result)
+		sim_land_before(&found);
+	return result;
 }
 
-int cuMemcpy(unsigned long long to, unsigned long long from, size_t len)
+/* The simulator has no thread of its own, so it runs the stream now and then the function. */
+int cuLaunchHostFunc(void *stream, void (*function)(void *), void *data)
 {
-	return copy((struct sim_copy){ .to = to, .from = from, .len = len }, NULL, true);
+	const int result = function ? cuStreamSynchronize(stream) : HMEM_CU_INVALID_VALUE;
+
+	if (!result)
+		function(data);
+	return result;
 }
 
-int cuMemcpyAsync(unsigned long long to, unsigned long long from, size_t len, void *stream)
+int cuStreamAddCallback(void *stream, void (*function)(void *, int, void *), void *data,
+			unsigned flags)
 {
-	return copy((struct sim_copy){ .to = to, .from = from, .len = len }, stream, false);
+	const int result = function && !flags ? cuStreamSynchronize(stream) : HMEM_CU_INVALID_VALUE;
+
+	if (!result)
+		function(stream, 0, data);
+	return result;
 }
 
-/* Returns the address of the side's first byte, or 0 if the side is not valid. */
-static uintptr_t start_of(const struct hmem_cuda_copy_side *side, size_t width)
+int cuStreamIsCapturing(void *handle, int *status)
 {
-	const bool on_host = side->type == HMEM_CU_MEMORY_HOST;
-	const uintptr_t base = on_host ? (uintptr_t)side->host : side->device;
+	struct sim_stream stream;
 
-	if (!base || side->pitch > SIM_MAX_PITCH || side->pitch < side->x + width)
-		return 0;
-	if (on_host ? simgpu_is_device_address(side->host) :
-		      side->type != HMEM_CU_MEMORY_DEVICE && side->type != HMEM_CU_MEMORY_UNIFIED)
-		return 0;
-	return base + side->y * side->pitch + side->x;
+	*status = 0;
+	return cu_find_stream(handle, &stream);
 }
 
-static int copy_2d(const struct hmem_cuda_copy_2d *rows, void *stream, bool synchronous)
+int cuStreamBeginCapture_v2(void *stream, int mode)
 {
-	struct sim_copy job;
+	static atomic_bool told;
 
-	if (!rows)
-		return HMEM_CU_INVALID_VALUE;
-	job = (struct sim_copy){ .to = start_of(&rows->to, rows->width),
-				 .from = start_of(&rows->from, rows->width),
-				 .len = rows->height ? rows->width : 0,
-				 .rows = rows->height,
-				 .to_pitch = rows->to.pitch,
-				 .from_pitch = rows->from.pitch };
-	return copy(job, stream, synchronous);
+	sim_explain(&told, "graphs cannot run here, so no stream can be captured");
+	return HMEM_CU_NOT_SUPPORTED;
 }
 
-SIMGPU_API int cuMemcpy2D_v2(const struct hmem_cuda_copy_2d *rows)
+static int find_timed(void *handle, struct sim_object *event)
 {
-	return copy_2d(rows, NULL, true);
+	const int result = find(handle, SIM_EVENT, event);
+
+	if (result || !event->stream.handle || event->flags & SIM_CU_EVENT_DISABLE_TIMING)
+		return result ? result : HMEM_CU_INVALID_HANDLE;
+	return await(&event->stream, event->ticket, false);
 }
 
-int cuMemcpy2DAsync_v2(const struct hmem_cuda_copy_2d *rows, void *stream)
+int cuEventElapsedTime_v2(float *ms, void *start, void *end)
 {
-	return copy_2d(rows, stream, false);
+	struct sim_object first;
+	struct sim_object last;
+	int result = find_timed(start, &first);
+
+	if (!result)
+		result = find_timed(end, &last);
+	if (!result)
+		*ms = sim_elapsed_ms(&first, &last);
+	return result;
 }
 
-SIMGPU_API int cuMemcpyHtoD_v2(unsigned long long to, const void *from, size_t len)
-{
-	return cuMemcpy(to, (uintptr_t)from, len);
-}
-
-SIMGPU_API int cuMemcpyDtoH_v2(void *to, unsigned long long from, size_t len)
-{
-	return cuMemcpy((uintptr_t)to, from, len);
-}
-
-SIMGPU_API int cuMemcpyDtoD_v2(unsigned long long to, unsigned long long from, size_t len)
-{
-	return cuMemcpy(to, from, len);
-}
-
-SIMGPU_API int cuMemcpyHtoDAsync_v2(unsigned long long to, const void *from, size_t len,
-				    void *stream)
-{
-	return cuMemcpyAsync(to, (uintptr_t)from, len, stream);
-}
-
-SIMGPU_API int cuMemcpyDtoHAsync_v2(void *to, unsigned long long from, size_t len, void *stream)
-{
-	return cuMemcpyAsync((uintptr_t)to, from, len, stream);
-}
-
-SIMGPU_API int cuMemcpyDtoDAsync_v2(unsigned long long to, unsigned long long from, size_t len,
-				    void *stream)
-{
-	return cuMemcpyAsync(to, from, len, stream);
-}
-
-int cuMemsetD8_v2(unsigned long long addr, unsigned char value, size_t len)
-{
-	struct cu_context *context;
-	const int result = cu_current(&context);
-
-	return result || sim_fill(HMEM_CUDA, addr, value, len) ? result : HMEM_CU_INVALID_VALUE;
-}
-
-SIMGPU_API int cuMemsetD8Async(unsigned long long addr, unsigned char value, size_t len,
-			       void *stream)
-{
-	return cuMemsetD8_v2(addr, value, len);
-}
+SIM_ALIAS(cuEventElapsedTime, cuEventElapsedTime_v2);

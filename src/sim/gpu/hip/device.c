@@ -10,7 +10,7 @@ int hip_start(void)
 
 	switch (phase) {
 	case SIM_COLD:
-		return sim_start(HMEM_HIP) ? 0 : HMEM_HIP_NO_DEVICE;
+		return sim_choose_devices(HMEM_HIP) && sim_start(HMEM_HIP) ? 0 : HMEM_HIP_NO_DEVICE;
 	case SIM_FORKED:
 		return HIP_NOT_INITIALIZED;
 	case SIM_SHUT_DOWN:
@@ -87,7 +87,7 @@ int hipGetDeviceCount(int *count)
 {
 	const int result = hip_status();
 
-	*count = result ? 0 : SIMGPU_DEVICES;
+	*count = result ? 0 : sim_device_count(HMEM_HIP);
 	return hip_return(result);
 }
 
@@ -101,7 +101,7 @@ int hipSetDevice(int device)
 {
 	const int result = hip_begin(SIMGPU_CONTEXT);
 
-	if (result || !sim_is_device(device))
+	if (result || !sim_is_device(HMEM_HIP, device))
 		return hip_return(result ? result : HMEM_HIP_INVALID_DEVICE);
 	hip_thread.device = device;
 	return hip_return(0);

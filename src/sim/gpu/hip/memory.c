@@ -144,7 +144,8 @@ int hipMemCreate(void **physical, size_t size, const struct hmem_vmm_properties 
 
 	if (result || properties->type != HMEM_VMM_PINNED ||
 	    properties->location.type != HMEM_VMM_ON_DEVICE ||
-	    !sim_is_device(properties->location.id) || !size || size % SIM_GRANULE || flags)
+	    !sim_is_device(HMEM_HIP, properties->location.id) || !size || size % SIM_GRANULE ||
+	    flags)
 		return hip_checked(result, false);
 	wanted = on_device(properties->location.id, SIMGPU_VMM, size);
 	return allocated(physical, (uintptr_t)sim_physical_create(&wanted), size);

@@ -143,7 +143,7 @@ int hipMemGetAccess(unsigned long long *flags, const struct hmem_hip_location *l
 		return hip_checked(result, false);
 	if (sim_state.switches.hip_access_always_succeeds)
 		return hip_return(0);
-	if (!memory || memory->kind != SIMGPU_VMM || !sim_is_device(location->id))
+	if (!memory || memory->kind != SIMGPU_VMM || !sim_is_device(HMEM_HIP, location->id))
 		return hip_return(HMEM_HIP_INVALID_VALUE);
 	*flags = HMEM_VMM_READ_WRITE;
 	return hip_return(0);

@@ -232,9 +232,38 @@ int hipMemcpy2DAsync(void *to, size_t to_pitch, const void *from, size_t from_pi
 	return hip_return(copy(&job, direction, stream, false));
 }
 
+/* Even the synchronous form is only queued if it begins a device allocation. */
+static int fill(void *addr, const void *value, size_t size, size_t count, void *handle,
+		bool synchronous)
+{
+	const struct sim_memory *memory = sim_find(HMEM_HIP, (uintptr_t)addr);
+	const bool queued =
+		!synchronous || (memory && (memory->ordered || (memory->base == (uintptr_t)addr &&
+								simgpu_is_device_address(addr))));
+	struct sim_copy job = linear(addr, value, size * count);
+	struct sim_stream stream;
+	int device;
+	const int result = hip_find_stream(handle, &stream, &device);
+
+	job.pattern = size;
+	if (result || !side_at(addr, job.len).fits || !sim_copy_start(&stream, &job))
+		return hip_checked(result, false);
+	if (!queued)
+		sim_wait(&stream, SIM_ALL_WORK);
+	return hip_return(0);
+}
+
 SIMGPU_API int hipMemset(void *addr, int value, size_t len)
 {
-	const int result = hip_status();
+	return fill(addr, &(char){ (char)value }, 1, len, NULL, true);
+}
 
-	return hip_checked(result, !result && sim_fill(HMEM_HIP, (uintptr_t)addr, value, len));
+SIMGPU_API int hipMemsetAsync(void *addr, int value, size_t len, void *stream)
+{
+	return fill(addr, &(char){ (char)value }, 1, len, stream, false);
+}
+
+SIMGPU_API int hipMemsetD32(void *addr, int value, size_t count)
+{
+	return fill(addr, &value, sizeof(value), count, NULL, true);
 }
