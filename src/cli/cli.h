@@ -28,8 +28,8 @@ struct cli_options {
 	size_t min_size;
 	size_t max_size;
 	int iterations; /* 0 to choose by time */
-	int device;
-	int timeout; /* seconds */
+	int devices[2]; /* of the leader, and of the other process */
+	int timeout;	/* seconds */
 	bool json;
 	bool no_preload;
 	bool peer;

@@ -31,6 +31,19 @@ static void describe_cooperation(const struct cli_link *link)
 	       cli_engines_text(cooperation.copiers).text);
 }
 
+static void describe_gpus(const struct cli_link *link)
+{
+	const int *devices = link->options->devices;
+
+	printf("GPU       %s ", hmem_runtime_names[hmem_gpu_runtime(link->gpu)]);
+	if (devices[0] == devices[1])
+		printf("device %d", devices[0]);
+	else
+		printf("devices %d and %d", devices[0], devices[1]);
+	printf(", %s (%s)\n", hmem_gpu_is_simulated(link->gpu) ? "simulated" : "real",
+	       hmem_gpu_library(link->gpu));
+}
+
 void cli_describe_setup(const struct cli_buffer *buffer)
 {
 	struct cli_link *link = buffer->link;
@@ -40,10 +53,7 @@ void cli_describe_setup(const struct cli_buffer *buffer)
 		       link->domain.hook->version, FI_MAJOR(fi_version()), FI_MINOR(fi_version()));
 		printf("provider  %s, domain %s, between two processes\n",
 		       link->info->fabric_attr->prov_name, link->info->domain_attr->name);
-		printf("GPU       %s device %d, %s (%s)\n",
-		       hmem_runtime_names[hmem_gpu_runtime(link->gpu)], link->options->device,
-		       hmem_gpu_is_simulated(link->gpu) ? "simulated" : "real",
-		       hmem_gpu_library(link->gpu));
+		describe_gpus(link);
 		describe_path(buffer);
 		if (link->options->peer)
 			describe_cooperation(link);

@@ -163,6 +163,8 @@ long cli_link_agree(struct cli_link *link, long value)
 static void open_gpu(struct cli_link *link)
 {
 	const struct cli_options *options = link->options;
+	const int device = options->devices[!link->leads];
+	const int highest = options->devices[options->devices[1] > options->devices[0]];
 
 	link->gpu = options->runtime == HMEM_RUNTIME_COUNT ? hmem_gpu_open_any() :
 							     hmem_gpu_open(options->runtime, NULL);
@@ -171,11 +173,11 @@ static void open_gpu(struct cli_link *link)
 			options->simulate == HMEM_RUNTIME_COUNT ?
 				"; --simulate cuda supplies a simulated one" :
 				"");
-	if (options->device >= hmem_gpu_count(link->gpu))
-		cli_die(CLI_UNAVAILABLE, "there is no device %d; the last is %d", options->device,
+	if (highest >= hmem_gpu_count(link->gpu))
+		cli_die(CLI_UNAVAILABLE, "there is no device %d; the last is %d", highest,
 			hmem_gpu_count(link->gpu) - 1);
-	if (hmem_gpu_use(link->gpu, options->device))
-		cli_die(CLI_FAILED, "cannot use device %d: %s", options->device, hmem_gpu_error());
+	if (hmem_gpu_use(link->gpu, device))
+		cli_die(CLI_FAILED, "cannot use device %d: %s", device, hmem_gpu_error());
 }
 
 static void choose_provider(struct cli_link *link)

@@ -29,8 +29,8 @@ static const struct known_option {
 	  "-r, --runtime GPU",
 	  "cuda, hip or ze (default: the first with a GPU)" },
 	{ { "device", required_argument, NULL, 'D' },
-	  "-D, --device N",
-	  "which of its GPUs (default: 0)" },
+	  "-D, --device N[,M]",
+	  "its GPU, or one for each process (default: 0)" },
 	{ { "mode", required_argument, NULL, 'm' }, "-m, --mode MODE", "auto, direct or stage" },
 	{ { "stats", optional_argument, NULL, 'S' },
 	  "-S, --stats[=FILE]",
@@ -124,6 +124,19 @@ static int parse_number(const char *name, const char *text, int least)
 	return (int)number;
 }
 
+static void parse_devices(const char *text, int devices[2])
+{
+	const char *comma = strchr(text, ',');
+	const char *second = comma ? comma + 1 : text;
+	char *first = cli_format("%.*s", (int)strcspn(text, ","), text);
+
+	if (comma && (!*first || !*second || strchr(second, ',')))
+		reject("device", text, "one number or two, such as 0,1");
+	devices[0] = parse_number("device", first, 0);
+	devices[1] = parse_number("device", second, 0);
+	free(first);
+}
+
 static void apply(int key, const char *text, struct cli_options *options)
 {
 	switch (key) {
@@ -140,7 +153,7 @@ static void apply(int key, const char *text, struct cli_options *options)
 		options->runtime = parse_runtime("runtime", text);
 		break;
 	case 'D':
-		options->device = parse_number("device", text, 0);
+		parse_devices(text, options->devices);
 		break;
 	case 'm':
 		options->mode = parse_setting("mode", text);

@@ -20,6 +20,12 @@ direct() {
 	has out ' 0 staged operations, 2 registrations'
 }
 
+between_two_gpus() {
+	expect 0 "$fi_hmem" check --simulate cuda --provider tcp --peer --device 0,1 -b 1M
+	has out '^GPU +cuda devices 0 and 1, simulated'
+	has out '^PASS'
+}
+
 # Loopback is the default, and not only the doing of the test harness.
 keeps_to_loopback() {
 	expect 0 env -u FI_TCP_IFACE "$fi_hmem" info --provider tcp
@@ -75,6 +81,7 @@ for gpu in cuda hip ze; do
 	aside staged "$gpu"
 	aside direct "$gpu"
 done
+aside between_two_gpus
 aside keeps_to_loopback
 aside forced_to_stage
 aside forbidden_to_stage

@@ -40,6 +40,9 @@ FI_OFI_HOOK_HMEM_CACHE_MAX_SIZE=lots aside refused 2 'CACHE_MAX_SIZE="lots"' run
 
 aside refused 3 'nonesuch' check --simulate cuda --provider nonesuch
 aside refused 3 'no device 99' check --simulate cuda --provider tcp --device 99
+aside refused 3 'no device 99' check --simulate cuda --provider tcp --device 0,99
+aside refused 2 'one number or two' check --device 0,1,2
+aside refused 2 'one number or two' check --device 1,
 aside refused 3 'no provider simnic' info --provider simnic
 aside refused 127 'cannot run ./absent' run ./absent
 aside refused 126 'cannot run ./out' run ./out
