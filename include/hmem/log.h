@@ -8,6 +8,9 @@
 
 #include <rdma/providers/fi_log.h>
 
+/* A longer message is cut short. */
+#define HMEM_LOG_LINE_BYTES 512
+
 /* Messages and settings carry this provider's name. Nothing is logged until it has been set. */
 extern struct fi_provider *hmem_log_provider;
 

@@ -49,6 +49,17 @@ struct hmem_settings {
 	char report_path[PATH_MAX];
 };
 
+/* One variable. Its name has no prefix. */
+struct hmem_setting {
+	const char *name;
+	bool (*parse)(char *text, struct hmem_settings *settings);
+	const char *forms;
+	const char *meaning;
+};
+
+/* The last entry has no name. */
+extern const struct hmem_setting hmem_setting_table[];
+
 extern const struct hmem_settings hmem_settings_default;
 extern const char *const hmem_runtime_names[HMEM_RUNTIME_COUNT];
 
@@ -63,6 +74,12 @@ void hmem_settings_define(void);
  * -FI_EINVAL.
  */
 int hmem_settings_load(struct hmem_settings *settings);
+
+/* Reads the settings without libfabric's help, and keeps the default in place of a bad value. */
+void hmem_settings_from_environment(struct hmem_settings *settings);
+
+/* Returns the setting of this name, which has no prefix and may be in any case, or NULL. */
+const struct hmem_setting *hmem_setting_find(const char *name);
 
 /*
  * Parses `text` as the value of the setting called `name`, which has no prefix and may be in any

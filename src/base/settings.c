@@ -3,11 +3,10 @@
 
 #include <ctype.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
-#include "hmem/log.h"
 #include "hmem/util.h"
 
 #define SPACES " \t\r\n"
@@ -206,12 +205,7 @@ static bool parse_stats(char *text, struct hmem_settings *settings)
 	return text[strlen(text) - 1] != '/';
 }
 
-static const struct setting {
-	const char *name;
-	bool (*parse)(char *text, struct hmem_settings *settings);
-	const char *forms;
-	const char *meaning;
-} settings_table[] = {
+const struct hmem_setting hmem_setting_table[] = {
 	{ "MODE", parse_mode, "auto, direct or stage",
 	  "How device memory moves: auto stages what the provider cannot move, direct makes that "
 	  "an error, stage stages everything (default: auto)" },
@@ -234,19 +228,20 @@ static const struct setting {
 	  "an RMA target, pipelined tagged messages and same-node copies (default: off)" },
 	{ "PEER_ENGINES", parse_peer_engines, "all, none, or a list of ipc, xpmem and cma",
 	  "Same-node copy engines that PEER may use (default: all)" },
+	{ NULL, NULL, NULL, NULL }
 };
 
-static const struct setting *find_setting(const char *name)
+const struct hmem_setting *hmem_setting_find(const char *name)
 {
-	for (size_t i = 0; i < HMEM_COUNT(settings_table); i++)
-		if (!strcasecmp(name, settings_table[i].name))
-			return &settings_table[i];
+	for (const struct hmem_setting *setting = hmem_setting_table; setting->name; setting++)
+		if (!strcasecmp(name, setting->name))
+			return setting;
 	return NULL;
 }
 
 const char *hmem_settings_apply(struct hmem_settings *settings, const char *name, const char *text)
 {
-	const struct setting *setting = find_setting(name);
+	const struct hmem_setting *setting = hmem_setting_find(name);
 	struct hmem_settings changed = *settings;
 	char trimmed[PATH_MAX];
 	size_t len;
@@ -268,55 +263,16 @@ const char *hmem_settings_apply(struct hmem_settings *settings, const char *name
 	return NULL;
 }
 
-void hmem_settings_define(void)
+void hmem_settings_from_environment(struct hmem_settings *settings)
 {
-	/* All are strings, because libfabric's size and boolean parsers accept bad input. */
-	for (size_t i = 0; i < HMEM_COUNT(settings_table); i++)
-		fi_param_define(hmem_log_provider, settings_table[i].name, FI_PARAM_STRING,
-				"%s. Takes %s.", settings_table[i].meaning,
-				settings_table[i].forms);
-}
-
-static void warn_of_unknown_variables(void)
-{
-	const size_t prefix_len = strlen(HMEM_SETTING_PREFIX);
-
-	for (char **variable = environ; variable && *variable; variable++) {
-		const struct setting *setting;
-		char name[64];
-
-		if (strncmp(*variable, HMEM_SETTING_PREFIX, prefix_len) != 0)
-			continue;
-		snprintf(name, sizeof(name), "%.*s", (int)strcspn(*variable + prefix_len, "="),
-			 *variable + prefix_len);
-		setting = find_setting(name);
-		if (!setting || strcmp(setting->name, name) != 0)
-			hmem_complain("ignoring unknown setting " HMEM_SETTING_PREFIX
-				      "%s; `fi_info -g HOOK_HMEM` lists the settings",
-				      name);
-	}
-}
-
-int hmem_settings_load(struct hmem_settings *settings)
-{
-	static atomic_bool warned;
-
-	if (!atomic_exchange(&warned, true))
-		warn_of_unknown_variables();
 	*settings = hmem_settings_default;
-	for (size_t i = 0; i < HMEM_COUNT(settings_table); i++) {
-		const char *name = settings_table[i].name;
-		const char *forms;
-		char *text = NULL;
+	for (const struct hmem_setting *setting = hmem_setting_table; setting->name; setting++) {
+		char variable[64];
+		const char *text;
 
-		if (fi_param_get_str(hmem_log_provider, name, &text) || !text)
-			continue;
-		forms = hmem_settings_apply(settings, name, text);
-		if (forms) {
-			hmem_complain(HMEM_SETTING_PREFIX "%s=\"%.80s\" is not valid: expected %s",
-				      name, text, forms);
-			return -FI_EINVAL;
-		}
+		snprintf(variable, sizeof(variable), HMEM_SETTING_PREFIX "%s", setting->name);
+		text = getenv(variable);
+		if (text)
+			hmem_settings_apply(settings, setting->name, text);
 	}
-	return 0;
 }

@@ -178,21 +178,13 @@ static void vet_settings(void)
 	}
 }
 
-/* The default settings, with one of them as the environment has it. */
-static struct hmem_settings read_setting(const char *name)
-{
-	struct hmem_settings settings = hmem_settings_default;
-	char *variable = cli_format(HMEM_SETTING_PREFIX "%s", name);
-
-	hmem_settings_apply(&settings, name, value_of(variable));
-	free(variable);
-	return settings;
-}
-
 /* Without this, rxm takes the buffers of a program with no FI_MR_LOCAL for host memory. */
 static void let_rxm_go_direct(void)
 {
-	if (read_setting("MODE").mode != HMEM_MODE_STAGE && read_setting("RUNTIMES").runtimes &&
+	struct hmem_settings settings;
+
+	hmem_settings_from_environment(&settings);
+	if (settings.mode != HMEM_MODE_STAGE && settings.runtimes &&
 	    !getenv("FI_OFI_RXM_DETECT_HMEM_IFACE"))
 		set("FI_OFI_RXM_DETECT_HMEM_IFACE", "1");
 }
@@ -216,7 +208,10 @@ void cli_add_hook(const struct cli_options *options)
 
 bool cli_peer_is_set(void)
 {
-	return read_setting("PEER").peer;
+	struct hmem_settings settings;
+
+	hmem_settings_from_environment(&settings);
+	return settings.peer;
 }
 
 void cli_add_preload(void)
