@@ -28,6 +28,7 @@ AS_IF([test -z "$CUDA_CFLAGS" && test -f "${CUDA_HOME:-/usr/local/cuda}/include/
 saved_CPPFLAGS=$CPPFLAGS
 CPPFLAGS="$CPPFLAGS $CUDA_CFLAGS -D__HIP_PLATFORM_AMD__"
 AC_CHECK_HEADERS([cuda.h hip/hip_runtime_api.h hsa/hsa.h level_zero/ze_api.h])
+AC_CHECK_DECLS([zeMemPutIpcHandle], [], [], [#include <level_zero/ze_api.h>])
 CPPFLAGS=$saved_CPPFLAGS
 
 dnl The stand-in for an EFA device needs rdma-core's headers (Debian: libibverbs-dev).

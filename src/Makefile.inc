@@ -8,7 +8,8 @@ src_libhmem_a_SOURCES = \
 	include/hmem/util.h src/base/complain.c src/base/lock.c src/base/log.c \
 	src/base/params.c src/base/settings.c src/base/stats.c \
 	src/base/symbols.c src/device/abi.h src/device/copy.c src/device/cuda.c \
-	src/device/cuda_abi.h src/device/device.c src/device/hip.c src/device/hip_abi.h \
+	src/device/cuda_abi.h src/device/device.c src/device/hip.c src/device/hip.h \
+	src/device/hip_abi.h src/device/hsa.c src/device/query.c \
 	src/device/host.c src/device/ipc.c src/device/loader.c src/device/runtime.h \
 	src/device/ze.c src/device/ze_abi.h src/mem/arena.c src/mem/bounce.c src/mem/cache.c \
 	src/mem/cache_internal.h src/mem/cache_tree.c src/mem/regions.c

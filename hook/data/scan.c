@@ -12,7 +12,7 @@ HMEM_INLINE bool scan_segment(const struct hmem_ep *ep, const void *buf, size_t 
 	scan->addr = (uintptr_t)buf;
 	scan->len = len;
 	scan->found = (len || ep->core->domain->checks_empty_buffers) && !hmem_in_stack(buf) &&
-		      hmem_device_query(ep->core->runtimes, buf, &scan->memory);
+		      hmem_device_query_buffer(ep->core->runtimes, buf, len, &scan->memory);
 	return !scan->found;
 }
 

@@ -205,6 +205,8 @@ static int configure(struct hmem_domain *domain, const struct hmem_fabric *fabri
 
 	domain->quirks = hmem_quirks_find(info);
 	if (!ret)
+		hmem_device_configure(settings);
+	if (!ret)
 		ret = hmem_negotiate(fabric, info, settings, domain->quirks, &domain->support);
 	if (!ret && domain->support.domain.hmem &&
 	    hmem_has_quirk(domain->quirks, HMEM_QUIRK_IPC_WITHIN_NODE))
@@ -213,7 +215,6 @@ static int configure(struct hmem_domain *domain, const struct hmem_fabric *fabri
 		return ret;
 	read_support(domain, info);
 
-	/* This also attaches to the runtimes, which keeps that work out of the first message. */
 	domain->drops_more = hmem_device_in_use(settings->runtimes) && !domain->support.native;
 	domain->peer_off_reason = HMEM_SETTING_PREFIX "PEER is not set";
 	return settings->peer ? start_cooperating(domain, info) : 0;

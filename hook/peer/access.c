@@ -248,6 +248,8 @@ ssize_t hmem_access_start(struct hmem_ep *ep, enum hmem_kind kind, const struct 
 		.member = ep->core->peer, .peer = msg->addr, .flags = flags, .cq_data = msg->data
 	};
 	ret = hmem_view_open(ep->core->runtimes, msg->msg_iov, msg->iov_count, &access->call.view);
+	if (!ret)
+		ret = hmem_view_sync(access->call.view);
 	hmem_agent_enter(agent);
 	if (!ret)
 		ret = prepare(access, &targets, scratch, &message);

@@ -127,6 +127,7 @@ static void set_claim(struct hmem_pull *pull, const void *context)
 		LIST_INSERT_HEAD(&pull->link->agent->claims, pull, claim_link);
 }
 
+/* The post has waited for earlier copies. A second wait would be for kernels that came after it. */
 static void receive(struct hmem_match *match, struct hmem_pull *pull)
 {
 	struct hmem_call *call = &match->call;

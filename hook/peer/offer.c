@@ -10,6 +10,8 @@ struct hmem_offer {
 	struct hmem_link *link;
 	size_t len;
 	bool is_inline;
+	bool has_far;
+	struct hmem_far_memory far;
 	struct hmem_job *job; /* both NULL once it is withdrawn */
 	const struct hmem_view *view;
 
@@ -69,6 +71,12 @@ int hmem_offer_describe(struct hmem_link *link, const struct hmem_view *view, ch
 	return 0;
 }
 
+void hmem_offer_abandon(const struct hmem_message *message)
+{
+	if (message->flags & HMEM_WIRE_FAR)
+		hmem_copiers_release(&message->offer.far);
+}
+
 void hmem_offer_make(struct hmem_link *link, const struct hmem_message *message,
 		     const struct hmem_view *view, struct hmem_job *job)
 {
@@ -78,6 +86,9 @@ void hmem_offer_make(struct hmem_link *link, const struct hmem_message *message,
 	offer->link = link;
 	offer->len = view->len;
 	offer->is_inline = message->flags & HMEM_WIRE_INLINE;
+	offer->has_far = message->flags & HMEM_WIRE_FAR;
+	if (offer->has_far)
+		offer->far = message->offer.far;
 	offer->job = job;
 	offer->view = view;
 	RB_INSERT(hmem_offer_tree, &link->offers, offer);
@@ -144,6 +155,8 @@ static void destroy(struct hmem_offer *offer, int error)
 	link->active_offers -= offer->active;
 	link->offered_messages -= !!(offer->id & HMEM_ID_MESSAGE);
 	link->accesses -= !(offer->id & (HMEM_ID_MESSAGE | HMEM_ID_READ));
+	if (offer->has_far)
+		hmem_copiers_release(&offer->far);
 	RB_REMOVE(hmem_offer_tree, &link->offers, offer);
 	free(offer);
 	if (job)

@@ -16,6 +16,9 @@
 int hmem_offer_describe(struct hmem_link *link, const struct hmem_view *view, char *scratch,
 			struct hmem_message *message);
 
+/* Undoes hmem_offer_describe() for a message that will not be sent after all. */
+void hmem_offer_abandon(const struct hmem_message *message);
+
 /* Sends that message. The view must last until the job finishes or the offer is withdrawn. */
 void hmem_offer_make(struct hmem_link *link, const struct hmem_message *message,
 		     const struct hmem_view *view, struct hmem_job *job);

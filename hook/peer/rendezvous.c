@@ -70,8 +70,10 @@ static int offer(struct hmem_ep *ep, struct hmem_call *call, const struct fi_msg
 	ret = hmem_offer_describe(link, call->view, scratch, &message);
 	if (!ret)
 		ret = send_ticket(ep->core->peer, link, message.id, msg);
-	if (ret)
+	if (ret) {
+		hmem_offer_abandon(&message);
 		return ret;
+	}
 	link->last_message = message.id;
 	hmem_call_init_transmit(call, ep->core, HMEM_SEND, msg->context, flags);
 	call->result.entry.flags = FI_TAGGED | FI_SEND;
@@ -97,6 +99,8 @@ ssize_t hmem_rendezvous_send(struct hmem_ep *ep, const struct fi_msg_tagged *msg
 	if (!call)
 		return -FI_ENOMEM;
 	ret = hmem_view_open(ep->core->runtimes, msg->msg_iov, msg->iov_count, &call->view);
+	if (!ret)
+		ret = hmem_view_sync(call->view);
 	hmem_agent_enter(agent);
 	if (!ret)
 		ret = offer(ep, call, msg, flags);

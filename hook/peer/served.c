@@ -292,6 +292,8 @@ static int open_view(struct hmem_request *request, uint64_t access)
 		ret = add_target(request->view, agent->domain->settings.runtimes, regions[i],
 				 &targets->iov[i]);
 	if (!ret)
+		ret = hmem_view_sync(request->view);
+	if (!ret)
 		hmem_count_traffic(&agent->counters->served, request->view->len);
 	return ret;
 }

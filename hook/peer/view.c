@@ -33,8 +33,6 @@ int hmem_view_add(struct hmem_view *view, unsigned runtimes, uintptr_t addr, siz
 		hmem_agents_precede_at_exit(piece.memory.runtime);
 		ret = hmem_device_check_bounds(&piece.memory, addr, len);
 	}
-	if (!ret && piece.on_device)
-		ret = hmem_device_sync(&piece.memory, addr);
 	if (ret)
 		return ret;
 	view->pieces[view->count++] = piece;
@@ -55,6 +53,17 @@ int hmem_view_open(unsigned runtimes, const struct iovec *iov, size_t count,
 		free(*view);
 		*view = NULL;
 	}
+	return ret;
+}
+
+int hmem_view_sync(struct hmem_view *view)
+{
+	int ret = 0;
+
+	for (struct hmem_piece *piece = view->pieces; !ret && piece < view->pieces + view->count;
+	     piece++)
+		if (piece->on_device)
+			ret = hmem_device_sync(&piece->memory, piece->addr);
 	return ret;
 }
 

@@ -23,12 +23,15 @@ struct hmem_view {
 /* An empty view with room for that many pieces, or NULL. */
 struct hmem_view *hmem_view_alloc(size_t room);
 
-/* Appends a buffer, checks its bounds, and waits for the application's own copies to it. */
+/* Appends a buffer, and checks its bounds. */
 int hmem_view_add(struct hmem_view *view, unsigned runtimes, uintptr_t addr, size_t len);
 
 /* Both of the above. */
 int hmem_view_open(unsigned runtimes, const struct iovec *iov, size_t count,
 		   struct hmem_view **view);
+
+/* Waits for the application's own copies to the buffers, as hmem_device_sync() does. */
+int hmem_view_sync(struct hmem_view *view);
 
 /* Replaces the view with one that owns a copy of its bytes. On failure it stays as it was. */
 int hmem_view_snapshot(struct hmem_view **view);

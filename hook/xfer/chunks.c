@@ -239,6 +239,10 @@ ssize_t hmem_chunks_start(struct hmem_ep_core *core, const struct hmem_xfer *xfe
 	tx->memory = scan->memory;
 	hmem_queued_tx_fail(tx, -hmem_device_check_bounds(&tx->memory, scan->addr, scan->len));
 	hmem_queued_tx_fail(tx, -hmem_fallback_allow(domain, reason));
+	/* If this were left to the chunks, they would wait for kernels that start after the post.
+	 */
+	if (!tx->error)
+		hmem_queued_tx_fail(tx, -hmem_device_sync(&tx->memory, scan->addr));
 	all_posted = post_chunks(tx, true);
 	if (domain->sleeper_count)
 		hmem_cq_wake_sleepers(domain);

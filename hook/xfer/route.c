@@ -190,25 +190,37 @@ static bool is_device_segment(const struct routing *routing, size_t index,
 	}
 	return (iov->iov_len || routing->core->domain->checks_empty_buffers) &&
 	       !hmem_surely_host(iov->iov_base) &&
-	       hmem_device_query(routing->core->runtimes, iov->iov_base, memory);
+	       hmem_device_query_buffer(routing->core->runtimes, iov->iov_base, iov->iov_len,
+					memory);
+}
+
+/* The NIC would overtake work that HIP has only queued. Staging waits for that by itself. */
+static int order_direct(struct hmem_segment *segment)
+{
+	return !segment->reason && segment->memory.flags & HMEM_MEMORY_QUEUED ?
+		       hmem_device_sync(&segment->memory, segment->addr) :
+		       0;
 }
 
 static int choose_path(const struct routing *routing, const struct hmem_list *list,
 		       struct hmem_segment *segment)
 {
 	const struct hmem_ep_core *core = routing->core;
-	const int ret = hmem_device_check_bounds(&segment->memory, segment->addr,
-						 list->stretch ? 1 : segment->len);
+	int ret = hmem_device_check_bounds(&segment->memory, segment->addr,
+					   list->stretch ? 1 : segment->len);
 
 	if (ret)
 		return ret;
 	segment->reason = (uint8_t)(routing->forced_reason ?
 					    routing->forced_reason :
 					    reason_of_call(core, routing->xfer, list, segment));
-	if (segment->reason ||
-	    has_valid_desc(core->domain, segment, routing->op->desc[segment->index]))
+	if (segment->reason)
 		return 0;
-	return try_direct(core->mr_ctx, &core->pool->ep_cache, segment);
+	/* A program that would work without the hook already orders its own transfers. */
+	if (has_valid_desc(core->domain, segment, routing->op->desc[segment->index]))
+		return core->domain->support.native ? 0 : order_direct(segment);
+	ret = try_direct(core->mr_ctx, &core->pool->ep_cache, segment);
+	return ret ? ret : order_direct(segment);
 }
 
 /* Most providers judge a whole vector by its first descriptor, so a mixed one is all staged. */

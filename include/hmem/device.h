@@ -29,10 +29,14 @@ enum hmem_memory_flags {
 	/* A synchronous copy to this memory may return before the data has arrived. */
 	HMEM_MEMORY_UNORDERED = 1 << 5,
 	/*
-	 * The driver failed to answer, and the CPU cannot read the address. Every bounds check on
-	 * such memory fails.
+	 * The runtime cannot say what is there, and the CPU cannot read the address. Every bounds
+	 * check on such memory fails.
 	 */
 	HMEM_MEMORY_UNKNOWN = 1 << 6,
+	/* It is HMEM_MEMORY_UNKNOWN because a free or a reset has removed what was there. */
+	HMEM_MEMORY_GONE = 1 << 7,
+	/* It is like HMEM_MEMORY_UNORDERED, but the only cure is to wait before each transfer. */
+	HMEM_MEMORY_QUEUED = 1 << 8,
 };
 
 /* What the driver reported about an address at one moment. */
@@ -43,17 +47,32 @@ struct hmem_memory {
 	void *owner;	 /* The CUDA context or Level Zero device that owns the memory. */
 	int device;	 /* The device number, in the form that struct fi_mr_attr takes. */
 	uint8_t runtime; /* enum hmem_runtime_id */
-	uint8_t flags;	 /* enum hmem_memory_flags */
+	uint8_t library; /* Which of the process's copies of that runtime the memory belongs to. */
+	uint16_t flags;	 /* enum hmem_memory_flags */
 };
 
 /* Initialises this layer. Call it before any other function here. Further calls do nothing. */
 void hmem_device_init(void);
 
 /*
+ * Applies the settings that concern the whole process, so the latest call decides them. It also
+ * notes which runtimes are running, in order to tell later that one has shut down.
+ */
+void hmem_device_configure(const struct hmem_settings *settings);
+
+/*
  * Asks each loaded runtime in the mask `runtimes` about the address. Returns true and fills in
  * `memory` if it is device or managed memory, and returns false if it is host memory.
  */
 bool hmem_device_query(unsigned runtimes, const void *addr, struct hmem_memory *memory);
+
+/* Works like hmem_device_query(), but an empty buffer may have any address, even a dead one. */
+static inline bool hmem_device_query_buffer(unsigned runtimes, const void *addr, size_t len,
+					    struct hmem_memory *memory)
+{
+	return hmem_device_query(runtimes, addr, memory) &&
+	       (len || !(memory->flags & HMEM_MEMORY_UNKNOWN));
+}
 
 /* Attaches to those of `runtimes` that have been loaded by now, and returns their mask. */
 unsigned hmem_device_loaded(unsigned runtimes);
@@ -104,7 +123,8 @@ bool hmem_device_set_sync_memops(struct hmem_memory *memory, uintptr_t addr);
 
 /*
  * Orders the hook's copies after the application's synchronous ones. It tries
- * hmem_device_set_sync_memops(), and otherwise waits for the default stream. Returns 0 or -FI_EIO.
+ * hmem_device_set_sync_memops(), and otherwise waits for the default stream. Memory with
+ * HMEM_MEMORY_QUEUED always needs that wait, and loses the flag by it. Returns 0 or -FI_EIO.
  */
 int hmem_device_sync(struct hmem_memory *memory, uintptr_t addr);
 
@@ -207,10 +227,15 @@ void hmem_device_close_dmabuf(const struct hmem_memory *memory, const struct hme
 
 /*
  * Makes the IPC handle by which other processes open the whole allocation, and sets the full size
- * in `memory`. The handle lasts as long as the allocation, and needs no release. Returns
- * -FI_EOPNOTSUPP if this memory cannot be shared, and -FI_ENOSYS if the runtime can share none.
+ * in `memory`. The handle lasts until it is released or the allocation is freed. Returns
+ * -FI_EOPNOTSUPP if this memory cannot be shared, -FI_ENOSYS if the runtime can share none, and
+ * -FI_EMFILE while too many handles hold file descriptors.
  */
 int hmem_device_export(struct hmem_memory *memory, unsigned char handle[HMEM_IPC_HANDLE_BYTES]);
+
+/* Says that no other process will open the handle from one call of hmem_device_export(). */
+void hmem_device_release_export(enum hmem_runtime_id runtime,
+				const unsigned char handle[HMEM_IPC_HANDLE_BYTES]);
 
 /* An IPC handle that another process has exported. */
 struct hmem_ipc_export {

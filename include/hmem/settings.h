@@ -42,6 +42,7 @@ struct hmem_settings {
 	size_t cache_max_count;
 	size_t cache_max_size;
 	size_t bounce_max_size;
+	bool hip_wait;
 	bool initiator_only;
 	bool peer;
 	unsigned peer_copiers;

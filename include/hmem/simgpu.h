@@ -50,10 +50,15 @@ struct simgpu_switches {
 	bool ze_reuses_ids; /* freed memory comes back under its old id */
 	bool ze_new_fd_per_export;
 	bool ze_opaque_handles; /* the importing driver fetches an IPC handle's descriptor itself */
+	bool ze_no_ipc_put;	/* as before version 1.6 of the specification */
+	bool ze_two_tiles; /* each device has two sub-devices, and spreads its memory over them */
 	bool no_dmabuf;
 	bool no_ipc;			 /* handles are neither made nor opened */
 	bool fresh_addresses;		 /* freed addresses are not reused */
 	bool hip_access_always_succeeds; /* hipMemGetAccess(), also on memory that is not VMM */
+	bool hip_own_hsa; /* each copy of HIP has an HSA of its own, as in a Python wheel */
+	bool hip_placeholder_everywhere; /* also for host memory, as in HIP 5.6 with XNACK */
+	bool hip_out_of_memory;		 /* hipMalloc() fails */
 };
 
 struct simgpu_state {
@@ -81,8 +86,9 @@ struct simgpu_state {
 	atomic_bool capturing;
 
 	_Atomic uint64_t contexts_created[SIMGPU_DEVICES];
-	_Atomic uint64_t copied_bytes; /* of all the copies that this process has started */
-	_Atomic uint64_t ipc_mappings; /* of other processes' memory, open now */
+	_Atomic uint64_t copied_bytes;	 /* of all the copies that this process has started */
+	_Atomic uint64_t compute_copies; /* those that Level Zero ran on its compute engine */
+	_Atomic uint64_t ipc_mappings;	 /* of other processes' memory, open now */
 	_Atomic uint64_t pinned_host_bytes;
 	_Atomic uint64_t
 		pageable_copies;     /* asynchronous ones, to or from memory that is not pinned */

@@ -20,6 +20,7 @@ const struct hmem_settings hmem_settings_default = {
 	.cache_max_count = 4096,
 	.cache_max_size = SIZE_MAX,
 	.bounce_max_size = 256 * HMEM_MIB,
+	.hip_wait = true,
 	.peer_copiers = HMEM_LOCAL_COPIERS,
 };
 
@@ -158,6 +159,11 @@ static bool parse_switch(const char *text, bool *on)
 	return *on || is_one_of(text, NO);
 }
 
+static bool parse_hip_wait(char *text, struct hmem_settings *settings)
+{
+	return parse_switch(text, &settings->hip_wait);
+}
+
 static bool parse_initiator_only(char *text, struct hmem_settings *settings)
 {
 	return parse_switch(text, &settings->initiator_only);
@@ -220,6 +226,9 @@ const struct hmem_setting hmem_setting_table[] = {
 	{ "STATS", parse_stats, "1, on, yes, 0, off, no, or a file name such as stats.json",
 	  "Report each domain's statistics at close or exit, as a table on stderr or in a JSON "
 	  "file per process (default: off)" },
+	{ "HIP_WAIT", parse_hip_wait, SWITCH_FORMS,
+	  "Wait for HIP's null stream before a transfer, as hipMemset and a hipMemcpy within a GPU "
+	  "return before they land (default: on)" },
 	{ "INITIATOR_ONLY", parse_initiator_only, SWITCH_FORMS,
 	  "Let staged device memory be registered for remote access, on the promise that no peer "
 	  "reads or writes it (default: off)" },

@@ -13,8 +13,6 @@ enum {
 #define HMEM_HIP_CLIENT_FUNCTIONS(X) \
 	X(hipGetDeviceCount, true, (int *)) \
 	X(hipDeviceReset, true, (void)) \
-	X(hipMalloc, true, (void **, size_t)) \
-	X(hipFree, true, (void *)) \
 	X(hipMallocManaged, true, (void **, size_t, unsigned)) \
 	X(hipHostMalloc, true, (void **, size_t, unsigned)) \
 	X(hipHostFree, true, (void *)) \

@@ -82,14 +82,15 @@ static struct hmem_copy take_rows(struct hmem_copy *rest, size_t rows)
 	return part;
 }
 
-static struct hmem_stream *take_idle_stream(enum hmem_runtime_id id, uint64_t key)
+static struct hmem_stream *take_idle_stream(const struct hmem_memory *memory, uint64_t key)
 {
+	const enum hmem_runtime_id id = memory->runtime;
 	struct hmem_stream **link;
 	struct hmem_stream *stream;
 
 	hmem_lock(&streams[id].lock);
 	link = &SLIST_FIRST(&streams[id].idle);
-	while ((stream = *link) && stream->key != key)
+	while ((stream = *link) && (stream->key != key || stream->library != memory->library))
 		link = &SLIST_NEXT(stream, link);
 	if (stream)
 		*link = SLIST_NEXT(stream, link);
@@ -105,6 +106,7 @@ static int open_stream(const struct hmem_memory *memory, uint64_t key, struct hm
 	if (!stream)
 		return -FI_ENOMEM;
 	stream->key = key;
+	stream->library = memory->library;
 	ret = hmem_runtimes[memory->runtime]->stream_open(memory, stream);
 	if (ret)
 		free(stream);
@@ -133,7 +135,7 @@ static int start_on_stream(const struct hmem_memory *memory, const struct hmem_c
 	const uint64_t key = runtime->stream_key(memory);
 	int ret;
 
-	while ((*stream = take_idle_stream(memory->runtime, key))) {
+	while ((*stream = take_idle_stream(memory, key))) {
 		ret = runtime->stream_copy(*stream, copy);
 		if (ret != -FI_EOPBADSTATE)
 			return ret;
@@ -244,11 +246,12 @@ static int start(struct hmem_copies *copies, const struct hmem_memory *memory,
 }
 
 /* CUDA may refuse a 2-D copy between device addresses unless its own allocator chose the pitch. */
-static size_t rows_per_call(enum hmem_runtime_id id, const struct hmem_copy *copy)
+static size_t rows_per_call(const struct hmem_memory *memory, const struct hmem_copy *copy)
 {
 	const size_t pitch = hmem_max(copy->device_pitch, copy->host_pitch);
 
-	if (copy->direction == HMEM_FROM_IMPORT || !hmem_runtimes[id]->copies_rows())
+	if (copy->direction == HMEM_FROM_IMPORT ||
+	    !hmem_runtimes[memory->runtime]->copies_rows(memory->library))
 		return 1;
 	return hmem_max(MAX_2D_EXTENT / pitch, 1);
 }
@@ -257,7 +260,7 @@ static size_t rows_per_call(enum hmem_runtime_id id, const struct hmem_copy *cop
 static int start_rows(struct hmem_copies *copies, const struct hmem_memory *memory,
 		      struct hmem_copy rest, int *error)
 {
-	const size_t most = rest.rows > 1 ? rows_per_call(memory->runtime, &rest) : 1;
+	const size_t most = rest.rows > 1 ? rows_per_call(memory, &rest) : 1;
 	int ret = 0;
 
 	while (!ret && rest.rows) {
@@ -346,7 +349,7 @@ int hmem_device_copy(const struct hmem_memory *memory, const struct hmem_copy *c
 }
 
 struct pin_work {
-	const struct hmem_runtime *runtime;
+	const struct hmem_memory *memory;
 	void *host;
 	size_t len;
 };
@@ -355,18 +358,22 @@ static int run_pin(void *data)
 {
 	const struct pin_work *job = data;
 
-	job->runtime->pin(job->host, job->len);
+	hmem_runtimes[job->memory->runtime]->pin(job->memory->library, job->host, job->len);
 	return 0;
 }
 
 void hmem_device_pin(const struct hmem_memory *memory, void *host, size_t len)
 {
-	struct pin_work job = { hmem_runtimes[memory->runtime], host, len };
+	struct pin_work job = { memory, host, len };
 
 	hmem_device_run(memory, run_pin, &job);
 }
 
 void hmem_device_unpin(enum hmem_runtime_id runtime, void *host)
 {
-	hmem_runtimes[runtime]->unpin(host);
+	const struct hmem_libraries *libraries = &hmem_libraries[runtime];
+
+	for (unsigned i = 0; i < libraries->count; i++)
+		if (libraries->each[i].has_run)
+			hmem_runtimes[runtime]->unpin(i, host);
 }

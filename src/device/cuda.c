@@ -8,14 +8,21 @@
 #include "runtime.h"
 
 enum {
-	NO_DEVICE = -1
+	NO_DEVICE = -1,
+	MAX_DEVICES = 64
 };
 
-static struct {
+/* One copy of the driver's library. */
+static struct cuda {
 	HMEM_CUDA_FUNCTIONS(HMEM_ABI_POINTER)
-} api;
 
-static const struct hmem_symbol symbols[] = { HMEM_CUDA_FUNCTIONS(HMEM_ABI_SYMBOL) };
+	/* For each device, the last context from which memory that has none was posted. */
+	void *_Atomic posting_contexts[MAX_DEVICES];
+	/* The threads that are setting SYNC_MEMOPS on a context, or waiting after that. */
+	atomic_uint settling;
+} apis[HMEM_MAX_LIBRARIES];
+
+static const struct hmem_symbol symbols[] = { HMEM_CUDA_FUNCTIONS(HMEM_LIBRARY_SYMBOL) };
 
 static int to_errno(int result)
 {
@@ -43,7 +50,7 @@ struct attributes {
 	int ordinal;
 };
 
-HMEM_INLINE int get_attributes(const void *addr, struct attributes *found)
+HMEM_INLINE int get_attributes(const struct cuda *api, const void *addr, struct attributes *found)
 {
 	static int names[] = {
 		HMEM_CU_ATTR_CONTEXT,	  HMEM_CU_ATTR_BUFFER_ID,  HMEM_CU_ATTR_RANGE_START,
@@ -54,117 +61,167 @@ HMEM_INLINE int get_attributes(const void *addr, struct attributes *found)
 			   &found->managed, &found->ordered, &found->type, &found->ordinal };
 
 	*found = (struct attributes){ 0 };
-	return api.cuPointerGetAttributes(HMEM_COUNT(names), names, values, (uintptr_t)addr);
+	return api->cuPointerGetAttributes(HMEM_COUNT(names), names, values, (uintptr_t)addr);
 }
 
-static bool retain_if_active(int device, void **context)
+static bool retain_if_active(const struct cuda *api, int device, void **context)
 {
 	unsigned flags;
 	int active = 0;
 
-	return api.cuDevicePrimaryCtxGetState && api.cuDevicePrimaryCtxRetain &&
-	       api.cuDevicePrimaryCtxRelease_v2 &&
-	       !api.cuDevicePrimaryCtxGetState(device, &flags, &active) && active &&
-	       !api.cuDevicePrimaryCtxRetain(context, device);
+	return api->cuDevicePrimaryCtxGetState && api->cuDevicePrimaryCtxRetain &&
+	       api->cuDevicePrimaryCtxRelease_v2 &&
+	       !api->cuDevicePrimaryCtxGetState(device, &flags, &active) && active &&
+	       !api->cuDevicePrimaryCtxRetain(context, device);
+}
+
+static void *current_context(const struct cuda *api)
+{
+	void *context = NULL;
+
+	return api->cuCtxGetCurrent && !api->cuCtxGetCurrent(&context) ? context : NULL;
+}
+
+/* The application may have destroyed or reset any context that we know of. */
+static bool is_alive(const struct cuda *api, void *context)
+{
+	unsigned version;
+
+	return context && api->cuCtxGetApiVersion && !api->cuCtxGetApiVersion(context, &version);
+}
+
+static int current_device(const struct cuda *api)
+{
+	int device = NO_DEVICE;
+
+	return api->cuCtxGetDevice && !api->cuCtxGetDevice(&device) ? device : NO_DEVICE;
+}
+
+/* The thread that completes a transfer may have no context, and there may be no primary one. */
+static HMEM_OUT_OF_LINE void remember_context(struct cuda *api)
+{
+	const int device = current_device(api);
+	void *context = device >= 0 && device < MAX_DEVICES ? current_context(api) : NULL;
+
+	if (context && api->posting_contexts[device] != context)
+		api->posting_contexts[device] = context;
+}
+
+/* The context that posted comes before the primary one, as the application's copies ran in it. */
+static void *borrow_context_on(const struct cuda *api, int device, struct hmem_saved_context *saved)
+{
+	void *context = current_device(api) == device ? current_context(api) : NULL;
+
+	if (is_alive(api, context))
+		return context;
+	context = device < MAX_DEVICES ? api->posting_contexts[device] : NULL;
+	if (is_alive(api, context))
+		return context;
+	if (!retain_if_active(api, device, &context))
+		return NULL;
+	saved->retained_device = device;
+	return context;
 }
 
 /* Finds a context for memory that has none, among those that the application has created. */
-static void *borrow_context(int device, struct hmem_saved_context *saved)
+static void *borrow_context(const struct cuda *api, int device, struct hmem_saved_context *saved)
 {
-	void *context = NULL;
+	void *context = device >= 0 ? borrow_context_on(api, device, saved) : NULL;
 	int count = 0;
 
-	if (device >= 0 && retain_if_active(device, &context)) {
-		saved->retained_device = device;
-		return context;
-	}
-	if (api.cuCtxGetCurrent && !api.cuCtxGetCurrent(&context) && context)
-		return context;
-	if (api.cuDeviceGetCount)
-		api.cuDeviceGetCount(&count);
-	for (device = 0; device < count; device++) {
-		if (retain_if_active(device, &context)) {
-			saved->retained_device = device;
-			return context;
-		}
-	}
-	return NULL;
+	if (!context)
+		context = current_context(api);
+	if (!context && api->cuDeviceGetCount)
+		api->cuDeviceGetCount(&count);
+	for (device = 0; !context && device < count; device++)
+		context = borrow_context_on(api, device, saved);
+	return context;
 }
 
-static void release_borrowed_context(const struct hmem_saved_context *saved)
+static void release_borrowed_context(const struct cuda *api, const struct hmem_saved_context *saved)
 {
 	if (saved->retained_device != NO_DEVICE)
-		api.cuDevicePrimaryCtxRelease_v2(saved->retained_device);
+		api->cuDevicePrimaryCtxRelease_v2(saved->retained_device);
 }
 
-static bool cuda_in_use(void)
+static bool cuda_in_use(unsigned library)
 {
 	struct hmem_saved_context saved = { .retained_device = NO_DEVICE };
-	const bool has_context = borrow_context(NO_DEVICE, &saved) != NULL;
+	const bool has_context = borrow_context(&apis[library], NO_DEVICE, &saved) != NULL;
 
-	release_borrowed_context(&saved);
+	release_borrowed_context(&apis[library], &saved);
 	return has_context;
 }
 
 static int cuda_enter(const struct hmem_memory *memory, struct hmem_saved_context *saved)
 {
+	const struct cuda *api = &apis[memory->library];
 	void *context;
 
 	saved->retained_device = NO_DEVICE;
-	context = memory->owner ? memory->owner : borrow_context(memory->device, saved);
-	if (!context || api.cuCtxPushCurrent_v2(context)) {
-		release_borrowed_context(saved);
+	context = memory->owner ? memory->owner : borrow_context(api, memory->device, saved);
+	if (!context || api->cuCtxPushCurrent_v2(context)) {
+		release_borrowed_context(api, saved);
 		return -FI_EIO;
 	}
 	/* Without this, a graph capture on any thread would forbid our calls and be spoilt. */
 	saved->previous_capture_mode = HMEM_CU_CAPTURE_RELAXED;
-	if (api.cuThreadExchangeStreamCaptureMode)
-		api.cuThreadExchangeStreamCaptureMode(&saved->previous_capture_mode);
+	if (api->cuThreadExchangeStreamCaptureMode)
+		api->cuThreadExchangeStreamCaptureMode(&saved->previous_capture_mode);
 	return 0;
 }
 
-static void cuda_leave(const struct hmem_saved_context *saved)
+static void cuda_leave(unsigned library, const struct hmem_saved_context *saved)
 {
+	const struct cuda *api = &apis[library];
 	int mode = saved->previous_capture_mode;
 	void *context;
 
 	if (mode != HMEM_CU_CAPTURE_RELAXED)
-		api.cuThreadExchangeStreamCaptureMode(&mode);
-	api.cuCtxPopCurrent_v2(&context);
-	release_borrowed_context(saved);
+		api->cuThreadExchangeStreamCaptureMode(&mode);
+	api->cuCtxPopCurrent_v2(&context);
+	release_borrowed_context(api, saved);
 }
 
-/* Returns whether this error means that the driver has no memory, or none at this address. */
-static bool means_host(int result)
+static enum hmem_answer answer_for_error(int result)
 {
-	return result == HMEM_CU_INVALID_VALUE || result == HMEM_CU_NOT_INITIALIZED ||
-	       result == HMEM_CU_STUB_LIBRARY || result == HMEM_CU_NO_DEVICE;
+	switch (result) {
+	case HMEM_CU_INVALID_VALUE:
+		return HMEM_NOT_MINE;
+	case HMEM_CU_NOT_INITIALIZED:
+	case HMEM_CU_STUB_LIBRARY:
+	case HMEM_CU_NO_DEVICE:
+		return HMEM_NOT_RUNNING;
+	default:
+		return HMEM_NO_ANSWER;
+	}
 }
 
 /* cuda.h allows the query to demand a context. */
-static HMEM_OUT_OF_LINE int get_attributes_in_context(const void *addr, struct attributes *found)
+static HMEM_OUT_OF_LINE int get_attributes_in_context(unsigned library, const void *addr,
+						      struct attributes *found)
 {
-	const struct hmem_memory anywhere = { .device = NO_DEVICE };
+	const struct hmem_memory anywhere = { .device = NO_DEVICE, .library = (uint8_t)library };
 	struct hmem_saved_context saved;
 	int result;
 
 	if (cuda_enter(&anywhere, &saved))
 		return HMEM_CU_INVALID_CONTEXT;
-	result = get_attributes(addr, found);
-	cuda_leave(&saved);
+	result = get_attributes(&apis[library], addr, found);
+	cuda_leave(library, &saved);
 	return result;
 }
 
-static enum hmem_answer cuda_query(const void *addr, struct hmem_memory *memory)
+static enum hmem_answer cuda_query(unsigned library, const void *addr, struct hmem_memory *memory)
 {
 	struct attributes found;
-	int result = get_attributes(addr, &found);
+	int result = get_attributes(&apis[library], addr, &found);
 	unsigned flags = 0;
 
 	if (HMEM_UNLIKELY(result == HMEM_CU_INVALID_CONTEXT))
-		result = get_attributes_in_context(addr, &found);
+		result = get_attributes_in_context(library, addr, &found);
 	if (HMEM_UNLIKELY(result))
-		return means_host(result) ? HMEM_NOT_MINE : HMEM_NO_ANSWER;
+		return answer_for_error(result);
 	if (found.managed) {
 		flags = HMEM_MEMORY_MANAGED;
 	} else if (found.type == HMEM_CU_MEMORY_DEVICE) {
@@ -176,13 +233,16 @@ static enum hmem_answer cuda_query(const void *addr, struct hmem_memory *memory)
 	} else {
 		return HMEM_NOT_MINE;
 	}
+	if (!found.context)
+		remember_context(&apis[library]);
 	*memory = (struct hmem_memory){
 		.base = found.base,
 		.size = found.size,
 		.id = found.id,
 		.owner = found.context,
 		.device = found.ordinal,
-		.flags = (uint8_t)flags,
+		.library = (uint8_t)library,
+		.flags = (uint16_t)flags,
 	};
 	return HMEM_MINE;
 }
@@ -190,14 +250,15 @@ static enum hmem_answer cuda_query(const void *addr, struct hmem_memory *memory)
 /* The buffer id may not change when a mapping is replaced; the block id does. */
 static int cuda_narrow(uintptr_t addr, struct hmem_memory *memory)
 {
+	const struct cuda *api = &apis[memory->library];
 	unsigned long long base = 0;
 	unsigned long long block = 0;
 	size_t size = 0;
 
-	if (!api.cuPointerGetAttribute ||
-	    api.cuPointerGetAttribute(&base, HMEM_CU_ATTR_MAPPING_BASE, addr) ||
-	    api.cuPointerGetAttribute(&size, HMEM_CU_ATTR_MAPPING_SIZE, addr) ||
-	    api.cuPointerGetAttribute(&block, HMEM_CU_ATTR_BLOCK_ID, addr) || !size)
+	if (!api->cuPointerGetAttribute ||
+	    api->cuPointerGetAttribute(&base, HMEM_CU_ATTR_MAPPING_BASE, addr) ||
+	    api->cuPointerGetAttribute(&size, HMEM_CU_ATTR_MAPPING_SIZE, addr) ||
+	    api->cuPointerGetAttribute(&block, HMEM_CU_ATTR_BLOCK_ID, addr) || !size)
 		return -FI_ENOSYS;
 
 	/* A pool's mapping is larger than its allocations, and a reservation than its mappings. */
@@ -208,59 +269,79 @@ static int cuda_narrow(uintptr_t addr, struct hmem_memory *memory)
 	return 0;
 }
 
-static bool cuda_set_sync_memops(uintptr_t addr)
+static int cuda_wait_for_default_stream(unsigned library)
 {
-	const unsigned long long on = 1;
-	unsigned flags;
-
-	if (api.cuPointerSetAttribute &&
-	    !api.cuPointerSetAttribute(&on, HMEM_CU_ATTR_SYNC_MEMOPS, addr))
-		return true;
-
-	/* Virtual memory has no such attribute, and needs it for the whole context. */
-	if (!api.cuCtxGetFlags || !api.cuCtxSetFlags || api.cuCtxGetFlags(&flags))
-		return false;
-	return flags & HMEM_CU_CTX_SYNC_MEMOPS ||
-	       !api.cuCtxSetFlags(flags | HMEM_CU_CTX_SYNC_MEMOPS);
+	return to_errno(apis[library].cuStreamSynchronize(NULL));
 }
 
-static int cuda_wait_for_default_stream(void *unused)
+/*
+ * cuda.h promises that the flag orders later copies, but not that setting it waits for earlier
+ * ones. So we wait once, as does each thread that finds the flag before that wait is over.
+ */
+static bool set_sync_memops_on_context(struct cuda *api)
 {
-	return to_errno(api.cuStreamSynchronize(NULL));
+	unsigned flags;
+	bool ordered;
+
+	if (!api->cuCtxGetFlags || !api->cuCtxSetFlags || api->cuCtxGetFlags(&flags))
+		return false;
+	if (flags & HMEM_CU_CTX_SYNC_MEMOPS)
+		return !api->settling || !api->cuStreamSynchronize(NULL);
+	api->settling++;
+	/* Contexts report MAP_HOST, which is not among the flags that may be set. */
+	flags = (flags & ~(unsigned)HMEM_CU_CTX_MAP_HOST) | HMEM_CU_CTX_SYNC_MEMOPS;
+	ordered = !api->cuCtxSetFlags(flags) && !api->cuStreamSynchronize(NULL);
+	api->settling--;
+	return ordered;
+}
+
+static bool cuda_set_sync_memops(unsigned library, uintptr_t addr)
+{
+	struct cuda *api = &apis[library];
+	const unsigned long long on = 1;
+
+	/* Virtual memory has no such attribute, and needs it for the whole context. */
+	return (api->cuPointerSetAttribute &&
+		!api->cuPointerSetAttribute(&on, HMEM_CU_ATTR_SYNC_MEMOPS, addr)) ||
+	       set_sync_memops_on_context(api);
 }
 
 /* After a reset the context's handle can be reused, but its id never is. */
 static uint64_t cuda_stream_key(const struct hmem_memory *memory)
 {
+	const struct cuda *api = &apis[memory->library];
 	unsigned long long id;
 
-	return api.cuCtxGetId && !api.cuCtxGetId(NULL, &id) ? id : HMEM_STREAM_SINGLE_USE;
+	return api->cuCtxGetId && !api->cuCtxGetId(NULL, &id) ? id : HMEM_STREAM_SINGLE_USE;
 }
 
 static int cuda_stream_open(const struct hmem_memory *memory, struct hmem_stream *stream)
 {
+	const struct cuda *api = &apis[memory->library];
 	static _Atomic uint64_t last_context;
 	const uint64_t previous = atomic_exchange(&last_context, stream->key);
 
 	/* A context that is new to us may have replaced the one that pinned our buffers. */
 	if (previous && previous != stream->key)
 		hmem_device_note_reset(HMEM_CUDA);
-	return to_errno(api.cuStreamCreate(&stream->handle, HMEM_CU_STREAM_NON_BLOCKING));
+	return to_errno(api->cuStreamCreate(&stream->handle, HMEM_CU_STREAM_NON_BLOCKING));
 }
 
 static void cuda_stream_close(struct hmem_stream *stream)
 {
+	const struct cuda *api = &apis[stream->library];
+
 	/* After a failed wait the copy may still be running, on a buffer that we will reuse. */
-	api.cuStreamSynchronize(stream->handle);
-	api.cuStreamDestroy_v2(stream->handle);
+	api->cuStreamSynchronize(stream->handle);
+	api->cuStreamDestroy_v2(stream->handle);
 }
 
-static bool cuda_copies_rows(void)
+static bool cuda_copies_rows(unsigned library)
 {
-	return api.cuMemcpy2DAsync_v2;
+	return apis[library].cuMemcpy2DAsync_v2;
 }
 
-static int copy_rows(void *stream, const struct hmem_copy *copy)
+static int copy_rows(const struct cuda *api, void *stream, const struct hmem_copy *copy)
 {
 	const bool upload = copy->direction != HMEM_TO_HOST;
 	const struct hmem_cuda_copy_side host = { .type = HMEM_CU_MEMORY_HOST,
@@ -273,88 +354,99 @@ static int copy_rows(void *stream, const struct hmem_copy *copy)
 	const struct hmem_cuda_copy_2d rows = { upload ? host : device, upload ? device : host,
 						copy->len, copy->rows };
 
-	return api.cuMemcpy2DAsync_v2(&rows, stream);
+	return api->cuMemcpy2DAsync_v2(&rows, stream);
 }
 
 static int cuda_stream_copy(struct hmem_stream *stream, const struct hmem_copy *copy)
 {
+	const struct cuda *api = &apis[stream->library];
 	const struct hmem_copy_ends ends = hmem_copy_ends(copy);
 
 	if (copy->rows > 1)
-		return to_errno(copy_rows(stream->handle, copy));
-	return to_errno(api.cuMemcpyAsync((uintptr_t)ends.to, (uintptr_t)ends.from, copy->len,
-					  stream->handle));
+		return to_errno(copy_rows(api, stream->handle, copy));
+	return to_errno(api->cuMemcpyAsync((uintptr_t)ends.to, (uintptr_t)ends.from, copy->len,
+					   stream->handle));
 }
 
 static int cuda_stream_wait(struct hmem_stream *stream, bool block)
 {
-	return to_errno(block || !api.cuStreamQuery ? api.cuStreamSynchronize(stream->handle) :
-						      api.cuStreamQuery(stream->handle));
+	const struct cuda *api = &apis[stream->library];
+
+	return to_errno(block || !api->cuStreamQuery ? api->cuStreamSynchronize(stream->handle) :
+						       api->cuStreamQuery(stream->handle));
 }
 
 /* Returns the context that has the page pinned, or NULL. */
-static void *pinning_context(const void *host)
+static void *pinning_context(const struct cuda *api, const void *host)
 {
 	struct attributes found;
 
-	return !get_attributes(host, &found) && found.type == HMEM_CU_MEMORY_HOST ? found.context :
-										    NULL;
+	return !get_attributes(api, host, &found) && found.type == HMEM_CU_MEMORY_HOST ?
+		       found.context :
+		       NULL;
 }
 
-static void cuda_pin(void *host, size_t len)
+static void cuda_pin(unsigned library, void *host, size_t len)
 {
-	if (api.cuMemHostRegister_v2 && api.cuMemHostUnregister)
-		api.cuMemHostRegister_v2(host, len, HMEM_CU_REGISTER_PORTABLE);
+	const struct cuda *api = &apis[library];
+
+	if (api->cuMemHostRegister_v2 && api->cuMemHostUnregister)
+		api->cuMemHostRegister_v2(host, len, HMEM_CU_REGISTER_PORTABLE);
 }
 
-static void cuda_unpin(void *host)
+static void cuda_unpin(unsigned library, void *host)
 {
-	const struct hmem_memory pinned = { .owner = pinning_context(host), .device = NO_DEVICE };
+	const struct cuda *api = &apis[library];
+	const struct hmem_memory pinned = { .owner = pinning_context(api, host),
+					    .device = NO_DEVICE,
+					    .library = (uint8_t)library };
 	struct hmem_saved_context saved;
 
-	if (!api.cuMemHostUnregister)
+	if (!api->cuMemHostUnregister)
 		return;
 	if (!cuda_enter(&pinned, &saved)) {
-		api.cuMemHostUnregister(host);
-		cuda_leave(&saved);
+		api->cuMemHostUnregister(host);
+		cuda_leave(library, &saved);
 	} else if (pinned.owner) {
 		/*
 		 * The pages are about to be unmapped, and any context can unregister portable
 		 * memory.
 		 */
-		api.cuMemHostUnregister(host);
+		api->cuMemHostUnregister(host);
 	}
 }
 
 static int cuda_open_dmabuf(const struct hmem_memory *memory, uintptr_t addr, size_t len,
 			    struct hmem_dmabuf *dmabuf)
 {
+	const struct cuda *api = &apis[memory->library];
 	const size_t page = (size_t)sysconf(_SC_PAGESIZE);
 	const uintptr_t start = hmem_align_down(addr, page);
 	int result = HMEM_CU_NOT_SUPPORTED;
 
-	if (api.cuMemGetHandleForAddressRange)
-		result = api.cuMemGetHandleForAddressRange(&dmabuf->fd, start,
-							   hmem_align_up(addr + len, page) - start,
-							   HMEM_CU_HANDLE_DMA_BUF, 0);
+	if (api->cuMemGetHandleForAddressRange)
+		result = api->cuMemGetHandleForAddressRange(&dmabuf->fd, start,
+							    hmem_align_up(addr + len, page) - start,
+							    HMEM_CU_HANDLE_DMA_BUF, 0);
 	dmabuf->offset = addr - start;
 	return result == HMEM_CU_NOT_SUPPORTED ? -FI_ENOSYS : to_errno(result);
 }
 
-static void cuda_close_dmabuf(int fd)
+static void cuda_close_dmabuf(unsigned library, int fd)
 {
 	close(fd);
 }
 
-static bool has_ipc(void)
+static bool has_ipc(const struct cuda *api)
 {
-	return api.cuIpcGetMemHandle && api.cuIpcOpenMemHandle_v2 && api.cuIpcCloseMemHandle;
+	return api->cuIpcGetMemHandle && api->cuIpcOpenMemHandle_v2 && api->cuIpcCloseMemHandle;
 }
 
 static int cuda_ipc_export(const struct hmem_memory *memory, struct hmem_ipc_handle *handle)
 {
+	const struct cuda *api = &apis[memory->library];
 	const int result =
-		has_ipc() ? api.cuIpcGetMemHandle(handle, memory->base) : HMEM_CU_NOT_SUPPORTED;
+		has_ipc(api) ? api->cuIpcGetMemHandle(handle, memory->base) : HMEM_CU_NOT_SUPPORTED;
 
 	return result == HMEM_CU_NOT_SUPPORTED ? -FI_ENOSYS : to_errno(result);
 }
@@ -362,19 +454,20 @@ static int cuda_ipc_export(const struct hmem_memory *memory, struct hmem_ipc_han
 static int cuda_ipc_open(const struct hmem_memory *near, const struct hmem_ipc_handle *handle,
 			 uintptr_t *addr)
 {
+	const struct cuda *api = &apis[near->library];
 	unsigned long long opened = 0;
 	int result;
 
-	if (!has_ipc())
+	if (!has_ipc(api))
 		return -FI_ENOSYS;
-	result = api.cuIpcOpenMemHandle_v2(&opened, *handle, HMEM_CU_IPC_LAZY_PEER_ACCESS);
+	result = api->cuIpcOpenMemHandle_v2(&opened, *handle, HMEM_CU_IPC_LAZY_PEER_ACCESS);
 	*addr = opened;
 	return to_errno(result);
 }
 
 static void cuda_ipc_close(const struct hmem_memory *home, uintptr_t addr)
 {
-	api.cuIpcCloseMemHandle(addr);
+	apis[home->library].cuIpcCloseMemHandle(addr);
 }
 
 const struct hmem_runtime hmem_cuda_runtime = {
@@ -382,6 +475,7 @@ const struct hmem_runtime hmem_cuda_runtime = {
 	.iface = FI_HMEM_CUDA,
 	.symbols = symbols,
 	.symbol_count = HMEM_COUNT(symbols),
+	.api_size = sizeof(apis[0]),
 	.in_use = cuda_in_use,
 	.query = cuda_query,
 	.narrow = cuda_narrow,

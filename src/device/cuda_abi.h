@@ -80,6 +80,8 @@ struct hmem_cuda_copy_2d {
 	X(cuDevicePrimaryCtxRetain, false, (void **, int)) \
 	X(cuDevicePrimaryCtxRelease_v2, false, (int)) \
 	X(cuCtxGetCurrent, false, (void **)) \
+	X(cuCtxGetDevice, false, (int *)) \
+	X(cuCtxGetApiVersion, false, (void *, unsigned *)) \
 	X(cuCtxPushCurrent_v2, true, (void *)) \
 	X(cuCtxPopCurrent_v2, true, (void **)) \
 	X(cuCtxGetId, false, (void *, unsigned long long *)) \

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Classifying and identifying memory through the table of runtimes. */
-#include "hmem/host.h"
+/* Measuring, identifying and ordering memory through the table of runtimes. */
 #include "hmem/lock.h"
 #include "hmem/log.h"
 #include "runtime.h"
@@ -11,44 +10,26 @@ const struct hmem_runtime *const hmem_runtimes[HMEM_RUNTIME_COUNT] = {
 	[HMEM_ZE] = &hmem_ze_runtime,
 };
 
-HMEM_INLINE bool query_each(unsigned runtimes, const void *addr, struct hmem_memory *memory)
+atomic_bool hmem_waits_for_hip = true;
+
+void hmem_device_configure(const struct hmem_settings *settings)
 {
-	int unanswered = -1;
+	struct hmem_memory memory;
 
-	for (; runtimes; runtimes &= runtimes - 1) {
-		const int id = __builtin_ctz(runtimes);
-		const enum hmem_answer answer = hmem_runtimes[id]->query(addr, memory);
+	hmem_waits_for_hip = settings->hip_wait;
+	/* Any host address will do, as an answer is what shows that a runtime is running. */
+	hmem_device_query(settings->runtimes, &hmem_waits_for_hip, &memory);
+}
 
-		if (answer == HMEM_MINE) {
-			memory->runtime = (uint8_t)id;
+static bool is_in_use(enum hmem_runtime_id id)
+{
+	const struct hmem_libraries *libraries = &hmem_libraries[id];
+
+	for (unsigned i = 0; i < libraries->count; i++)
+		if (!libraries->each[i].missing &&
+		    (!hmem_runtimes[id]->in_use || hmem_runtimes[id]->in_use(i)))
 			return true;
-		}
-		if (answer == HMEM_NO_ANSWER)
-			unanswered = id;
-	}
-	/* A query can fail because an earlier kernel faulted. Host traffic must still go on. */
-	if (HMEM_LIKELY(unanswered < 0) || hmem_host_can_read(addr))
-		return false;
-	*memory = (struct hmem_memory){ .runtime = (uint8_t)unanswered,
-					.flags = HMEM_MEMORY_UNKNOWN };
-	return true;
-}
-
-static HMEM_OUT_OF_LINE bool query_some(unsigned runtimes, const void *addr,
-					struct hmem_memory *memory)
-{
-	return query_each(runtimes, addr, memory);
-}
-
-bool hmem_device_query(unsigned runtimes, const void *addr, struct hmem_memory *memory)
-{
-	/* In the other order, another thread could attach a runtime between the two reads. */
-	const bool may_have_new = hmem_may_have_new_runtimes();
-	const unsigned known = hmem_attached_runtimes & runtimes;
-
-	HMEM_ASSERT_MAY_BLOCK();
-	return query_each(known, addr, memory) ||
-	       (may_have_new && query_some(hmem_device_loaded(runtimes) & ~known, addr, memory));
+	return false;
 }
 
 bool hmem_device_in_use(unsigned runtimes)
@@ -56,21 +37,20 @@ bool hmem_device_in_use(unsigned runtimes)
 	const unsigned loaded = hmem_device_loaded(runtimes);
 
 	for (enum hmem_runtime_id id = 0; id < HMEM_RUNTIME_COUNT; id++)
-		if (loaded & 1U << id &&
-		    (!hmem_runtimes[id]->in_use || hmem_runtimes[id]->in_use()))
+		if (loaded & 1U << id && is_in_use(id))
 			return true;
 	return false;
 }
 
 static bool query_again(const struct hmem_memory *memory, uintptr_t addr, struct hmem_memory *next)
 {
-	return query_some(1U << memory->runtime, (const void *)addr, next) &&
+	return hmem_device_query(1U << memory->runtime, (const void *)addr, next) &&
 	       !(next->flags & HMEM_MEMORY_UNKNOWN);
 }
 
 void hmem_device_measure(struct hmem_memory *memory)
 {
-	if (hmem_runtimes[memory->runtime]->measure)
+	if (hmem_runtimes[memory->runtime]->measure && !(memory->flags & HMEM_MEMORY_UNKNOWN))
 		hmem_runtimes[memory->runtime]->measure(memory);
 }
 
@@ -131,11 +111,7 @@ static bool extends_far_enough(struct hmem_memory *memory, uintptr_t addr, size_
 int hmem_device_check_overhang(struct hmem_memory *memory, uintptr_t addr, size_t len)
 {
 	if (memory->flags & HMEM_MEMORY_UNKNOWN)
-		return HMEM_REFUSE(
-			FI_EIO,
-			"%s will not say what is at %p, and the CPU cannot read it; check "
-			"that no kernel has faulted and that the driver is still running",
-			hmem_runtime_names[memory->runtime], (void *)addr);
+		return hmem_refuse_unknown(memory, addr);
 	return extends_far_enough(memory, addr, len) ? 0 : refuse_overhang(memory, addr, len);
 }
 
@@ -175,7 +151,7 @@ bool hmem_device_is_plain(const struct hmem_memory *memory)
 {
 	const struct hmem_runtime *runtime = hmem_runtimes[memory->runtime];
 
-	return !(memory->flags & ~HMEM_MEMORY_UNORDERED) &&
+	return !(memory->flags & ~(HMEM_MEMORY_UNORDERED | HMEM_MEMORY_QUEUED)) &&
 	       !(runtime->is_mapping && runtime->is_mapping(memory));
 }
 
@@ -196,7 +172,7 @@ static int run_in_context(void *data)
 		return ret;
 	ret = job->work(job->arg);
 	if (runtime->leave)
-		runtime->leave(&changes);
+		runtime->leave(job->memory->library, &changes);
 	return ret;
 }
 
@@ -206,8 +182,11 @@ int hmem_device_run(const struct hmem_memory *memory, int (*work)(void *arg), vo
 	struct context_work job = { memory, work, arg };
 
 	HMEM_ASSERT_MAY_BLOCK();
-	return runtime->keep_last_error ? runtime->keep_last_error(run_in_context, &job) :
-					  run_in_context(&job);
+	if (memory->flags & HMEM_MEMORY_UNKNOWN)
+		return -FI_EIO;
+	return runtime->keep_last_error ?
+		       runtime->keep_last_error(memory->library, run_in_context, &job) :
+		       run_in_context(&job);
 }
 
 struct sync_memops_work {
@@ -218,8 +197,9 @@ struct sync_memops_work {
 static int set_sync_memops(void *data)
 {
 	const struct sync_memops_work *job = data;
+	const struct hmem_runtime *runtime = hmem_runtimes[job->memory->runtime];
 
-	return hmem_runtimes[job->memory->runtime]->set_sync_memops(job->addr) ? 0 : -FI_EOPNOTSUPP;
+	return runtime->set_sync_memops(job->memory->library, job->addr) ? 0 : -FI_EOPNOTSUPP;
 }
 
 bool hmem_device_set_sync_memops(struct hmem_memory *memory, uintptr_t addr)
@@ -228,14 +208,23 @@ bool hmem_device_set_sync_memops(struct hmem_memory *memory, uintptr_t addr)
 
 	if (memory->flags & HMEM_MEMORY_UNORDERED &&
 	    !hmem_device_run(memory, set_sync_memops, &job))
-		memory->flags &= (uint8_t)~HMEM_MEMORY_UNORDERED;
+		memory->flags &= (uint16_t)~HMEM_MEMORY_UNORDERED;
 	return !(memory->flags & HMEM_MEMORY_UNORDERED);
+}
+
+static int wait_for_default_stream(void *data)
+{
+	const struct hmem_memory *memory = data;
+
+	return hmem_runtimes[memory->runtime]->wait_for_default_stream(memory->library);
 }
 
 int hmem_device_sync(struct hmem_memory *memory, uintptr_t addr)
 {
-	if (hmem_device_set_sync_memops(memory, addr) ||
-	    !hmem_device_run(memory, hmem_runtimes[memory->runtime]->wait_for_default_stream, NULL))
+	if (!(memory->flags & HMEM_MEMORY_QUEUED) && hmem_device_set_sync_memops(memory, addr))
+		return 0;
+	memory->flags &= (uint16_t)~HMEM_MEMORY_QUEUED;
+	if (!hmem_device_run(memory, wait_for_default_stream, memory))
 		return 0;
 	return HMEM_REFUSE(
 		FI_EIO,
@@ -253,5 +242,5 @@ int hmem_device_open_dmabuf(const struct hmem_memory *memory, uintptr_t addr, si
 
 void hmem_device_close_dmabuf(const struct hmem_memory *memory, const struct hmem_dmabuf *dmabuf)
 {
-	hmem_runtimes[memory->runtime]->close_dmabuf(dmabuf->fd);
+	hmem_runtimes[memory->runtime]->close_dmabuf(memory->library, dmabuf->fd);
 }

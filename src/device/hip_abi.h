@@ -39,7 +39,16 @@
 	X(HMEM_HIP_REGISTER_PORTABLE, hipHostRegisterPortable, 1) \
 	X(HMEM_HIP_LOCATION_DEVICE, hipMemLocationTypeDevice, 1) \
 	X(HMEM_HSA_NOT_INITIALIZED, HSA_STATUS_ERROR_NOT_INITIALIZED, 0x100b) \
-	X(HMEM_HSA_INFO_VERSION_MAJOR, HSA_SYSTEM_INFO_VERSION_MAJOR, 0)
+	X(HMEM_HSA_INFO_VERSION_MAJOR, HSA_SYSTEM_INFO_VERSION_MAJOR, 0) \
+	X(HMEM_HSA_POINTER_UNKNOWN, HSA_EXT_POINTER_TYPE_UNKNOWN, 0) \
+	X(HMEM_HSA_POINTER_ALLOCATED, HSA_EXT_POINTER_TYPE_HSA, 1) \
+	X(HMEM_HSA_POINTER_LOCKED, HSA_EXT_POINTER_TYPE_LOCKED, 2) \
+	X(HMEM_HSA_POINTER_IMPORTED, HSA_EXT_POINTER_TYPE_IPC, 4) \
+	X(HMEM_HSA_AGENT_KIND, HSA_AGENT_INFO_DEVICE, 17) \
+	X(HMEM_HSA_AGENT_BDF, HSA_AMD_AGENT_INFO_BDFID, 0xa006) \
+	X(HMEM_HSA_AGENT_DOMAIN, HSA_AMD_AGENT_INFO_DOMAIN, 0xa00f) \
+	X(HMEM_HSA_CPU, HSA_DEVICE_TYPE_CPU, 0) \
+	X(HMEM_HSA_GPU, HSA_DEVICE_TYPE_GPU, 1)
 
 enum {
 	HMEM_HIP_CONSTANTS(HMEM_ABI_CONSTANT)
@@ -66,6 +75,20 @@ struct hmem_hip_location {
 	int id;
 };
 
+/* HSA fills in only the first `size` bytes, so later releases' further members do not matter. */
+struct hmem_hsa_pointer {
+	uint32_t size;
+	int type;
+	void *agent_base;
+	void *host_base;
+	size_t bytes;
+	void *user_data;
+	uint64_t owner;
+};
+
+/* HSA wraps this in a structure, which is passed in the same way. */
+#define HMEM_HSA_AGENT uint64_t
+
 /* X(symbol, required, parameters). HIP's library brings HSA's with it. */
 #define HMEM_HIP_FUNCTIONS(X) \
 	X(hipRuntimeGetVersion, true, (int *)) \
@@ -75,6 +98,9 @@ struct hmem_hip_location {
 	X(hipMemGetAddressRange, true, (void **, size_t *, void *)) \
 	X(hipMemGetAccess, false, \
 	  (unsigned long long *, const struct hmem_hip_location *, void *)) \
+	X(hipMalloc, true, (void **, size_t)) \
+	X(hipFree, true, (void *)) \
+	X(hipDeviceGetByPCIBusId, false, (int *, const char *)) \
 	X(hipGetDevice, true, (int *)) \
 	X(hipSetDevice, true, (int)) \
 	X(hipThreadExchangeStreamCaptureMode, false, (int *)) \
@@ -91,6 +117,9 @@ struct hmem_hip_location {
 	X(hipIpcOpenMemHandle, false, (void **, struct hmem_ipc_handle, unsigned)) \
 	X(hipIpcCloseMemHandle, false, (void *)) \
 	X(hsa_system_get_info, false, (int, void *)) \
+	X(hsa_agent_get_info, false, (HMEM_HSA_AGENT, int, void *)) \
+	X(hsa_amd_pointer_info, false, \
+	  (const void *, struct hmem_hsa_pointer *, void *, uint32_t *, void **)) \
 	X(hsa_amd_portable_export_dmabuf, false, (const void *, size_t, int *, uint64_t *)) \
 	X(hsa_amd_portable_close_dmabuf, false, (int))
 

@@ -36,7 +36,9 @@ struct search {
 static struct link_map no_library;
 static struct link_map *const always_changed = &no_library;
 
+struct hmem_libraries hmem_libraries[HMEM_RUNTIME_COUNT];
 atomic_uint hmem_attached_runtimes;
+atomic_uint hmem_library_count;
 struct link_map *const *_Atomic hmem_no_runtime_link = &always_changed;
 
 struct link_map *const *_Atomic hmem_last_library_link = &always_changed;
@@ -44,7 +46,7 @@ static _Atomic unsigned long long scanned_loads;
 static atomic_uint quiet_checks;
 
 /*
- * Guards `watched_libraries`, and the writing of a runtime's table of functions. No call to the
+ * Guards `watched_libraries`, and the adding of a library with its functions. No call to the
  * dynamic loader is made under it, as a library's constructor can get here with the loader's lock.
  */
 static pthread_mutex_t attach_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -105,45 +107,122 @@ static void *hold_library(const char *stem, unsigned skip)
 	return library;
 }
 
-/* Returns the name of a required function that the library lacks, or NULL once it is attached. */
-static const char *try_library(enum hmem_runtime_id id, void *library)
+/* A loaded library that has the name of a runtime. */
+struct candidate {
+	enum hmem_runtime_id id;
+	void *handle;
+	const char *path;
+	const char *missing;
+	void **addresses;
+};
+
+static void *slot_of(const struct hmem_runtime *runtime, unsigned library, size_t symbol)
 {
-	const struct hmem_runtime *runtime = hmem_runtimes[id];
-	const struct hmem_symbol *symbols = runtime->symbols;
-	void **addresses = alloca(runtime->symbol_count * sizeof(*addresses));
+	return (char *)runtime->symbols[symbol].slot + library * runtime->api_size;
+}
+
+/* Returns whether the library has any of the runtime's functions. */
+static bool resolve(struct candidate *candidate)
+{
+	const struct hmem_runtime *runtime = hmem_runtimes[candidate->id];
+	bool any = false;
 
 	for (size_t i = 0; i < runtime->symbol_count; i++) {
-		addresses[i] = hmem_symbol_find(library, symbols[i].name);
-		if (!addresses[i] && symbols[i].required)
-			return symbols[i].name;
+		const struct hmem_symbol *symbol = &runtime->symbols[i];
+
+		candidate->addresses[i] = hmem_symbol_find(candidate->handle, symbol->name);
+		any = any || candidate->addresses[i];
+		if (!candidate->addresses[i] && symbol->required && !candidate->missing)
+			candidate->missing = symbol->name;
 	}
+	return any;
+}
+
+/* dlsym() also searches a library's dependencies, so two libraries can lead to the same code. */
+static bool is_known(const struct candidate *candidate)
+{
+	const struct hmem_runtime *runtime = hmem_runtimes[candidate->id];
+
+	for (unsigned library = 0; library < hmem_libraries[candidate->id].count; library++) {
+		size_t same = 0;
+
+		while (same < runtime->symbol_count &&
+		       *(void **)slot_of(runtime, library, same) == candidate->addresses[same])
+			same++;
+		if (same == runtime->symbol_count)
+			return true;
+	}
+	return false;
+}
+
+/* Returns 0, -FI_EALREADY or -FI_ENOSPC. The caller holds attach_lock. */
+static int add_library(const struct candidate *candidate)
+{
+	const struct hmem_runtime *runtime = hmem_runtimes[candidate->id];
+	struct hmem_libraries *libraries = &hmem_libraries[candidate->id];
+	const size_t len = strlen(candidate->path);
+	struct hmem_library *library;
+
+	if (is_known(candidate))
+		return -FI_EALREADY;
+	if (libraries->count == HMEM_MAX_LIBRARIES)
+		return -FI_ENOSPC;
+	library = &libraries->each[libraries->count];
+	library->handle = candidate->handle;
+	library->missing = candidate->missing;
+	snprintf(library->path, sizeof(library->path), "%s",
+		 candidate->path + len - hmem_min(len, sizeof(library->path) - 1));
+	for (size_t i = 0; i < runtime->symbol_count; i++)
+		*(void **)slot_of(runtime, libraries->count, i) = candidate->addresses[i];
+	hmem_no_runtime_link = &always_changed;
+	libraries->count++;
+	hmem_attached_runtimes |= 1U << candidate->id;
+	hmem_library_count++;
+	return 0;
+}
+
+static bool is_attached(enum hmem_runtime_id id, const void *handle)
+{
+	for (unsigned i = 0; i < hmem_libraries[id].count; i++)
+		if (hmem_libraries[id].each[i].handle == handle)
+			return true;
+	return false;
+}
+
+/* Returns whether it has attached to the library, and so keeps the reference on it. */
+static bool try_library(enum hmem_runtime_id id, void *handle)
+{
+	struct candidate candidate = { .id = id, .handle = handle };
+	struct link_map *map = NULL;
+	int ret;
+
+	candidate.addresses = alloca(hmem_runtimes[id]->symbol_count * sizeof(void *));
+	if (is_attached(id, handle) || !resolve(&candidate))
+		return false;
+	candidate.path =
+		dlinfo(handle, RTLD_DI_LINKMAP, &map) ? hmem_runtimes[id]->library : map->l_name;
 	pthread_mutex_lock(&attach_lock);
-	if (!(hmem_attached_runtimes & 1U << id)) {
-		for (size_t i = 0; i < runtime->symbol_count; i++)
-			memcpy(symbols[i].slot, &addresses[i], sizeof(addresses[i]));
-		hmem_no_runtime_link = &always_changed;
-		hmem_attached_runtimes |= 1U << id;
-	}
+	ret = add_library(&candidate);
 	pthread_mutex_unlock(&attach_lock);
-	return NULL;
+	if (ret == -FI_ENOSPC)
+		HMEM_WARN("ignoring %s, whose memory will pass for host memory; load at most %d "
+			  "copies of a runtime",
+			  candidate.path, HMEM_MAX_LIBRARIES);
+	else if (!ret && candidate.missing)
+		HMEM_WARN("%s is too old, as it lacks %s; its device memory will be refused",
+			  candidate.path, candidate.missing);
+	else if (!ret)
+		HMEM_INFO("attached to %s at %s", hmem_runtimes[id]->library, candidate.path);
+	return !ret;
 }
 
 static void attach(enum hmem_runtime_id id)
 {
-	const char *stem = hmem_runtimes[id]->library;
 	void *library;
 
-	for (unsigned skip = 0; (library = hold_library(stem, skip)); skip++) {
-		const char *missing = try_library(id, library);
-
-		if (!missing) {
-			HMEM_INFO("attached to %s", stem);
-			return;
-		}
-		HMEM_WARN("ignoring a %s that lacks %s; its memory is treated as host memory", stem,
-			  missing);
-		dlclose(library);
-	}
+	for (unsigned skip = 0; (library = hold_library(hmem_runtimes[id]->library, skip)); skip++)
+		if (!try_library(id, library))
+			dlclose(library);
 }
 
 /* Threads may scan at the same time. Each finishes by itself, and waits for no other. */
@@ -152,8 +231,7 @@ static void scan_libraries(void)
 	const unsigned long long loads = load_count();
 
 	for (enum hmem_runtime_id id = 0; id < HMEM_RUNTIME_COUNT; id++)
-		if (!(hmem_attached_runtimes & 1U << id))
-			attach(id);
+		attach(id);
 	scanned_loads = loads;
 	quiet_checks = 0;
 }
@@ -186,7 +264,7 @@ static void watch_last_library(void)
 
 unsigned hmem_device_loaded(unsigned runtimes)
 {
-	if ((hmem_attached_runtimes & runtimes) != runtimes && hmem_may_have_new_runtimes()) {
+	if (runtimes && hmem_may_have_new_runtimes()) {
 		if (load_count() != scanned_loads)
 			scan_libraries();
 		else if (++quiet_checks == QUIET_CHECKS_BEFORE_WATCH)
@@ -199,6 +277,7 @@ static void forked(void)
 {
 	pthread_mutex_init(&attach_lock, NULL);
 	hmem_streams_forked();
+	hmem_exports_forked();
 	for (enum hmem_runtime_id id = 0; id < HMEM_RUNTIME_COUNT; id++)
 		if (hmem_runtimes[id]->forked)
 			hmem_runtimes[id]->forked();

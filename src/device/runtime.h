@@ -10,6 +10,29 @@
 #include "hmem/device.h"
 #include "hmem/host.h"
 
+/*
+ * A process may hold several copies of a runtime, such as a Python wheel's beside the system's.
+ * Each knows only its own memory. They are numbered from 0, and are never forgotten.
+ */
+#define HMEM_MAX_LIBRARIES 8
+
+struct hmem_library {
+	void *handle;
+	/* A required function that it lacks, or NULL. Such a library is never called. */
+	const char *missing;
+	atomic_bool has_run; /* It has been seen running, so it may have handed out memory. */
+	char path[128];	     /* The end of its path, for messages. */
+};
+
+struct hmem_libraries {
+	atomic_uint count;
+	atomic_uint first_to_ask;
+	struct hmem_library each[HMEM_MAX_LIBRARIES];
+};
+
+/* Expands to a struct hmem_symbol for a member of the first element of an array called `apis`. */
+#define HMEM_LIBRARY_SYMBOL(symbol, required, parameters) { #symbol, &apis[0].symbol, required },
+
 /* What enter() changed on this thread. */
 struct hmem_saved_context {
 	int previous_device;
@@ -21,10 +44,17 @@ struct hmem_saved_context {
 struct hmem_stream {
 	SLIST_ENTRY(hmem_stream) link;
 	uint64_t key; /* The result of stream_key() when the stream was opened. */
+	unsigned library;
 	void *handle;
+
+	/* Level Zero waits through an event. */
 	void *event;
 	void *event_pool;
 	bool event_pending;
+
+	/* HIP has an allocation that a reset frees together with the stream. */
+	void *witness;
+	uint32_t witness_id;
 
 	/* The copy that is running on it. */
 	struct hmem_memory memory;
@@ -57,15 +87,17 @@ static inline struct hmem_copy_ends hmem_copy_ends(const struct hmem_copy *copy)
 enum hmem_answer {
 	HMEM_NOT_MINE,
 	HMEM_MINE,
+	HMEM_NOT_RUNNING, /* It has not started, has shut down, or was running in the parent. */
 	HMEM_NO_ANSWER
 };
 
 struct hmem_runtime {
 	const char *library; /* The start of the library's file name. */
 	enum fi_hmem_iface iface;
-	/* The functions to find in the library, and where their addresses go. */
+	/* The functions to find in a library, and where the first library's addresses go. */
 	const struct hmem_symbol *symbols;
 	size_t symbol_count;
+	size_t api_size; /* The distance from there to where the next library's addresses go. */
 	/* If not NULL, this resets the runtime in a forked child, before it has other threads. */
 	void (*forked)(void);
 
@@ -73,10 +105,10 @@ struct hmem_runtime {
 	 * Returns whether the application itself uses the runtime, which libfabric may have loaded
 	 * and initialised unasked. If this is NULL, a loaded runtime counts as in use.
 	 */
-	bool (*in_use)(void);
+	bool (*in_use)(unsigned library);
 
-	/* Fills in all of `memory` except `runtime`, if the address is this runtime's memory. */
-	enum hmem_answer (*query)(const void *addr, struct hmem_memory *memory);
+	/* Fills in all of `memory` except `runtime`, if the address is this library's memory. */
+	enum hmem_answer (*query)(unsigned library, const void *addr, struct hmem_memory *memory);
 	/* Sets the full size in `memory`. It is NULL if query() always reports that. */
 	void (*measure)(struct hmem_memory *memory);
 	/*
@@ -91,27 +123,30 @@ struct hmem_runtime {
 	int (*narrow)(uintptr_t addr, struct hmem_memory *memory);
 
 	/* Returns whether stream_copy() takes more than one row. */
-	bool (*copies_rows)(void);
+	bool (*copies_rows)(unsigned library);
 
 	/* Makes the memory's context current. It is NULL if the runtime has no current context. */
 	int (*enter)(const struct hmem_memory *memory, struct hmem_saved_context *saved);
 	/* Restores what enter() changed. It is NULL exactly if enter() is. */
-	void (*leave)(const struct hmem_saved_context *saved);
+	void (*leave)(unsigned library, const struct hmem_saved_context *saved);
 	/*
 	 * Runs `work`, which includes enter(), without changing the thread's last error. It is NULL
 	 * if the runtime keeps no such error.
 	 */
-	int (*keep_last_error)(int (*work)(void *arg), void *arg);
+	int (*keep_last_error)(unsigned library, int (*work)(void *arg), void *arg);
 
 	/* The calls from here to open_dmabuf() run between enter() and leave(). */
 
 	/*
 	 * Does the work of hmem_device_set_sync_memops(). Only a runtime that reports
-	 * HMEM_MEMORY_UNORDERED has this and wait_for_default_stream().
+	 * HMEM_MEMORY_UNORDERED has this.
 	 */
-	bool (*set_sync_memops)(uintptr_t addr);
-	/* Waits for the stream on which the application's synchronous copies run. */
-	int (*wait_for_default_stream)(void *unused);
+	bool (*set_sync_memops)(unsigned library, uintptr_t addr);
+	/*
+	 * Waits for the stream on which the application's synchronous copies run. Only a runtime
+	 * that reports HMEM_MEMORY_UNORDERED or HMEM_MEMORY_QUEUED has this.
+	 */
+	int (*wait_for_default_stream)(unsigned library);
 	/* Returns a key that is the same for all memory that one stream can copy. */
 	uint64_t (*stream_key)(const struct hmem_memory *memory);
 	/* Creates a private stream for copies of this memory. */
@@ -123,7 +158,7 @@ struct hmem_runtime {
 	/* Returns the copy's result. Without `block`, it returns -FI_EAGAIN during the copy. */
 	int (*stream_wait)(struct hmem_stream *stream, bool block);
 	/* Pins host pages, and ignores a failure. */
-	void (*pin)(void *host, size_t len);
+	void (*pin)(unsigned library, void *host, size_t len);
 	/* Makes the allocation's IPC handle. Returns -FI_ENOSYS if the driver has no IPC. */
 	int (*ipc_export)(const struct hmem_memory *memory, struct hmem_ipc_handle *handle);
 	/* Maps another process's allocation. Returns -FI_ENOSYS if the driver has no IPC. */
@@ -137,17 +172,19 @@ struct hmem_runtime {
 
 	/*
 	 * Returns the number, in the exporting process, of the file descriptor in a handle, or -1
-	 * if `pid` cannot have made the handle. This and ipc_localise() are NULL if the runtime's
+	 * if `pid` cannot have made the handle. This and the next two are NULL if the runtime's
 	 * handles hold no file descriptor.
 	 */
 	int (*ipc_descriptor)(const struct hmem_ipc_handle *handle, int pid);
 	/* Puts the local copy of that descriptor in the handle, unless the driver gets its own. */
 	void (*ipc_localise)(struct hmem_ipc_handle *handle, int fd);
+	/* Closes the descriptor in a handle of our own. Returns -FI_ENOSYS if only a free does. */
+	int (*ipc_put)(const struct hmem_memory *memory, const struct hmem_ipc_handle *handle);
 
 	/* Releases the file descriptor that open_dmabuf() gave. */
-	void (*close_dmabuf)(int fd);
+	void (*close_dmabuf)(unsigned library, int fd);
 	/* Unpins host pages, even if a reset or the driver's shutdown has already done so. */
-	void (*unpin)(void *host);
+	void (*unpin)(unsigned library, void *host);
 };
 
 extern const struct hmem_runtime hmem_cuda_runtime;
@@ -155,8 +192,28 @@ extern const struct hmem_runtime hmem_hip_runtime;
 extern const struct hmem_runtime hmem_ze_runtime;
 extern const struct hmem_runtime *const hmem_runtimes[HMEM_RUNTIME_COUNT];
 
-/* The runtimes that are ready for use. Bits are never cleared. */
+extern struct hmem_libraries hmem_libraries[HMEM_RUNTIME_COUNT];
+
+/* The runtimes that have a library. Bits are never cleared. */
 extern atomic_uint hmem_attached_runtimes;
+
+/* The number of libraries of all runtimes. It grows after the two above have. */
+extern atomic_uint hmem_library_count;
+
+/* The HIP_WAIT setting. */
+extern atomic_bool hmem_waits_for_hip;
+
+/* Returns the library that the memory belongs to. */
+static inline struct hmem_library *hmem_library_of(const struct hmem_memory *memory)
+{
+	return &hmem_libraries[memory->runtime].each[memory->library];
+}
+
+/* Call it when memory that still exists may become invisible, so that it is not taken for freed. */
+void hmem_forget_device_regions(void);
+
+/* Logs why nothing is known of HMEM_MEMORY_UNKNOWN memory at `addr`, and returns -FI_E*. */
+int hmem_refuse_unknown(const struct hmem_memory *memory, uintptr_t addr);
 
 /* This points to NULL while no library has been loaded since the last search for runtimes. */
 extern struct link_map *const *_Atomic hmem_last_library_link;
@@ -172,6 +229,9 @@ void hmem_device_note_reset(enum hmem_runtime_id runtime);
 
 /* Forgets the parent's streams in a forked child. */
 void hmem_streams_forked(void);
+
+/* Forgets the parent's IPC handles in a forked child. */
+void hmem_exports_forked(void);
 
 /* Mixes two values into one id. */
 static inline uint64_t hmem_fold_id(uint64_t id, uint64_t more)

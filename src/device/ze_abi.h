@@ -18,6 +18,7 @@
 	X(HMEM_ZE_UNSUPPORTED_FEATURE, ZE_RESULT_ERROR_UNSUPPORTED_FEATURE, 0x78000003) \
 	X(HMEM_ZE_INVALID_ARGUMENT, ZE_RESULT_ERROR_INVALID_ARGUMENT, 0x78000004) \
 	X(HMEM_ZE_UNKNOWN, ZE_RESULT_ERROR_UNKNOWN, 0x7ffffffe) \
+	X(HMEM_ZE_GROUP_PROPERTIES, ZE_STRUCTURE_TYPE_COMMAND_QUEUE_GROUP_PROPERTIES, 6) \
 	X(HMEM_ZE_CONTEXT_DESC, ZE_STRUCTURE_TYPE_CONTEXT_DESC, 0xd) \
 	X(HMEM_ZE_QUEUE_DESC, ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC, 0xe) \
 	X(HMEM_ZE_EVENT_POOL_DESC, ZE_STRUCTURE_TYPE_EVENT_POOL_DESC, 0x10) \
@@ -31,6 +32,9 @@
 	X(HMEM_ZE_MEMORY_HOST, ZE_MEMORY_TYPE_HOST, 1) \
 	X(HMEM_ZE_MEMORY_DEVICE, ZE_MEMORY_TYPE_DEVICE, 2) \
 	X(HMEM_ZE_MEMORY_SHARED, ZE_MEMORY_TYPE_SHARED, 3) \
+	X(HMEM_ZE_GROUP_COMPUTE, ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE, 1) \
+	X(HMEM_ZE_GROUP_COPY, ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY, 2) \
+	X(HMEM_ZE_DRIVER_HANDLE, ZEL_HANDLE_DRIVER, 0) \
 	X(HMEM_ZE_QUEUE_SYNCHRONOUS, ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS, 1) \
 	X(HMEM_ZE_QUEUE_ASYNCHRONOUS, ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS, 2) \
 	X(HMEM_ZE_POOL_HOST_VISIBLE, ZE_EVENT_POOL_FLAG_HOST_VISIBLE, 1) \
@@ -46,6 +50,14 @@ struct hmem_ze_flags_desc {
 	int stype;
 	const void *next;
 	uint32_t flags;
+};
+
+struct hmem_ze_queue_group {
+	int stype;
+	void *next;
+	uint32_t flags;
+	size_t longest_fill_pattern;
+	uint32_t queues;
 };
 
 struct hmem_ze_queue_desc {
@@ -110,14 +122,18 @@ struct hmem_ze_ipc_head {
 #define HMEM_ZE_FUNCTIONS(X) \
 	X(zeDriverGet, true, (uint32_t *, void **)) \
 	X(zeDriverGetExtensionFunctionAddress, false, (void *, const char *, void **)) \
+	X(zelLoaderTranslateHandle, false, (int, void *, void **)) \
 	X(zeDeviceGet, true, (void *, uint32_t *, void **)) \
 	X(zeDeviceGetSubDevices, false, (void *, uint32_t *, void **)) \
+	X(zeDeviceGetCommandQueueGroupProperties, false, \
+	  (void *, uint32_t *, struct hmem_ze_queue_group *)) \
 	X(zeContextCreate, true, (void *, const struct hmem_ze_flags_desc *, void **)) \
 	X(zeMemGetAllocProperties, true, \
 	  (void *, const void *, struct hmem_ze_properties *, void **)) \
 	X(zeMemGetAddressRange, true, (void *, const void *, void **, size_t *)) \
 	X(zeVirtualMemGetAccessAttribute, false, (void *, const void *, size_t, int *, size_t *)) \
 	X(zeMemGetIpcHandle, false, (void *, const void *, struct hmem_ipc_handle *)) \
+	X(zeMemPutIpcHandle, false, (void *, struct hmem_ipc_handle)) \
 	X(zeMemOpenIpcHandle, false, (void *, void *, struct hmem_ipc_handle, uint32_t, void **)) \
 	X(zeMemCloseIpcHandle, false, (void *, const void *)) \
 	X(zeCommandListCreateImmediate, true, \

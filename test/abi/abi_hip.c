@@ -55,6 +55,13 @@ static void structures_match(void **state)
 	SAME_SIZE(hmem_vmm_access, hipMemAccessDesc);
 	SAME_FIELD(hmem_vmm_access, location, hipMemAccessDesc, location);
 	SAME_FIELD(hmem_vmm_access, flags, hipMemAccessDesc, flags);
+	SAME_VALUE(sizeof(HMEM_HSA_AGENT), sizeof(hsa_agent_t));
+	SAME_FIELD(hmem_hsa_pointer, size, hsa_amd_pointer_info_t, size);
+	SAME_FIELD(hmem_hsa_pointer, type, hsa_amd_pointer_info_t, type);
+	SAME_FIELD(hmem_hsa_pointer, agent_base, hsa_amd_pointer_info_t, agentBaseAddress);
+	SAME_FIELD(hmem_hsa_pointer, host_base, hsa_amd_pointer_info_t, hostBaseAddress);
+	SAME_FIELD(hmem_hsa_pointer, bytes, hsa_amd_pointer_info_t, sizeInBytes);
+	SAME_FIELD(hmem_hsa_pointer, owner, hsa_amd_pointer_info_t, agentOwner);
 #if HIP_VERSION_MAJOR >= 6
 	SAME_SIZE(hmem_vmm_properties, hipMemAllocationProp);
 	SAME_FIELD(hmem_vmm_properties, type, hipMemAllocationProp, type);
@@ -62,8 +69,10 @@ static void structures_match(void **state)
 #endif
 }
 
-/* It is passed by value, where only the very type compares equal. Its size is checked above. */
+/* These are passed by value, where only the very type compares equal. Their sizes are checked. */
 #define hmem_ipc_handle hipIpcMemHandle_st
+#undef HMEM_HSA_AGENT
+#define HMEM_HSA_AGENT hsa_agent_t
 
 static void functions_match(void **state)
 {

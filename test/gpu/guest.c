@@ -144,6 +144,7 @@ static void live_a_whole_life_under(struct rig *rig, atomic_bool *hindrance)
 
 static void never_waits_for_the_default_stream(struct rig *rig)
 {
+	rig_set("HIP_WAIT", "off");
 	live_a_whole_life_under(rig, &sim()->default_stream_blocked);
 }
 

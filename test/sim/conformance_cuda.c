@@ -280,6 +280,8 @@ static void a_context_takes_sync_memops(void **state)
 	unsigned flags;
 
 	assert_int_equal(api.cuCtxGetFlags(&flags), 0);
+	report("a context reports MAP_HOST", flags & HMEM_CU_CTX_MAP_HOST);
+	flags &= ~(unsigned)HMEM_CU_CTX_MAP_HOST;
 	if (!api.cuCtxSetFlags || api.cuCtxSetFlags(flags | HMEM_CU_CTX_SYNC_MEMOPS))
 		skip();
 	assert_int_equal(api.cuCtxGetFlags(&flags), 0);

@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What src/device/hip.c believes. */
+#include <stdio.h>
+
 #include "../../src/device/hip_abi.h"
 #include "conformance.h"
+#include "hmem/host.h"
 
 static struct {
 	HMEM_HIP_FUNCTIONS(HMEM_ABI_POINTER)
@@ -72,7 +75,7 @@ static const char *attach(void *library)
 	return missing;
 }
 
-static void hsa_tells_whether_hip_has_started(void **state)
+static void hsa_is_down_until_something_starts_it(void **state)
 {
 	assert_int_equal(hsa_before_start, HMEM_HSA_NOT_INITIALIZED);
 	assert_int_equal(ask_hsa(), 0);
@@ -256,22 +259,81 @@ static void a_dmabuf_comes_with_an_offset(void **state)
 	assert_false(is_open(fd));
 }
 
-static void a_stream_from_before_a_reset_is_refused(void **state)
+static struct hmem_hsa_pointer ask_hsa_about(const void *addr)
 {
-	void *stream;
-	int result;
+	struct hmem_hsa_pointer found = { .size = sizeof(found) };
 
-	assert_int_equal(api.hipStreamCreateWithFlags(&stream, HMEM_HIP_STREAM_NON_BLOCKING), 0);
+	assert_int_equal(api.hsa_amd_pointer_info(addr, &found, NULL, NULL, NULL), 0);
+	return found;
+}
+
+static uint32_t ask_agent(uint64_t agent, int question)
+{
+	uint32_t answer = UINT32_MAX;
+
+	assert_int_equal(api.hsa_agent_get_info(agent, question, &answer), 0);
+	return answer;
+}
+
+static void hsa_knows_what_hip_has_allocated(void **state)
+{
+	const char *base = allocate(HMEM_GPU_PLAIN, LARGE);
+	const struct hmem_hsa_pointer found = ask_hsa_about(base + PAGE);
+	const uint32_t address = ask_agent(found.owner, HMEM_HSA_AGENT_BDF);
+	char id[32];
+	int device = -1;
+
+	assert_int_equal(ask_hsa_about(&api).type, HMEM_HSA_POINTER_UNKNOWN);
+	assert_int_equal(found.type, HMEM_HSA_POINTER_ALLOCATED);
+	assert_ptr_equal(found.agent_base, base);
+	assert_int_equal(found.bytes, LARGE);
+	assert_int_equal(ask_agent(found.owner, HMEM_HSA_AGENT_KIND), HMEM_HSA_GPU);
+	snprintf(id, sizeof(id), "%04x:%02x:%02x.%x", ask_agent(found.owner, HMEM_HSA_AGENT_DOMAIN),
+		 address >> 8 & 0xff, address >> 3 & 0x1f, address & 7);
+	assert_int_equal(api.hipDeviceGetByPCIBusId(&device, id), 0);
+	assert_int_equal(device, 0);
+	report("HSA knows managed memory", ask_hsa_about(allocate(HMEM_GPU_MANAGED, PAGE)).type);
+}
+
+static void a_mapping_is_known_to_hsa_or_hidden_from_the_cpu(void **state)
+{
+	const char *mapped = two_mappings();
+
+	assert_true(ask_hsa_about(mapped).type != HMEM_HSA_POINTER_UNKNOWN ||
+		    !hmem_host_can_read(mapped));
+}
+
+static void the_null_stream_has_a_copy_within_a_gpu(void **state)
+{
+	char *from = allocate(HMEM_GPU_PLAIN, LARGE);
+	char *to = allocate(HMEM_GPU_PLAIN, LARGE);
+	char *host = patterned(LARGE);
+	int (*copy)(void *, const void *, size_t, int) = hmem_gpu_symbol(gpu, "hipMemcpy");
+
+	assert_int_equal(hmem_gpu_upload(gpu, from, host, LARGE), 0);
+	assert_int_equal(copy(to, from, LARGE, HMEM_HIP_COPY_ON_DEVICE), 0);
+	report("hipMemcpy returned before it landed", api.hipStreamQuery(NULL));
+	assert_int_equal(api.hipStreamSynchronize(NULL), 0);
+	assert_on_device(to, host, LARGE);
+	api.hipGetLastError();
+}
+
+static void a_reset_frees_an_allocation_and_its_id_for_good(void **state)
+{
+	const char *witness = allocate(HMEM_GPU_PLAIN, 1);
+	const uint64_t id = ask(witness).id;
+
+	assert_int_not_equal(id, 0);
 	assert_int_equal(hmem_gpu_reset(gpu), 0);
-	result = api.hipMemcpyAsync(allocate(HMEM_GPU_PLAIN, PAGE), patterned(PAGE), PAGE,
-				    HMEM_HIP_COPY_TO_DEVICE, stream);
-	assert_true(result == HMEM_HIP_INVALID_HANDLE || result == HMEM_HIP_CONTEXT_IS_DESTROYED);
+	assert_int_equal(ask(witness).result, 0);
+	assert_int_not_equal(ask(witness).id, id);
+	assert_int_not_equal(ask(allocate(HMEM_GPU_PLAIN, 1)).id, id);
 }
 
 static int run(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(hsa_tells_whether_hip_has_started),
+		cmocka_unit_test(hsa_is_down_until_something_starts_it),
 		cmocka_unit_test(host_memory_is_a_success_with_no_range),
 		cmocka_unit_test(any_byte_names_its_allocation),
 		cmocka_unit_test(the_range_call_has_the_full_size),
@@ -287,7 +349,10 @@ static int run(void)
 		cmocka_unit_test(a_private_stream_copies),
 		cmocka_unit_test(a_2d_copy_writes_only_its_rows),
 		cmocka_unit_test(a_dmabuf_comes_with_an_offset),
-		cmocka_unit_test(a_stream_from_before_a_reset_is_refused),
+		cmocka_unit_test(hsa_knows_what_hip_has_allocated),
+		cmocka_unit_test(a_mapping_is_known_to_hsa_or_hidden_from_the_cpu),
+		cmocka_unit_test(the_null_stream_has_a_copy_within_a_gpu),
+		cmocka_unit_test(a_reset_frees_an_allocation_and_its_id_for_good),
 	};
 
 	return cmocka_run_group_tests_name("hip", tests, NULL, NULL);

@@ -31,7 +31,8 @@ static const struct {
 
 static const char *const settings[] = { "MODE",		  "RUNTIMES",	     "CACHE_MAX_COUNT",
 					"CACHE_MAX_SIZE", "BOUNCE_MAX_SIZE", "STATS",
-					"PEER",		  "PEER_ENGINES",    "INITIATOR_ONLY" };
+					"PEER",		  "PEER_ENGINES",    "INITIATOR_ONLY",
+					"HIP_WAIT" };
 
 struct instance {
 	struct rig rig;

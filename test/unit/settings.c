@@ -60,6 +60,8 @@ static void reads_words_in_any_case(void **state)
 			 1U << HMEM_CUDA | 1U << HMEM_ZE);
 	assert_int_equal(applied("RUNTIMES", "rocm").runtimes, 1U << HMEM_HIP);
 	assert_int_equal(applied("RUNTIMES", "None").runtimes, 0);
+	assert_true(hmem_settings_default.hip_wait);
+	assert_false(applied("HIP_WAIT", "off").hip_wait);
 	assert_true(applied("PEER", " On").peer);
 	assert_false(applied("PEER", "0").peer);
 	assert_int_equal(applied("PEER_ENGINES", "CMA, ipc").peer_copiers,
@@ -91,6 +93,7 @@ static void refuses_the_rest_and_changes_nothing(void **state)
 		{ "MODE", "dir" },
 		{ "RUNTIMES", "cuda,opencl" },
 		{ "RUNTIMES", "," },
+		{ "HIP_WAIT", "sometimes" },
 		{ "PEER", "2" },
 		{ "PEER_ENGINES", "ipc,provider" },
 		{ "STATS", "ye" },

@@ -90,6 +90,12 @@ bool hmem_copiers_export(struct hmem_copiers *copiers, const struct hmem_memory 
 	       hmem_ipc_export(copiers, memory, len, far);
 }
 
+void hmem_copiers_release(const struct hmem_far_memory *far)
+{
+	if (far->runtime != HMEM_FAR_HOST)
+		hmem_device_release_export(far->runtime, far->handle);
+}
+
 void hmem_copiers_sweep(struct hmem_copiers *copiers)
 {
 	hmem_imports_sweep(&copiers->imports);

@@ -67,6 +67,9 @@ const struct hmem_identity *hmem_copiers_identity(const struct hmem_copiers *cop
 bool hmem_copiers_export(struct hmem_copiers *copiers, const struct hmem_memory *memory,
 			 uintptr_t addr, size_t len, struct hmem_far_memory *far);
 
+/* Call it once for each successful export, when no neighbour will read the buffer any more. */
+void hmem_copiers_release(const struct hmem_far_memory *far);
+
 /* Call it every few hundred milliseconds: closes idle handles, so that freed memory comes back. */
 void hmem_copiers_sweep(struct hmem_copiers *copiers);
 

@@ -70,7 +70,8 @@ static bool serves(const struct hmem_kept_import *kept, const struct hmem_neighb
 	const struct hmem_memory *home = &kept->import.home;
 
 	return is_same_allocation(&kept->far, far) && home->owner == near->owner &&
-	       home->device == near->device && hmem_device_import_is_current(&kept->import, &offer);
+	       home->device == near->device && home->library == near->library &&
+	       hmem_device_import_is_current(&kept->import, &offer);
 }
 
 /* CUDA opens a handle in one context at a time, and none while it maps what was there before. */

@@ -38,7 +38,10 @@ bool hmem_ipc_export(struct hmem_copiers *copiers, const struct hmem_memory *mem
 	far->base = whole.base;
 	far->size = whole.size;
 	far->id = whole.id;
-	return !ret && hmem_within(far->addr, len, whole.base, whole.size);
+	if (ret || hmem_within(far->addr, len, whole.base, whole.size))
+		return !ret;
+	hmem_device_release_export(memory->runtime, far->handle);
+	return false;
 }
 
 /* Drivers do not open a process's own handles. */

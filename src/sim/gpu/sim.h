@@ -61,9 +61,13 @@ SIMGPU_API void sim_explain_launch(void);
 
 #define SIM_DEVICE_NAME "Simulated GPU"
 #define SIM_UUID_BYTES 16
+#define SIM_PCI_ID_BYTES 16
 
 /* Applies the runtime's variables, such as CUDA_VISIBLE_DEVICES. False if they leave no device. */
 SIMGPU_API bool sim_choose_devices(enum hmem_runtime_id runtime);
+
+/* Returns the slots of the devices that HSA sees, as a mask. HIP may narrow them further. */
+SIMGPU_API unsigned sim_hsa_slots(void);
 SIMGPU_API int sim_device_count(enum hmem_runtime_id runtime);
 
 /* Returns the device's place in the machine, on which all processes agree. */
@@ -173,6 +177,9 @@ SIMGPU_API bool sim_ipc_export(enum hmem_runtime_id runtime, uintptr_t addr,
 
 /* A file that holds that handle, or -1. The simulator closes it when the memory goes. */
 SIMGPU_API int sim_ipc_export_file(enum hmem_runtime_id runtime, uintptr_t addr);
+
+/* Undoes one such call, and closes the file with the last. False if it is no such file. */
+SIMGPU_API bool sim_ipc_put_file(int fd);
 SIMGPU_API bool sim_ipc_is_own(const struct hmem_ipc_handle *handle);
 
 /* Whether the device maps those addresses already: for another owner, or as they were before. */

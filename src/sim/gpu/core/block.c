@@ -144,6 +144,16 @@ struct sim_block *sim_block_by_id(uint64_t id)
 	return RB_FIND(blocks, &blocks, &key);
 }
 
+struct sim_block *sim_block_by_ipc_fd(int fd)
+{
+	struct sim_block *block;
+
+	RB_FOREACH(block, blocks, &blocks)
+		if (fd >= 0 && block->ipc_fd == fd)
+			break;
+	return block;
+}
+
 static void destroy(struct sim_block *block)
 {
 	if (block->backing == SIM_IN_MAPPING) {

@@ -24,7 +24,8 @@ struct sim_block {
 	unsigned pins;
 	int owned_fd;
 	int ipc_fd;
-	bool published; /* other processes may have mapped it */
+	unsigned ipc_gets; /* the calls that gave out `ipc_fd`, less those that gave it back */
+	bool published;	   /* other processes may have mapped it */
 };
 
 /* How another process finds a block. */
@@ -55,6 +56,7 @@ struct sim_block *sim_block_in_file(size_t size);
 void sim_block_align(struct sim_block *block, uintptr_t addr); /* a new one in the file */
 struct sim_block *sim_block_wrap(enum sim_backing backing, void *bytes, size_t size);
 struct sim_block *sim_block_by_id(uint64_t id);
+struct sim_block *sim_block_by_ipc_fd(int fd);
 void sim_block_release(struct sim_block *block);
 void sim_block_unpin(struct sim_block *block);
 bool sim_block_publish(struct sim_block *block, struct sim_location *location);

@@ -85,12 +85,30 @@ static void narrow_hip(struct view *view)
 		narrow(view, "CUDA_VISIBLE_DEVICES");
 }
 
-bool sim_choose_devices(enum hmem_runtime_id runtime)
+static struct view whole_machine(void)
 {
 	struct view view = { .count = SIMGPU_DEVICES };
 
 	for (int slot = 0; slot < SIMGPU_DEVICES; slot++)
 		view.slots[slot] = slot;
+	return view;
+}
+
+unsigned sim_hsa_slots(void)
+{
+	struct view view = whole_machine();
+	unsigned slots = 0;
+
+	narrow(&view, "ROCR_VISIBLE_DEVICES");
+	for (int i = 0; i < view.count; i++)
+		slots |= 1U << view.slots[i];
+	return slots;
+}
+
+bool sim_choose_devices(enum hmem_runtime_id runtime)
+{
+	struct view view = whole_machine();
+
 	if (runtime == HMEM_CUDA)
 		narrow(&view, "CUDA_VISIBLE_DEVICES");
 	else if (runtime == HMEM_HIP)

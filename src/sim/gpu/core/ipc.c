@@ -76,9 +76,24 @@ int sim_ipc_export_file(enum hmem_runtime_id runtime, uintptr_t addr)
 		if (block->ipc_fd < 0)
 			block->ipc_fd = file_holding(&handle);
 		fd = block->ipc_fd;
+		block->ipc_gets += fd >= 0;
 	}
 	sim_unlock();
 	return fd;
+}
+
+bool sim_ipc_put_file(int fd)
+{
+	struct sim_block *block;
+
+	sim_lock();
+	block = sim_block_by_ipc_fd(fd);
+	if (block && !--block->ipc_gets) {
+		close(fd);
+		block->ipc_fd = -1;
+	}
+	sim_unlock();
+	return block != NULL;
 }
 
 bool sim_ipc_is_own(const struct hmem_ipc_handle *handle)

@@ -72,7 +72,6 @@ struct sim_cuda_pool_properties {
 	X(cuDeviceCanAccessPeer, true, (int *, int, int)) \
 	X(cuDevicePrimaryCtxSetFlags_v2, true, (int, unsigned)) \
 	X(cuCtxSynchronize, true, (void)) \
-	X(cuCtxGetApiVersion, true, (void *, unsigned *)) \
 	X(cuCtxGetStreamPriorityRange, true, (int *, int *)) \
 	X(cuCtxEnablePeerAccess, true, (void *, unsigned)) \
 	X(cuCtxDisablePeerAccess, true, (void *)) \

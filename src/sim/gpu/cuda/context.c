@@ -254,16 +254,18 @@ int cuCtxGetId(void *handle, unsigned long long *id)
 	return *id ? 0 : HMEM_CU_CONTEXT_IS_DESTROYED;
 }
 
+/* Every context maps pinned memory, and reports the flag for that. */
 int cuCtxGetFlags(unsigned *flags)
 {
 	struct cu_context *context;
 	const int result = cu_current(&context);
 
 	if (!result)
-		*flags = context->flags;
+		*flags = context->flags | HMEM_CU_CTX_MAP_HOST;
 	return result;
 }
 
+/* This does no more than cuda.h says: it takes no MAP_HOST, and waits for no earlier copy. */
 int cuCtxSetFlags(unsigned flags)
 {
 	struct cu_context *context;
@@ -271,8 +273,8 @@ int cuCtxSetFlags(unsigned flags)
 
 	if (result || sim_state.switches.cuda_no_context_flags)
 		return result ? result : HMEM_CU_NOT_SUPPORTED;
-	if (flags & ~context->flags & HMEM_CU_CTX_SYNC_MEMOPS)
-		sim_wait(&(struct sim_stream){ .handle = context, .owner = context }, SIM_ALL_WORK);
+	if (flags & HMEM_CU_CTX_MAP_HOST)
+		return HMEM_CU_INVALID_VALUE;
 	context->flags = flags;
 	return 0;
 }

@@ -69,14 +69,9 @@ SIMGPU_API int cudaSetDeviceFlags(unsigned flags)
 		cuDevicePrimaryCtxSetFlags_v2(current_device(), flags & ~HMEM_CU_CTX_MAP_HOST));
 }
 
-/* The runtime always maps pinned memory, and reports the flag for that. */
 SIMGPU_API int cudaGetDeviceFlags(unsigned *flags)
 {
-	const int result = IN_CONTEXT(cuCtxGetFlags(flags));
-
-	if (!result)
-		*flags |= HMEM_CU_CTX_MAP_HOST;
-	return result;
+	return IN_CONTEXT(cuCtxGetFlags(flags));
 }
 
 SIMGPU_API int cudaDeviceGetAttribute(int *value, int attribute, int device)

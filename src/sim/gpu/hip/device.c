@@ -1,36 +1,32 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Starting HIP, its devices, and each thread's state. */
+#include <stdio.h>
+#include <strings.h>
+
 #include "runtime.h"
 
 HMEM_THREAD_LOCAL struct hip_thread hip_thread;
+atomic_bool hip_started;
+char hip_owners[SIMGPU_DEVICES];
 
+/* HIP reads HIP_VISIBLE_DEVICES here, however long HSA has been up. */
 int hip_start(void)
 {
 	const enum sim_phase phase = sim_phases[HMEM_HIP];
 
-	switch (phase) {
-	case SIM_COLD:
-		return sim_choose_devices(HMEM_HIP) && sim_start(HMEM_HIP) ? 0 : HMEM_HIP_NO_DEVICE;
-	case SIM_FORKED:
-		return HIP_NOT_INITIALIZED;
-	case SIM_SHUT_DOWN:
-		return HMEM_HIP_DEINITIALIZED;
-	default:
-		return 0;
-	}
+	if (phase == SIM_FORKED || phase == SIM_SHUT_DOWN)
+		return phase == SIM_FORKED ? HIP_NOT_INITIALIZED : HMEM_HIP_DEINITIALIZED;
+	if (!sim_choose_devices(HMEM_HIP) || (phase == SIM_RUNNING && !sim_call(SIMGPU_INIT)) ||
+	    !hip_start_hsa())
+		return HMEM_HIP_NO_DEVICE;
+	hip_started = true;
+	return 0;
 }
 
 int hip_uncaptured(int result)
 {
 	return result || sim_capture_allows(hip_thread.capture_mode) ? result :
 								       HMEM_HIP_CAPTURE_UNSUPPORTED;
-}
-
-void *hip_owner(int device)
-{
-	static char owners[SIMGPU_DEVICES];
-
-	return &owners[device];
 }
 
 SIMGPU_API int hipInit(unsigned flags)
@@ -97,6 +93,24 @@ int hipGetDevice(int *device)
 	return hip_return(hip_status());
 }
 
+int hip_check_device(int device)
+{
+	const int result = hip_status();
+
+	return result || sim_is_device(HMEM_HIP, device) ? result : HMEM_HIP_INVALID_DEVICE;
+}
+
+int hipDeviceGetPCIBusId(char *id, int len, int device)
+{
+	const int result = hip_check_device(device);
+
+	if (result || !id || len <= 0)
+		return hip_checked(result, false);
+	snprintf(id, (size_t)len, "0000:%02x:00.0",
+		 sim_slot_pci_bus(sim_device_slot(HMEM_HIP, device)));
+	return hip_return(0);
+}
+
 int hipSetDevice(int device)
 {
 	const int result = hip_begin(SIMGPU_CONTEXT);
@@ -105,6 +119,20 @@ int hipSetDevice(int device)
 		return hip_return(result ? result : HMEM_HIP_INVALID_DEVICE);
 	hip_thread.device = device;
 	return hip_return(0);
+}
+
+int hipDeviceGetByPCIBusId(int *device, const char *id)
+{
+	const int result = hip_status();
+	char own[SIM_PCI_ID_BYTES];
+
+	for (int i = 0; !result && device && id && i < sim_device_count(HMEM_HIP); i++) {
+		if (!hipDeviceGetPCIBusId(own, sizeof(own), i) && !strcasecmp(id, own)) {
+			*device = i;
+			return hip_return(0);
+		}
+	}
+	return hip_checked(result, false);
 }
 
 int hipDeviceReset(void)

@@ -30,7 +30,10 @@ static int allocate(int result, enum simgpu_kind kind, size_t size, void **addr)
 
 int hipMalloc(void **addr, size_t size)
 {
-	return allocate(hip_status(), SIMGPU_PLAIN, size, addr);
+	const int result =
+		sim_state.switches.hip_out_of_memory ? HMEM_HIP_OUT_OF_MEMORY : hip_status();
+
+	return allocate(result, SIMGPU_PLAIN, size, addr);
 }
 
 int hipMallocManaged(void **addr, size_t size, unsigned flags)

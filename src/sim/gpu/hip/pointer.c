@@ -22,11 +22,20 @@ static const struct sim_memory placeholder = { .kind = SIMGPU_PLAIN,
 					       .size = SIZE_MAX,
 					       .id = PLACEHOLDER_ID };
 
+static HMEM_OUT_OF_LINE const struct sim_memory *find_through_hsa(const void *addr)
+{
+	const struct sim_memory *memory = hip_hsa_find(addr);
+
+	return memory && memory->origin != SIM_REGISTERED ? &placeholder : NULL;
+}
+
 HMEM_INLINE const struct sim_memory *find(const void *addr)
 {
 	const struct sim_memory *memory = sim_find(HMEM_HIP, (uintptr_t)addr);
 
-	return memory && memory->origin == SIM_BYPASSED ? &placeholder : memory;
+	if (!memory)
+		return sim_state.switches.hip_placeholder_everywhere ? &placeholder : NULL;
+	return hip_owns(memory) ? memory : find_through_hsa(addr);
 }
 
 HMEM_INLINE unsigned memory_type(const struct sim_memory *memory)

@@ -27,12 +27,24 @@ struct hip_thread {
 
 extern HMEM_THREAD_LOCAL struct hip_thread hip_thread;
 
+/*
+ * The simulator's phase is HSA's, which all copies of this library share. Each copy starts its own
+ * HIP on top of that, and sees the others' memory as it sees HSA's.
+ */
+extern atomic_bool hip_started;
+
 int hip_start(void);
+
+/* Starts HSA, and returns false if it has no device. */
+bool hip_start_hsa(void);
+
+/* Returns the memory at the address if this copy's HSA knows it, and otherwise NULL. */
+const struct sim_memory *hip_hsa_find(const void *addr);
 
 /* Every call begins with one of these two, and so starts the runtime. */
 static inline int hip_status(void)
 {
-	return HMEM_LIKELY(sim_phases[HMEM_HIP] == SIM_RUNNING) ? 0 : hip_start();
+	return HMEM_LIKELY(hip_started && sim_phases[HMEM_HIP] == SIM_RUNNING) ? 0 : hip_start();
 }
 
 static inline int hip_begin(enum simgpu_call call)
@@ -58,7 +70,24 @@ static inline int hip_checked(int result, bool valid)
 int hip_uncaptured(int result);
 
 /* Stands for the device as the owner of memory and streams. */
-void *hip_owner(int device);
+extern char hip_owners[SIMGPU_DEVICES];
+
+static inline void *hip_owner(int device)
+{
+	return &hip_owners[device];
+}
+
+/* Returns whether this copy of HIP allocated or registered the memory. */
+static inline bool hip_owns(const struct sim_memory *memory)
+{
+	return (uintptr_t)memory->owner - (uintptr_t)hip_owners < SIMGPU_DEVICES;
+}
+
+int hip_check_device(int device);
+SIMGPU_API int hipDeviceGetPCIBusId(char *id, int len, int device);
+
+/* Only some of HIP's calls check a stream's handle. The second function is for the others. */
 int hip_find_stream(void *handle, struct sim_stream *stream, int *device);
+int hip_trust_stream(void *handle, struct sim_stream *stream, int *device);
 
 #endif

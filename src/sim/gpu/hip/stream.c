@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Streams, events and copies. HIP checks its handles, so a dead one is an error and no fault. */
+/* Streams, events and copies. */
 #include "runtime.h"
 
 enum {
@@ -28,6 +28,15 @@ int hip_find_stream(void *handle, struct sim_stream *stream, int *device)
 	return 0;
 }
 
+int hip_trust_stream(void *handle, struct sim_stream *stream, int *device)
+{
+	const int result = hip_find_stream(handle, stream, device);
+
+	if (result == HMEM_HIP_CONTEXT_IS_DESTROYED)
+		sim_fault("a HIP stream was used after it was destroyed, or its device was reset");
+	return result;
+}
+
 static int create(void **handle, enum sim_type type, unsigned flags)
 {
 	const int result = hip_begin(SIMGPU_STREAM);
@@ -54,7 +63,8 @@ static int await(int result, const struct sim_stream *stream, uint64_t ticket, b
 	result = hip_uncaptured(result);
 	if (!result && block)
 		sim_wait(stream, ticket);
-	else if (!result && !sim_poll(stream, ticket))
+	else if (!result && ((stream->blocking && sim_state.default_stream_blocked) ||
+			     !sim_poll(stream, ticket)))
 		result = HMEM_HIP_NOT_READY;
 	return hip_return(result);
 }
@@ -178,16 +188,19 @@ static int copy(const struct sim_copy *job, int direction, void *handle, bool sy
 
 	if (result || direction < 0 || direction > HMEM_HIP_COPY_DEFAULT)
 		return result ? result : HIP_INVALID_DIRECTION;
-	result = hip_find_stream(handle, &stream, &device);
+	result = hip_trust_stream(handle, &stream, &device);
 	if (!result && stream.blocking)
 		result = hip_uncaptured(0);
 	if (result)
 		return result;
 
+	/* From 5.6 on, a copy within one GPU is only queued. */
+	if (to.device >= 0 && to.device == from.device)
+		synchronous = false;
 	/* A stream of the wrong device diverts the copy, and then has to wait for it. */
 	if (owner >= 0 && device != to.device && device != from.device) {
 		stream = null_stream(owner);
-		synchronous = true;
+		synchronous = synchronous || handle;
 	}
 	if (!to.fits || !from.fits || !sim_copy_start(&stream, job))
 		return HMEM_HIP_INVALID_VALUE;
@@ -243,7 +256,7 @@ static int fill(void *addr, const void *value, size_t size, size_t count, void *
 	struct sim_copy job = linear(addr, value, size * count);
 	struct sim_stream stream;
 	int device;
-	const int result = hip_find_stream(handle, &stream, &device);
+	const int result = hip_trust_stream(handle, &stream, &device);
 
 	job.pattern = size;
 	if (result || !side_at(addr, job.len).fits || !sim_copy_start(&stream, &job))

@@ -6,13 +6,14 @@
 
 enum {
 	MOST_CONTEXTS = 256,
+	TILES = 2,
 	INTEL = 0x8086,
 	INIT_DRIVER_TYPE_DESC = 0x20021
 };
 
 /* Handles are the addresses of these. A context is alive while it holds the present epoch. */
 static char driver;
-static char devices[SIMGPU_DEVICES];
+static char devices[SIMGPU_DEVICES * (1 + TILES)]; /* The root devices come first. */
 static atomic_uint contexts[MOST_CONTEXTS];
 static atomic_uint epoch; /* a forked child starts another */
 
@@ -68,6 +69,13 @@ SIMGPU_API int zeInitDrivers(uint32_t *count, void **drivers, const void *desc)
 	return enumerate(result ? result : zeInit(0), &driver, 1, count, drivers);
 }
 
+/* With one driver, the loader wraps no handle. */
+int zelLoaderTranslateHandle(int type, void *handle, void **translated)
+{
+	*translated = handle;
+	return 0;
+}
+
 int zeDeviceGet(void *handle, uint32_t *count, void **found)
 {
 	return enumerate(check_driver(handle), devices, SIMGPU_DEVICES, count, found);
@@ -80,7 +88,11 @@ static int check_device(const void *device)
 
 int zeDeviceGetSubDevices(void *device, uint32_t *count, void **found)
 {
-	return enumerate(check_device(device), NULL, 0, count, found);
+	const int root = ze_device_index(device);
+
+	if (root < 0 || device != &devices[root] || !sim_state.switches.ze_two_tiles)
+		return enumerate(check_device(device), NULL, 0, count, found);
+	return enumerate(ze_status(), &devices[SIMGPU_DEVICES + root * TILES], TILES, count, found);
 }
 
 int zeDeviceGetProperties(void *device, struct sim_ze_device_properties *found)
@@ -99,20 +111,23 @@ int zeDeviceGetProperties(void *device, struct sim_ze_device_properties *found)
 	return 0;
 }
 
-/* A device has one group of one queue, which does everything. */
+/* As on Intel's data-centre GPUs, the first group does everything and the second only copies. */
 int zeDeviceGetCommandQueueGroupProperties(void *device, uint32_t *count,
-					   struct sim_ze_queue_group *groups)
+					   struct hmem_ze_queue_group *groups)
 {
 	const int result = check_device(device);
 
 	if (result || !count)
 		return result ? result : ZE_INVALID_POINTER;
-	if (*count && groups) {
-		groups->flags = SIM_ZE_GROUP_COMPUTE | SIM_ZE_GROUP_COPY;
-		groups->longest_fill_pattern = 1;
-		groups->queues = 1;
+	if (!*count || *count > ZE_QUEUE_GROUPS || !groups) {
+		groups = *count ? groups : NULL;
+		*count = ZE_QUEUE_GROUPS;
 	}
-	*count = 1;
+	for (uint32_t i = 0; groups && i < *count; i++) {
+		groups[i].flags = HMEM_ZE_GROUP_COPY | (i ? 0 : HMEM_ZE_GROUP_COMPUTE);
+		groups[i].longest_fill_pattern = i ? 1 : ZE_LONGEST_PATTERN;
+		groups[i].queues = 1;
+	}
 	return 0;
 }
 
@@ -135,7 +150,9 @@ int ze_device_index(const void *device)
 {
 	const uintptr_t index = (uintptr_t)device - (uintptr_t)devices;
 
-	return index < SIMGPU_DEVICES ? (int)index : -1;
+	if (index >= sizeof(devices))
+		return -1;
+	return (int)(index < SIMGPU_DEVICES ? index : (index - SIMGPU_DEVICES) / TILES);
 }
 
 int ze_check_context(const void *context)
@@ -183,6 +200,8 @@ static int check_extension_call(const void *handle)
 {
 	if (sim_phases[HMEM_ZE] == SIM_SHUT_DOWN)
 		sim_fault("a Level Zero extension was called after the driver had shut down");
+	if (handle != &driver)
+		sim_fault("a Level Zero extension was given a handle that is not the driver's own");
 	return check_driver(handle);
 }
 

@@ -33,6 +33,20 @@ int zeMemGetIpcHandle(void *context, const void *addr, struct hmem_ipc_handle *h
 	return 0;
 }
 
+/* The driver counts by the descriptor's number, so a stale handle could take another's count. */
+int zeMemPutIpcHandle(void *context, struct hmem_ipc_handle handle)
+{
+	const int result = ze_check_context(context);
+	struct hmem_ze_ipc_head head;
+
+	if (result || sim_state.switches.ze_no_ipc_put)
+		return result ? result : HMEM_ZE_UNSUPPORTED_FEATURE;
+	memcpy(&head, &handle, sizeof(head));
+	if (!sim_ipc_put_file(head.fd))
+		sim_fault("a Level Zero handle was put after its descriptor had been closed");
+	return 0;
+}
+
 /* The caller keeps its descriptor. */
 static bool read_descriptor(const struct hmem_ze_ipc_head *head, struct hmem_ipc_handle *inner)
 {

@@ -11,9 +11,7 @@
 /* X(our name, ze_api.h's name, value) */
 #define SIM_ZE_CONSTANTS(X) \
 	X(SIM_ZE_LIST_DESC, ZE_STRUCTURE_TYPE_COMMAND_LIST_DESC, 0xf) \
-	X(SIM_ZE_GPU, ZE_DEVICE_TYPE_GPU, 1) \
-	X(SIM_ZE_GROUP_COMPUTE, ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE, 1) \
-	X(SIM_ZE_GROUP_COPY, ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY, 2)
+	X(SIM_ZE_GPU, ZE_DEVICE_TYPE_GPU, 1)
 
 enum {
 	SIM_ZE_CONSTANTS(HMEM_ABI_CONSTANT)
@@ -29,18 +27,8 @@ struct sim_ze_device_properties {
 	char name[256];
 };
 
-struct sim_ze_queue_group {
-	int stype;
-	void *next;
-	uint32_t flags;
-	size_t longest_fill_pattern;
-	uint32_t queues;
-};
-
 #define SIM_ZE_FUNCTIONS(X) \
 	X(zeDeviceGetProperties, true, (void *, struct sim_ze_device_properties *)) \
-	X(zeDeviceGetCommandQueueGroupProperties, true, \
-	  (void *, uint32_t *, struct sim_ze_queue_group *)) \
 	X(zeDeviceCanAccessPeer, true, (void *, void *, uint8_t *)) \
 	X(zeCommandQueueCreate, true, \
 	  (void *, void *, const struct hmem_ze_queue_desc *, void **)) \

@@ -2,6 +2,9 @@
 /* Immediate command lists, events and copies. */
 #include "loader.h"
 
+/* A list's flags are its mode, and this if it runs on the compute engine. */
+#define ON_COMPUTE_ENGINE 0x100U
+
 static int misuse(const char *what)
 {
 	sim_fault(what);
@@ -40,11 +43,12 @@ int zeCommandListCreateImmediate(void *context, void *device, const struct hmem_
 {
 	const int result = ze_device_index(device) < 0 ? ZE_INVALID_HANDLE :
 							 ze_check_desc(desc, HMEM_ZE_QUEUE_DESC);
-	const struct sim_object object = { .type = SIM_STREAM,
-					   .owner = context,
-					   .flags = result ? 0 : (unsigned)desc->mode };
+	struct sim_object object = { .type = SIM_STREAM, .owner = context };
 
-	return create(result, &object, list);
+	if (result || desc->ordinal >= ZE_QUEUE_GROUPS)
+		return result ? result : HMEM_ZE_INVALID_ARGUMENT;
+	object.flags = (unsigned)desc->mode | (desc->ordinal ? 0 : ON_COMPUTE_ENGINE);
+	return create(0, &object, list);
 }
 
 SIMGPU_API int zeCommandListHostSynchronize(void *list, uint64_t timeout)
@@ -170,7 +174,9 @@ int ze_copy_now(void *handle, const struct sim_copy *copy, void *event, uint32_t
 		return misuse("a list was given memory of another context");
 	if (!sim_copy_start(&stream, copy))
 		return HMEM_ZE_INVALID_ARGUMENT;
-	if (list.flags == HMEM_ZE_QUEUE_SYNCHRONOUS)
+	if (list.flags & ON_COMPUTE_ENGINE)
+		sim_state.compute_copies++;
+	if ((list.flags & ~ON_COMPUTE_ENGINE) == HMEM_ZE_QUEUE_SYNCHRONOUS)
 		sim_wait(&stream, SIM_ALL_WORK);
 	else if (!sim_find(HMEM_ZE, copy->to) || !sim_find(HMEM_ZE, copy->from))
 		sim_state.pageable_copies++;

@@ -16,6 +16,11 @@ enum {
 	ZE_UNSUPPORTED_SIZE = 0x78000009
 };
 
+enum {
+	ZE_QUEUE_GROUPS = 2,
+	ZE_LONGEST_PATTERN = 128
+};
+
 /* How every descriptor begins. */
 struct ze_header {
 	int stype;
@@ -55,7 +60,7 @@ int ze_copy_now(void *handle, const struct sim_copy *copy, void *event, uint32_t
 		void **waits);
 
 void *ze_device(int index);
-int ze_device_index(const void *device); /* -1 if it is none */
+int ze_device_index(const void *device); /* a sub-device has its root's; -1 if it is none */
 
 /* NULL also for memory that this context cannot see, and for pages that were only imported. */
 static inline const struct sim_memory *ze_find(const void *context, const void *addr)
