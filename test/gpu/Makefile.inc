@@ -5,3 +5,8 @@ GPU_TESTS = \
 GPU_TESTS += test/gpu/contexts test/gpu/hip test/gpu/level_zero test/gpu/libraries
 check_PROGRAMS += $(GPU_TESTS)
 TESTS += $(GPU_TESTS)
+
+# The ordering test with a slow kernel, and a check of that kernel's PTX.
+check_PROGRAMS += test/gpu/kernels
+TESTS += test/gpu/kernels test/gpu/spin.sh
+EXTRA_DIST += test/gpu/spin.ptx test/gpu/spin.sh

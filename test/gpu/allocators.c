@@ -190,6 +190,9 @@ static void stages_mappings_that_the_nic_cannot_reach(struct rig *rig)
 	char *chunk = hmem_gpu_reserve(gpu, CHUNK);
 	char *host = rig_host(rig, 5000);
 
+	/* Only the simulator tells the NIC which memory was made for RDMA. */
+	if (rig->direct)
+		rig_need_simulator();
 	assert_non_null(chunk);
 	map_cuda_chunk(chunk, location);
 	scene_open(rig, NULL);
@@ -199,7 +202,8 @@ static void stages_mappings_that_the_nic_cannot_reach(struct rig *rig)
 	assert_int_equal(rig_stats(&rig->a).fallbacks[FI_HOOK_HMEM_HOST_LOCATED],
 			 rig->direct && location == CUDA_ON_HOST_NODE);
 	unmap_cuda_chunk(chunk);
-	assert_int_equal(sim()->dead_bytes, 0);
+	if (!rig_on_hardware())
+		assert_int_equal(sim()->dead_bytes, 0);
 }
 
 static void moves_a_buffer_over_unlike_mappings(struct rig *rig)
@@ -214,7 +218,7 @@ static void moves_a_buffer_over_unlike_mappings(struct rig *rig)
 	rig_transfer(rig, memory + CHUNK - 64, host, 128);
 	rig_transfer(rig, host, memory + CHUNK - 64, 128);
 	rig_transfer(rig, memory, host, 128);
-	if (can_order_mappings())
+	if (!rig_on_hardware() && can_order_mappings())
 		assert_int_equal(rig_stats(&rig->a).direct.operations, 1);
 	scene_unmap(memory, 1);
 	unmap_cuda_chunk(memory + CHUNK);

@@ -30,11 +30,16 @@ static char *allocate(void)
 	return buf;
 }
 
+/* Only the simulator counts them. */
+static uint64_t pageable_copies(void)
+{
+	return rig_on_hardware() ? 0 : sim()->pageable_copies;
+}
+
 static void starts_again_after_a_reset(struct rig *rig)
 {
 	uint64_t pageable;
 
-	sim();
 	rig_open(rig, NULL);
 	for (int round = 0; round < 3; round++) {
 		char *from = allocate();
@@ -42,9 +47,9 @@ static void starts_again_after_a_reset(struct rig *rig)
 
 		/* The first copy is what reveals the reset. */
 		rig_transfer(rig, from, to, LEN);
-		pageable = sim()->pageable_copies;
+		pageable = pageable_copies();
 		scene_send(rig, from, to, LEN);
-		assert_int_equal(sim()->pageable_copies, pageable);
+		assert_int_equal(pageable_copies(), pageable);
 		OK(hmem_gpu_reset(gpu));
 	}
 	assert_int_equal(rig_stats(&rig->a).registrations, rig->direct ? 3 : 0);
@@ -161,6 +166,7 @@ static void work_and_leave_closing_to_exit(struct rig *rig)
 
 static void closes_quietly_after_the_driver_has_shut_down(struct rig *rig)
 {
+	rig_need_simulator();
 	scene_in_child(rig, work_and_leave_closing_to_exit);
 }
 
@@ -180,6 +186,7 @@ static void use_the_device_too_late(struct rig *rig)
 
 static void refuses_device_memory_after_the_driver_has_shut_down(struct rig *rig)
 {
+	rig_need_simulator();
 	scene_in_child(rig, use_the_device_too_late);
 }
 

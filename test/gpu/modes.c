@@ -178,7 +178,7 @@ int main(void)
 			 WITH_ANY),
 		RIG_TEST(warns_once_for_each_reason, ON_NIC_DIRECT, WITH_ANY),
 		RIG_TEST(says_nothing_when_all_goes_direct, ON_DIRECT, WITH_ANY),
-		RIG_TEST(cannot_promise_to_make_no_cuda_calls, ON_BOTH_PATHS),
+		RIG_TEST(cannot_promise_to_make_no_cuda_calls, ON_BOTH_PATHS, WITH_CUDA),
 	};
 
 	setenv("FI_LOG_LEVEL", "warn", 1);

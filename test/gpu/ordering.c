@@ -59,7 +59,7 @@ static void sends_what_was_just_uploaded_under_the_programs_descriptor(struct ri
 /* A reset clears the context's flags, which an earlier test may have set. */
 static void start_afresh(void)
 {
-	sim();
+	rig_skip_if(rig_runtime == WITH_ZE, "Level Zero has no reset");
 	OK(hmem_gpu_reset(gpu));
 }
 

@@ -17,6 +17,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+enum {
+	EXIT_ABSENT = 77
+};
+
 static const struct target {
 	const char *folder;
 	const char *library;
@@ -29,7 +33,7 @@ static const struct target {
 
 struct scene scene;
 struct hmem_gpu *gpu;
-struct simgpu_state *sim;
+struct simgpu_state *simulator;
 
 /* One for each test, forked before we start a runtime, as it would not work in a later child. */
 static struct {
@@ -54,20 +58,35 @@ bool load_xpmem(void)
 	return dlopen(simulator_path("xpmem", "libxpmem.so.0"), RTLD_NOW) != NULL;
 }
 
+static bool on_hardware(void)
+{
+	return getenv("HMEM_TEST_REAL_GPU") != NULL;
+}
+
+static const char *library_of(const struct target *target)
+{
+	return on_hardware() ? target->library : simulator_path(target->folder, target->library);
+}
+
 bool load_gpu(const char *folder)
 {
 	struct simgpu_state *(*state)(void);
 
 	for (size_t i = 0; i < HMEM_COUNT(targets); i++)
 		if (!strcmp(targets[i].folder, folder))
-			gpu = hmem_gpu_open(targets[i].runtime,
-					    simulator_path(folder, targets[i].library));
-	if (!gpu || hmem_gpu_use(gpu, 0))
+			gpu = hmem_gpu_open(targets[i].runtime, library_of(&targets[i]));
+	if (!gpu || hmem_gpu_is_simulated(gpu) == on_hardware() || hmem_gpu_use(gpu, 0))
 		return false;
 	*(void **)&state = hmem_gpu_symbol(gpu, "simgpu_state");
-	sim = state();
+	simulator = state ? state() : NULL;
 	hmem_device_init();
 	return true;
+}
+
+struct simgpu_state *sim(void)
+{
+	skip_unless(simulator, "this needs the simulator's controls");
+	return simulator;
 }
 
 static unsigned count_descriptors(void)
@@ -196,12 +215,14 @@ int open_scene(void **state)
 {
 	scene = (struct scene){ .descriptors_before = count_descriptors() };
 	start_owner();
-	if (gpu) {
-		sim->switches = (struct simgpu_switches){ 0 };
+	if (simulator) {
+		sim()->switches = (struct simgpu_switches){ 0 };
 		for (int kind = 0; kind < SIMGPU_CALL_KINDS; kind++)
-			sim->calls[kind] = 0;
-		sim->faults = sim->copied_bytes = 0;
-		sim->fail_kinds = 0;
+			sim()->calls[kind] = 0;
+		sim()->faults = sim()->copied_bytes = 0;
+		sim()->fail_kinds = 0;
+	}
+	if (gpu) {
 		assert_int_equal(hmem_gpu_use(gpu, 0), 0);
 		meet(HMEM_LOCAL_COPIERS);
 	}
@@ -217,11 +238,11 @@ int close_scene(void **state)
 	close(scene.line);
 	if (scene.owner)
 		reap_owner();
-	assert_int_equal(left_open, scene.descriptors_before);
-	if (gpu) {
-		assert_int_equal(sim->ipc_mappings, 0);
-		assert_int_equal(sim->faults, 0);
-	}
+	/* A real driver opens descriptors of its own as it goes. */
+	if (!gpu || simulator)
+		assert_int_equal(left_open, scene.descriptors_before);
+	assert_counted(ipc_mappings, 0);
+	assert_counted(faults, 0);
 	return 0;
 }
 
@@ -272,27 +293,34 @@ void skip_unless(bool applies, const char *reason)
 {
 	if (applies)
 		return;
-	print_message("skipped: %s\n", reason);
+	print_message("Skipped: %s\n", reason);
 	skip();
+}
+
+static int load_and_test(const char *folder)
+{
+	if (folder && !load_gpu(folder))
+		return on_hardware() ? EXIT_ABSENT : EXIT_FAILURE;
+	printf("%s\n", folder ? folder : "host");
+	if (!folder)
+		return run_host_tests() != 0;
+	return run_device_tests(folder) + run_cache_tests(folder) != 0;
 }
 
 static int run_on(const char *folder)
 {
-	int failed = 0;
+	int status = EXIT_SUCCESS;
 
-	while (!failed && spare_count < HMEM_COUNT(spare_owners))
-		failed = !fork_spare_owner(folder);
-	printf("%s\n", folder ? folder : "host");
-	if (!failed && folder)
-		failed = !load_gpu(folder) || run_device_tests(folder) + run_cache_tests(folder);
-	else if (!failed)
-		failed = run_host_tests();
+	while (!status && spare_count < HMEM_COUNT(spare_owners))
+		status = !fork_spare_owner(folder);
+	if (!status)
+		status = load_and_test(folder);
 	dismiss_spare_owners();
-	return failed;
+	return status;
 }
 
 /* Each run has a process, and so a runtime, to itself. */
-static bool passes_in_child(const char *folder)
+static int run_in_child(const char *folder)
 {
 	int status;
 	pid_t child;
@@ -300,19 +328,27 @@ static bool passes_in_child(const char *folder)
 	fflush(stdout);
 	child = fork();
 	if (!child)
-		exit(run_on(folder) ? EXIT_FAILURE : EXIT_SUCCESS);
+		exit(run_on(folder));
 	if (child < 0 || waitpid(child, &status, 0) != child)
-		return false;
-	if (WIFSIGNALED(status))
-		printf("the run ended with: %s\n", strsignal(WTERMSIG(status)));
-	return !status;
+		return EXIT_FAILURE;
+	if (WIFEXITED(status))
+		return WEXITSTATUS(status);
+	printf("the run ended with: %s\n", strsignal(WTERMSIG(status)));
+	return EXIT_FAILURE;
 }
 
 int main(void)
 {
-	unsigned failed = !passes_in_child(NULL);
+	unsigned failed = run_in_child(NULL) != EXIT_SUCCESS;
+	unsigned found = 0;
 
-	for (size_t i = 0; i < HMEM_COUNT(targets); i++)
-		failed += !passes_in_child(targets[i].folder);
-	return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+	for (size_t i = 0; i < HMEM_COUNT(targets); i++) {
+		const int status = run_in_child(targets[i].folder);
+
+		found += status != EXIT_ABSENT;
+		failed += status != EXIT_ABSENT && status != EXIT_SUCCESS;
+	}
+	if (!found)
+		printf("HMEM_TEST_REAL_GPU is set, and no runtime has a real GPU\n");
+	return found && !failed ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -65,7 +65,16 @@ extern struct scene {
 
 /* NULL in the tests of host memory. */
 extern struct hmem_gpu *gpu;
-extern struct simgpu_state *sim;
+
+/* NULL there too, and with HMEM_TEST_REAL_GPU=1. */
+extern struct simgpu_state *simulator;
+
+/* Skips the test on a real GPU. */
+struct simgpu_state *sim(void);
+
+/* Checks one of the simulator's counters, in a test that has a point on a real GPU too. */
+#define assert_counted(counter, expected) \
+	(simulator ? assert_int_equal(simulator->counter, expected) : (void)0)
 
 /* copiers.c */
 int open_scene(void **state);

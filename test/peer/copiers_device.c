@@ -21,7 +21,7 @@ struct hmem_far_memory far_allocation(size_t len, unsigned seed)
 
 void set_switches(struct simgpu_switches switches)
 {
-	sim->switches = switches;
+	sim()->switches = switches;
 	command((struct order){ .verb = SET_SWITCHES, .switches = switches });
 }
 
@@ -90,8 +90,8 @@ static void a_buffer_takes_one_copy(void **state)
 	const struct hmem_far_memory far = far_allocation(LARGE, SEED);
 
 	assert_int_equal(try_pull(&far, 0, LARGE), FI_HOOK_HMEM_IPC);
-	assert_int_equal(sim->copied_bytes, LARGE);
-	assert_int_equal(sim->calls[SIMGPU_COPY], 1);
+	assert_counted(copied_bytes, LARGE);
+	assert_counted(calls[SIMGPU_COPY], 1);
 	assert_pulls(&far, 0, LARGE, SEED);
 }
 
@@ -131,13 +131,15 @@ static void only_plain_allocations_are_offered(void **state)
 	char *mapping = hmem_gpu_reserve(gpu, HMEM_GPU_CHUNK);
 	struct hmem_far_memory far;
 
-	sim->switches.ze_pools_small_allocations = true;
+	if (simulator)
+		simulator->switches.ze_pools_small_allocations = true;
 	assert_int_equal(hmem_gpu_map(gpu, mapping), 0);
 	assert_false(is_offered(mapping, SMALL, &far));
 	assert_false(is_kind_offered(HMEM_GPU_MANAGED, LARGE, LARGE));
 	assert_false(!is_on(HMEM_ZE) && is_kind_offered(HMEM_GPU_POOL, LARGE, LARGE));
 	assert_false(is_kind_offered(HMEM_GPU_PLAIN, LARGE, LARGE + 1));
-	assert_int_equal(is_kind_offered(HMEM_GPU_PLAIN, SMALL, SMALL), !is_on(HMEM_ZE));
+	if (simulator)
+		assert_int_equal(is_kind_offered(HMEM_GPU_PLAIN, SMALL, SMALL), !is_on(HMEM_ZE));
 	assert_true(is_kind_offered(HMEM_GPU_PLAIN, LARGE, LARGE));
 }
 
@@ -148,20 +150,21 @@ static void ipc_that_is_not_allowed_is_not_used(void **state)
 	meet(CMA);
 	assert_false(is_kind_offered(HMEM_GPU_PLAIN, LARGE, LARGE));
 	assert_int_equal(try_pull(&far, 0, SMALL), REFUSED);
-	assert_int_equal(sim->calls[SIMGPU_IPC_EXPORT] + sim->calls[SIMGPU_IPC_OPEN], 0);
+	assert_counted(calls[SIMGPU_IPC_EXPORT], 0);
+	assert_counted(calls[SIMGPU_IPC_OPEN], 0);
 }
 
 static void a_driver_without_ipc_is_soon_left_alone(void **state)
 {
 	const struct hmem_far_memory far = far_allocation(LARGE, SEED);
 
-	sim->switches.no_ipc = true;
+	sim()->switches.no_ipc = true;
 	for (int i = 0; i < 20; i++) {
 		assert_false(is_kind_offered(HMEM_GPU_PLAIN, LARGE, LARGE));
 		assert_int_equal(try_pull(&far, 0, SMALL), REFUSED);
 	}
-	assert_int_equal(sim->calls[SIMGPU_IPC_EXPORT], 1);
-	assert_in_range(sim->calls[SIMGPU_IPC_OPEN], 1, 6);
+	assert_int_equal(sim()->calls[SIMGPU_IPC_EXPORT], 1);
+	assert_in_range(sim()->calls[SIMGPU_IPC_OPEN], 1, 6);
 }
 
 static void any_one_driver_call_may_fail(void **state)
@@ -173,14 +176,14 @@ static void any_one_driver_call_may_fail(void **state)
 	unsigned refusals = 0;
 
 	assert_true(hmem_device_query(HMEM_ALL_RUNTIMES, device, &memory));
-	for (long nth = 1; nth == 1 || !sim->fail_countdown; nth++) {
-		sim->fail_countdown = nth;
-		sim->fail_kinds = ~0U;
+	for (long nth = 1; nth == 1 || !sim()->fail_countdown; nth++) {
+		sim()->fail_countdown = nth;
+		sim()->fail_kinds = ~0U;
 		refusals += hmem_neighbour_copy(scene.neighbour, &far, 0, &near, SMALL) == REFUSED;
-		sim->fail_kinds = 0;
+		sim()->fail_kinds = 0;
 		assert_pulls(&far, (size_t)nth, SMALL, SEED);
 		hmem_copiers_flush(scene.copiers);
-		assert_int_equal(sim->ipc_mappings, 0);
+		assert_int_equal(sim()->ipc_mappings, 0);
 	}
 	assert_in_range(refusals, 3, 100);
 }
@@ -190,16 +193,16 @@ static void a_claimed_size_is_checked_against_the_mapping(void **state)
 	struct hmem_far_memory far = far_allocation(LARGE, SEED);
 
 	assert_int_equal(try_pull(&far, LARGE - 1, 2), REFUSED);
-	assert_int_equal(sim->calls[SIMGPU_IPC_OPEN], 0);
+	assert_int_equal(sim()->calls[SIMGPU_IPC_OPEN], 0);
 	far.size = HMEM_GIB;
 	assert_pulls(&far, LARGE - 1, 1, SEED);
 
 	/* So that there is device memory past the mapping's end. */
 	assert_non_null(hmem_gpu_alloc(gpu, HMEM_GPU_PLAIN, LARGE));
-	sim->calls[SIMGPU_COPY] = 0;
+	sim()->calls[SIMGPU_COPY] = 0;
 	for (size_t offset = LARGE - 1; offset < 10 * LARGE; offset += HMEM_MIB)
 		assert_int_equal(try_pull(&far, offset, 2), REFUSED);
-	assert_int_equal(sim->calls[SIMGPU_COPY], 0);
+	assert_int_equal(sim()->calls[SIMGPU_COPY], 0);
 }
 
 static void forged_descriptions_are_refused(void **state)
@@ -207,6 +210,7 @@ static void forged_descriptions_are_refused(void **state)
 	const struct hmem_far_memory far = far_allocation(LARGE, SEED);
 	struct hmem_far_memory forged[8];
 
+	skip_unless(simulator, "no driver promises what a false handle does");
 	for (size_t i = 0; i < HMEM_COUNT(forged); i++)
 		forged[i] = far;
 	forged[0].addr--;
@@ -230,6 +234,7 @@ static void a_damaged_handle_never_gives_other_bytes(void **state)
 	const struct hmem_far_memory far = far_allocation(LARGE, SEED);
 	unsigned refusals = 0;
 
+	skip_unless(simulator, "no driver promises what a false handle does");
 	far_allocation(LARGE, SEED + 1);
 	/* The simulators begin with a process id, and damage to its low bytes could name a
 	 * stranger. */
@@ -256,7 +261,7 @@ static void our_own_handles_are_left_unopened(void **state)
 	meet(IPC | CMA);
 	assert_true(is_offered(own, LARGE, &far));
 	assert_int_equal(try_pull(&far, 0, SMALL), REFUSED);
-	assert_int_equal(sim->calls[SIMGPU_IPC_OPEN], 0);
+	assert_counted(calls[SIMGPU_IPC_OPEN], 0);
 	assert_int_equal(hmem_gpu_free(gpu, HMEM_GPU_PLAIN, own), 0);
 }
 
@@ -307,14 +312,14 @@ static void an_opaque_handle_must_name_the_neighbour(void **state)
 	assert_pulls(&far, 0, LARGE, SEED);
 	memcpy(far.handle + offsetof(struct hmem_ze_ipc_head, pid), &other, sizeof(other));
 	assert_int_equal(try_pull(&far, 0, SMALL), REFUSED);
-	assert_int_equal(sim->calls[SIMGPU_IPC_OPEN], 1);
+	assert_int_equal(sim()->calls[SIMGPU_IPC_OPEN], 1);
 }
 
 static void a_lent_context_takes_the_mapping(void **state)
 {
 	const struct hmem_far_memory far = far_allocation(LARGE, SEED);
 
-	sim->switches.ze_private_contexts = true;
+	sim()->switches.ze_private_contexts = true;
 	hmem_ze_use_context(hmem_gpu_context(gpu));
 	assert_pulls(&far, 0, LARGE, SEED);
 	hmem_copiers_flush(scene.copiers);
@@ -327,14 +332,15 @@ static void the_thread_keeps_its_device_and_a_capture_goes_on(void **state)
 	char *device = hmem_gpu_alloc(gpu, HMEM_GPU_PLAIN, SMALL);
 	struct hmem_memory later;
 
+	skip_unless(simulator, "this needs the simulator's controls");
 	assert_int_equal(hmem_gpu_use(gpu, 1), 0);
-	sim->contexts_created[0] = sim->contexts_created[2] = 0;
-	sim->capturing = sim->default_stream_blocked = true;
+	sim()->contexts_created[0] = sim()->contexts_created[2] = 0;
+	sim()->capturing = sim()->default_stream_blocked = true;
 	assert_int_equal(pull_into(device, &far, 0, SMALL), FI_HOOK_HMEM_IPC);
-	sim->default_stream_blocked = false;
+	sim()->default_stream_blocked = false;
 	hmem_copiers_flush(scene.copiers);
-	sim->capturing = false;
-	assert_int_equal(sim->contexts_created[0] + sim->contexts_created[2], 0);
+	sim()->capturing = false;
+	assert_int_equal(sim()->contexts_created[0] + sim()->contexts_created[2], 0);
 	assert_true(hmem_device_query(HMEM_ALL_RUNTIMES, hmem_gpu_alloc(gpu, HMEM_GPU_PLAIN, SMALL),
 				      &later));
 	assert_int_equal(later.device, 1);
@@ -349,6 +355,7 @@ static void the_last_error_is_left_as_it_was(void **state)
 	int (*set_device)(int device);
 	int pending;
 
+	skip_unless(simulator, "no driver promises what a false handle does");
 	*(void **)&last_error = hmem_gpu_symbol(gpu, "hipGetLastError");
 	*(void **)&set_device = hmem_gpu_symbol(gpu, "hipSetDevice");
 	memset(forged.handle, 0, sizeof(forged.handle));

@@ -68,7 +68,7 @@ static bool obey(struct order *order)
 		copiers = NULL;
 		return true;
 	case SET_SWITCHES:
-		sim->switches = order->switches;
+		sim()->switches = order->switches;
 		return true;
 	}
 	return false;
@@ -97,5 +97,5 @@ int serve_as_owner(int line, const char *folder)
 			return EXIT_FAILURE;
 	if (copiers)
 		hmem_copiers_close(copiers);
-	return sim && sim->faults ? EXIT_FAILURE : EXIT_SUCCESS;
+	return simulator && simulator->faults ? EXIT_FAILURE : EXIT_SUCCESS;
 }

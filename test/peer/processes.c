@@ -39,6 +39,12 @@ static void meet(struct rig *rig)
 	}
 }
 
+/* Only the simulator counts them. */
+static uint64_t copied_bytes(void)
+{
+	return rig_on_hardware() ? 0 : sim()->copied_bytes;
+}
+
 /* Node a stands for both nodes meanwhile, so that the helpers of peers.h serve. */
 static void play(struct rig *rig, void (*role)(struct rig *rig))
 {
@@ -58,7 +64,8 @@ static void play(struct rig *rig, void (*role)(struct rig *rig))
 	role(rig);
 	rig->b = unused;
 	rig_close(rig);
-	assert_int_equal(sim()->faults + sim()->ipc_mappings + sim()->pinned_host_bytes, 0);
+	if (!rig_on_hardware())
+		assert_int_equal(sim()->faults + sim()->ipc_mappings + sim()->pinned_host_bytes, 0);
 	_exit(0);
 }
 
@@ -69,7 +76,9 @@ static int run_pair(struct rig *rig, void (*first)(struct rig *rig),
 	pid_t pids[2];
 	int statuses[2];
 
-	fi_freeinfo(rig_info(rig, &rig->options));
+	/* A libfabric with GPU support would start a real runtime here. */
+	if (!rig_on_hardware())
+		fi_freeinfo(rig_info(rig, &rig->options));
 	board = mmap(NULL, sizeof(*board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
 		     0);
 	assert_ptr_not_equal(board, MAP_FAILED);
@@ -86,6 +95,7 @@ static int run_pair(struct rig *rig, void (*first)(struct rig *rig),
 		rig_remove_shm_regions(pids[i]);
 	}
 	munmap(board, sizeof(*board));
+	rig_skip_like_child(statuses[0]);
 	OK(statuses[0]);
 	return statuses[1];
 }
@@ -98,9 +108,9 @@ static void send_and_report(struct rig *rig, size_t len)
 
 	rig_fill(send->buf, len, 1);
 	meet(rig);
-	before = sim()->copied_bytes;
+	before = copied_bytes();
 	rig_done(rig, rig->a.cq[TX], post_tagged(rig, send, CALL_TSEND, 0, 0));
-	board->copied_bytes = sim()->copied_bytes - before;
+	board->copied_bytes = copied_bytes() - before;
 	board->stats = rig_stats(&rig->a);
 	board->steps[me]++;
 }
@@ -109,11 +119,11 @@ static void send_and_report(struct rig *rig, size_t len)
 static uint64_t receive_and_count(struct rig *rig, size_t len)
 {
 	const struct op *recv = trecv(rig, DEVICE, len, 0);
-	uint64_t copied = sim()->copied_bytes;
+	uint64_t copied = copied_bytes();
 
 	meet(rig);
 	assert_int_equal(rig_done(rig, rig->b.cq[RX], recv).len, len);
-	copied = sim()->copied_bytes - copied;
+	copied = copied_bytes() - copied;
 	meet(rig);
 	rig_expect(recv->buf, len, 1);
 	return copied + board->copied_bytes;
@@ -126,7 +136,10 @@ static void send_big(struct rig *rig)
 
 static void expect_one_copy(struct rig *rig)
 {
-	assert_int_equal(receive_and_count(rig, BIG), BIG);
+	const uint64_t copied = receive_and_count(rig, BIG);
+
+	if (!rig_on_hardware())
+		assert_int_equal(copied, BIG);
 	assert_int_equal(rig_stats(&rig->b).pulled_bytes[FI_HOOK_HMEM_IPC], BIG);
 	assert_int_equal(rig_stats(&rig->b).pulled_bytes[FI_HOOK_HMEM_PROVIDER], 0);
 	assert_int_equal(rig_stats(&rig->b).pinned_peak + board->stats.pinned_peak, 0);
@@ -135,6 +148,33 @@ static void expect_one_copy(struct rig *rig)
 static void takes_one_copy_on_one_node(struct rig *rig)
 {
 	OK(run_pair(rig, expect_one_copy, send_big));
+}
+
+static void use_another_gpu(void)
+{
+	rig_skip_if(hmem_gpu_count(gpu) < 2, "this needs two GPUs");
+	OK(hmem_gpu_use(gpu, 1));
+}
+
+/* Any engine will do, as IPC between two GPUs depends on how they are wired. */
+static void receive_on_another_gpu(struct rig *rig)
+{
+	struct fi_hook_hmem_stats stats;
+	uint64_t pulled = 0;
+
+	use_another_gpu();
+	receive_and_count(rig, BIG);
+	stats = rig_stats(&rig->b);
+	for (int engine = 0; engine <= FI_HOOK_HMEM_PROVIDER; engine++)
+		pulled += stats.pulled_bytes[engine];
+	assert_int_equal(pulled, BIG);
+	print_message("[ OBSERVED ] IPC carries a message between two GPUs: %s\n",
+		      stats.pulled_bytes[FI_HOOK_HMEM_IPC] ? "yes" : "no");
+}
+
+static void crosses_from_one_gpu_to_another(struct rig *rig)
+{
+	OK(run_pair(rig, receive_on_another_gpu, send_big));
 }
 
 static void expect_cma(struct rig *rig)
@@ -256,6 +296,7 @@ static void get_an_error_for_each_operation(struct rig *rig)
 
 static void outlives_a_peer_that_dies(struct rig *rig)
 {
+	rig_need_simulator();
 	assert_int_equal(run_pair(rig, get_an_error_for_each_operation, die_in_mid_transfer),
 			 SIGKILL);
 }
@@ -287,6 +328,7 @@ int main(void)
 		SCENE_LOADING(takes_one_copy_on_one_node, ON_RXM | ONLY_AS_NEIGHBOURS, HIP5),
 		SCENE_LOADING(takes_one_copy_on_one_node, ON_RXM | ONLY_AS_NEIGHBOURS, HIP7),
 		SCENE_LOADING(takes_one_copy_on_one_node, ON_RXM | ONLY_AS_NEIGHBOURS, ZE),
+		SCENE_LOADING(crosses_from_one_gpu_to_another, ON_RXM | ONLY_AS_NEIGHBOURS, CUDA),
 		SCENE_LOADING(falls_through_when_ipc_is_forbidden, ON_RXM | ONLY_AS_NEIGHBOURS,
 			      CUDA),
 		SCENE_LOADING(pipelines_a_huge_message, ON_RXM | ONLY_OVER_THE_WIRE, CUDA),

@@ -7,7 +7,7 @@
  *   HMEM_TEST_FILTER=pattern     run only tests whose "name/target" matches this glob
  *   HMEM_TEST_PEERS=1            run every test as peers too, whether or not it asks for that
  *   HMEM_TEST_REAL_GPU=1         use the real driver; tests that need the simulator are skipped
- *   HMEM_TEST_GPU=ze             run the tests for CUDA on this simulated runtime instead
+ *   HMEM_TEST_GPU=ze             run the tests for CUDA on this runtime instead
  *   HMEM_TEST_HMEM_PROVIDER=shm  real providers that take the direct path in this libfabric,
  *                                separated by commas; "verbs" stands for "verbs;ofi_rxm" too
  *   HMEM_TEST_TARGETS=efa,psm3   run only on these targets, which rig_targets.c names
@@ -172,7 +172,7 @@ struct rig_test {
 	const char *name;
 	void (*run)(struct rig *rig);
 	unsigned targets;
-	unsigned runtimes; /* 0 for WITH_CUDA */
+	unsigned runtimes; /* 0 for rig_usual_runtime() */
 	const void *argument;
 };
 
@@ -191,11 +191,16 @@ extern struct hmem_gpu *gpu;
 extern enum rig_runtime rig_runtime;
 extern struct simnic_state *nic;
 
-/* Skips the test on a real GPU. */
+/* Whether the GPU is a real one. The other two then skip the test. */
+bool rig_on_hardware(void);
+void rig_need_simulator(void);
 struct simgpu_state *sim(void);
 
-/* Skips the test if the condition holds, and prints why. */
+/* Skips the test if the condition holds, and prints why. A child that the test started exits. */
 void rig_skip_if(bool condition, const char *reason);
+
+/* Skips the test if a child ended in that way. `status` comes from waitpid(). */
+void rig_skip_like_child(int status);
 
 /*
  * For an open call that a provider need not have, and that failed with `ret`. Repeat the call on
@@ -207,7 +212,14 @@ void rig_skip_as_unsupported(int ret, int inner_ret);
 /* The provider's own handle for one of the node's, or NULL for NULL. */
 void *rig_inner(const struct node *node, void *handle);
 
-/* Loads and initialises a simulated runtime. HMEM_TEST_GPU may put another in CUDA's place. */
+/* The runtime of tests that name none: CUDA, or on hardware the first that has a GPU, else 0. */
+enum rig_runtime rig_usual_runtime(void);
+
+/*
+ * A runtime's library, and that library loaded and initialised. HMEM_TEST_GPU may put another
+ * simulator in CUDA's place. On hardware, any runtime but the usual one skips the test.
+ */
+const char *rig_library(enum rig_runtime runtime);
 struct hmem_gpu *rig_load_gpu(enum rig_runtime runtime);
 
 /* Sets FI_OFI_HOOK_HMEM_<name> for this test. It takes effect at rig_open(), as do NIC switches. */

@@ -16,19 +16,6 @@ enum {
 	COOPERATIONS = OVER_THE_WIRE + 1
 };
 
-static const struct {
-	const char *name;
-	enum hmem_runtime_id id;
-	const char *library;
-} runtimes[] = {
-	{ "cuda", HMEM_CUDA, "cuda/libcuda.so.1" },
-	{ "hip5", HMEM_HIP, "hip5/libamdhip64.so.5" },
-	{ "hip6", HMEM_HIP, "hip6/libamdhip64.so.6" },
-	{ "hip7", HMEM_HIP, "hip7/libamdhip64.so.7" },
-	{ "ze", HMEM_ZE, "ze/libze_loader.so.1" },
-	{ "no-gpu", HMEM_RUNTIME_COUNT, NULL },
-};
-
 static const char *const settings[] = { "MODE",		  "RUNTIMES",	     "CACHE_MAX_COUNT",
 					"CACHE_MAX_SIZE", "BOUNCE_MAX_SIZE", "STATS",
 					"PEER",		  "PEER_ENGINES",    "INITIATOR_ONLY",
@@ -43,6 +30,7 @@ struct instance {
 struct hmem_gpu *gpu;
 enum rig_runtime rig_runtime;
 struct simnic_state *nic;
+pid_t rig_process;
 
 static const char *built(const char *folder, const char *name)
 {
@@ -50,22 +38,6 @@ static const char *built(const char *folder, const char *name)
 
 	snprintf(path, sizeof(path), "%s/lib/%s/%s", getenv("HMEM_TEST_PREFIX"), folder, name);
 	return path;
-}
-
-static bool on_real_gpu(void)
-{
-	return getenv("HMEM_TEST_REAL_GPU") != NULL;
-}
-
-/* The runtime's row in the table, or for CUDA that of the runtime that HMEM_TEST_GPU names. */
-static size_t runtime_index(enum rig_runtime runtime)
-{
-	const char *name = runtime == WITH_CUDA ? getenv("HMEM_TEST_GPU") : NULL;
-
-	for (size_t i = 0; name && runtimes[i].library; i++)
-		if (!strcmp(name, runtimes[i].name))
-			return i;
-	return (size_t)__builtin_ctz(runtime);
 }
 
 static struct simgpu_state *find_sim(void)
@@ -80,18 +52,13 @@ struct simgpu_state *sim(void)
 {
 	static struct simgpu_state *state;
 
-	if (!state)
+	if (!state) {
+		rig_need_simulator();
 		state = find_sim();
+	}
 	if (!state)
 		skip();
 	return state;
-}
-
-struct hmem_gpu *rig_load_gpu(enum rig_runtime runtime)
-{
-	const size_t index = runtime_index(runtime);
-
-	return hmem_gpu_open(runtimes[index].id, built("hmem-hook/sim", runtimes[index].library));
 }
 
 void rig_set(const char *name, const char *value)
@@ -145,7 +112,7 @@ static int set_up(void **state)
 		rig->provider = "net";
 	rig->direct = rig->target & ON_DIRECT ||
 		      (rig_provider_goes_direct(rig->provider) && gpu &&
-		       hmem_gpu_runtime(gpu) == runtimes[runtime_index(WITH_CUDA)].id);
+		       hmem_gpu_runtime(gpu) == rig_runtime_facts(rig_usual_runtime())->id);
 	return 0;
 }
 
@@ -179,7 +146,7 @@ static int tear_down(void **state)
 static bool runs_on(const struct rig_test *test, enum rig_target target, enum rig_cooperation peers)
 {
 	if (!(test->targets & target) ||
-	    !((test->runtimes ? test->runtimes : WITH_CUDA) & rig_runtime))
+	    !((test->runtimes ? test->runtimes : rig_usual_runtime()) & rig_runtime))
 		return false;
 	if (peers == ALONE)
 		return !(test->targets & NOT_ALONE);
@@ -204,7 +171,7 @@ static size_t list_instances(const struct rig_test *tests, size_t count, struct 
 				continue;
 			snprintf(instance->name, sizeof(instance->name), "%s/%s%s/%s", test->name,
 				 prefixes[peers], target->name,
-				 runtimes[runtime_index(rig_runtime)].name);
+				 rig_runtime_facts(rig_runtime)->name);
 			if (filter && fnmatch(filter, instance->name, 0))
 				continue;
 			instance->test = test;
@@ -232,10 +199,11 @@ static bool load_simulators(void)
 	nic = state();
 	if (rig_runtime == WITH_NO_GPU)
 		return true;
-	gpu = on_real_gpu() ? hmem_gpu_open_any() : rig_load_gpu(rig_runtime);
-	if (gpu && !hmem_gpu_use(gpu, 0) && hmem_gpu_is_simulated(gpu) != on_real_gpu())
+	gpu = rig_load_gpu(rig_runtime);
+	if (gpu && !hmem_gpu_use(gpu, 0) && hmem_gpu_is_simulated(gpu) != rig_on_hardware())
 		return true;
-	fprintf(stderr, "no %s GPU: %s\n", on_real_gpu() ? "real" : "simulated", hmem_gpu_error());
+	fprintf(stderr, "no %s GPU: %s\n", rig_on_hardware() ? "real" : "simulated",
+		hmem_gpu_error());
 	return false;
 }
 
@@ -248,8 +216,9 @@ static int run_group(const struct rig_test *tests, size_t count)
 		instances && units ? list_instances(tests, count, instances, units) : 0;
 	int failed = !instances || !units || (listed && !load_simulators());
 
+	rig_process = getpid();
 	if (listed && !failed)
-		failed = _cmocka_run_group_tests(runtimes[runtime_index(rig_runtime)].name, units,
+		failed = _cmocka_run_group_tests(rig_runtime_facts(rig_runtime)->name, units,
 						 listed, NULL, NULL);
 	free(instances);
 	free(units);
@@ -290,15 +259,18 @@ int rig_main(const struct rig_test *tests, size_t count)
 	}
 	if (!rig_chosen_targets_exist())
 		return 2;
+	if (!rig_usual_runtime()) {
+		fputs("HMEM_TEST_REAL_GPU is set, and no runtime has a real GPU\n", stderr);
+		return 1;
+	}
 	set_environment();
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	for (rig_runtime = WITH_CUDA; rig_runtime <= WITH_NO_GPU; rig_runtime <<= 1) {
 		pid_t child;
 		int status;
 
-		/* There, the tests for CUDA run on whatever GPU there is. */
-		if (on_real_gpu() && rig_runtime != WITH_CUDA)
-			break;
+		if (rig_on_hardware() && !(rig_runtime & (rig_usual_runtime() | WITH_NO_GPU)))
+			continue;
 		child = fork();
 		if (child == 0)
 			exit(run_group(tests, count));

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "rig_internal.h"
 
@@ -101,5 +103,13 @@ void rig_skip_if(bool condition, const char *reason)
 	if (!condition)
 		return;
 	print_message("Skipped: %s\n", reason);
+	if (getpid() != rig_process)
+		_exit(RIG_EXIT_SKIPPED);
 	skip();
+}
+
+void rig_skip_like_child(int status)
+{
+	if (WIFEXITED(status) && WEXITSTATUS(status) == RIG_EXIT_SKIPPED)
+		skip();
 }

@@ -56,7 +56,7 @@ int scene_main(const struct rig_test *tests, size_t count)
 		return 2;
 
 	/* A libfabric with GPU support would start the runtime, which no child could then use. */
-	if (!getenv("HMEM_TEST_REAL_GPU") && !getenv("HMEM_TEST_HMEM_PROVIDER") &&
+	if (!rig_on_hardware() && !getenv("HMEM_TEST_HMEM_PROVIDER") &&
 	    !fi_getparams(&params, &param_count))
 		fi_freeparams(params);
 	return rig_main(tests, count);
@@ -78,6 +78,8 @@ int scene_main_with_quirks(const struct rig_test *tests, size_t count)
 	static struct rig_test table[HMEM_COUNT(variants)];
 	size_t listed = 0;
 
+	if (rig_on_hardware())
+		return scene_main(tests, count);
 	if (count * HMEM_COUNT(quirks) > HMEM_COUNT(variants))
 		return 2;
 	for (size_t i = 0; i < count * HMEM_COUNT(quirks); i++) {
@@ -118,23 +120,23 @@ void scene_open(struct rig *rig, const struct rig_options *options)
 		rig->a.hook, scene_quirks().ze_private_contexts ? hmem_gpu_context(gpu) : NULL));
 }
 
+static enum rig_runtime runtime_of(const struct rig *rig)
+{
+	const enum rig_runtime runtime = *(const enum rig_runtime *)rig->argument;
+
+	return runtime == WITH_CUDA ? rig_usual_runtime() : runtime;
+}
+
 void scene_load(const struct rig *rig)
 {
-	gpu = rig_load_gpu(*(const enum rig_runtime *)rig->argument);
+	gpu = rig_load_gpu(runtime_of(rig));
 	assert_non_null(gpu);
 }
 
 void *scene_map_runtime(const struct rig *rig)
 {
-	static const char *const names[] = { "cuda/libcuda.so.1", "hip5/libamdhip64.so.5",
-					     "hip6/libamdhip64.so.6", "hip7/libamdhip64.so.7",
-					     "ze/libze_loader.so.1" };
-	char path[PATH_MAX];
-	void *library;
+	void *library = dlopen(rig_library(runtime_of(rig)), RTLD_NOW);
 
-	snprintf(path, sizeof(path), "%s/lib/hmem-hook/sim/%s", getenv("HMEM_TEST_PREFIX"),
-		 names[__builtin_ctz(*(const enum rig_runtime *)rig->argument)]);
-	library = dlopen(path, RTLD_NOW);
 	assert_non_null(library);
 	return library;
 }
@@ -143,6 +145,7 @@ void *scene_symbol(const char *name)
 {
 	void *symbol = hmem_gpu_symbol(gpu, name);
 
+	rig_skip_if(!symbol && rig_on_hardware(), "this needs a call that the runtime lacks");
 	if (!symbol)
 		fail_msg("the runtime has no %s", name);
 	return symbol;
@@ -152,8 +155,7 @@ char *scene_device_on(struct rig *rig, int device, size_t len)
 {
 	char *buf;
 
-	if (device >= hmem_gpu_count(gpu))
-		skip();
+	rig_skip_if(device >= hmem_gpu_count(gpu), "this needs more GPUs");
 	OK(hmem_gpu_use(gpu, device));
 	buf = rig_device(rig, len);
 	OK(hmem_gpu_use(gpu, 0));
@@ -269,6 +271,7 @@ void scene_in_child(struct rig *rig, void (*body)(struct rig *rig))
 	}
 	assert_int_equal(waitpid(child, &status, 0), child);
 	rig_remove_shm_regions(child);
+	rig_skip_like_child(status);
 	assert_int_equal(status, 0);
 }
 

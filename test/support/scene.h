@@ -8,7 +8,7 @@
 /* rig_main(), but libfabric loads its providers once and not in each child, as that is slow. */
 int scene_main(const struct rig_test *tests, size_t count);
 
-/* Runs each test on the usual driver, and as "name+quirk" with each of the simulator's switches. */
+/* Runs each test on the usual driver, and on a simulator as "name+quirk" with each switch. */
 int scene_main_with_quirks(const struct rig_test *tests, size_t count);
 
 /* Gives each entry its own process, for tests that leave a runtime changed for good. */
@@ -34,7 +34,7 @@ struct simgpu_switches scene_quirks(void);
 		SCENE_LOADING(function, target, HIP6), SCENE_LOADING(function, target, HIP7), \
 		SCENE_LOADING(function, target, ZE)
 
-/* Loads and initialises the entry's runtime, and sets `gpu`. */
+/* Loads and initialises the entry's runtime, and sets `gpu`. CUDA stands for any real GPU. */
 void scene_load(const struct rig *rig);
 
 /* Only maps it, as a program that is linked with it does. */
