@@ -4,34 +4,13 @@
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 JOBS=$(nproc)
 CACHE=${HMEM_CONDA_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/hmem-hook}
-# shellcheck disable=SC2034  # for the scripts that source this
-BUILD_PACKAGES="gcc libc6-dev make autoconf automake pkg-config libfabric-dev libbsd-dev"
+# shellcheck source=scripts/needs.sh
+. "$ROOT/scripts/needs.sh"
+# shellcheck source=scripts/options.sh
+. "$ROOT/scripts/options.sh"
 
 # Keep all traffic on loopback, and let a crash be a crash: Debian's libfabric turns it into exit 1.
 export FI_TCP_IFACE=lo FI_SOCKETS_IFACE=lo FI_UDP_IFACE=lo FI_NET_IFACE=lo IPATH_NO_BACKTRACE=1
-
-# need_packages PACKAGE...: installs the Debian packages that are missing, or names them and exits.
-need_packages() {
-	local package missing=() root=()
-	if ! command -v dpkg-query >/dev/null; then
-		echo "Not a Debian system; assuming that it has the equivalents of: $*" >&2
-		return
-	fi
-	for package; do
-		dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' ||
-			missing+=("$package")
-	done
-	[ ${#missing[@]} -gt 0 ] || return 0
-	[ "$(id -u)" = 0 ] || root=(sudo -n)
-	echo "Installing ${missing[*]}" >&2
-	"${root[@]}" apt-get update -qq >&2 || true
-	if ! "${root[@]}" env DEBIAN_FRONTEND=noninteractive \
-		apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null; then
-		echo "Could not install them. Run this, then try again:" >&2
-		echo "  sudo apt-get install ${missing[*]}" >&2
-		exit 1
-	fi
-}
 
 # quietly LOG COMMAND...: shows the command's output only if it fails.
 quietly() {
@@ -45,14 +24,16 @@ quietly() {
 
 # build_in NAME [CONFIGURE ARGUMENT...]: configures and builds in build/NAME.
 build_in() {
-	local dir=$ROOT/build/$1
+	local dir=$ROOT/build/$1 run_path
 	shift
+	run_path=$(library_run_path)
+	[ -z "$run_path" ] || set -- "$@" "LDFLAGS=${LDFLAGS:-}$run_path"
 	if [ -e "$ROOT/config.status" ]; then
 		echo "The source tree is itself configured. Run 'make distclean' in $ROOT first." >&2
 		exit 1
 	fi
 	mkdir -p "$dir"
-	if [ ! "$ROOT/configure" -nt "$ROOT/configure.ac" ]; then
+	if ! configure_is_current; then
 		(cd "$ROOT" && quietly "$dir/autoreconf.out" autoreconf -fi) || exit 1
 	fi
 	if [ ! -e "$dir/Makefile" ] || [ "$(cat "$dir/arguments" 2>/dev/null)" != "$*" ]; then

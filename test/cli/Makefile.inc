@@ -19,7 +19,7 @@ CLI_TESTS = \
 	test/cli/example.sh test/cli/info.sh test/cli/pingpong.sh test/cli/preload.sh \
 	test/cli/run.sh test/cli/settings.sh test/cli/stats.sh test/cli/transfer.sh \
 	test/cli/peer.sh test/cli/usage.sh test/cli/intel.sh test/cli/lnx.sh \
-	test/cli/queries.sh test/cli/renamed.sh
+	test/cli/queries.sh test/cli/renamed.sh test/cli/scripts.sh
 TESTS += $(CLI_TESTS)
 EXTRA_DIST += $(CLI_TESTS) test/cli/common.bash
 
