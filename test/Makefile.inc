@@ -33,4 +33,5 @@ include test/peer/Makefile.inc
 include test/robust/Makefile.inc
 include test/verbs/Makefile.inc
 include test/providers/Makefile.inc
+include test/bundle/Makefile.inc
 endif

@@ -50,3 +50,4 @@ refuses "unknown argument '--real-gpus'" check --real-gpus
 refuses 'needs a value' check --libfabric
 refuses 'no libfabric.so.1 in mocks' check --libfabric=mocks
 refuses 'address or thread' check --sanitize=memory
+refuses 'no folder absent' bundle --output absent/bundle.tar.gz
