@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Our HIP and HSA declarations against their headers. */
 #include "../../src/client/hip_api.h"
+#include "../../src/sim/gpu/hip/layout.h"
 #include "abi_check.h"
 
 #if defined(HAVE_HIP_HIP_RUNTIME_API_H) && defined(HAVE_HSA_HSA_H)
@@ -37,6 +38,32 @@ static void memory_types_match(void **state)
 	SAME_VALUE(HMEM_HIP6_MEMORY_DEVICE, hipMemoryTypeDevice);
 	SAME_VALUE(HMEM_HIP6_MEMORY_MANAGED, hipMemoryTypeManaged);
 #endif
+}
+
+#if HIP_VERSION_MAJOR < 6
+#define BY_VERSION(before, since) (before)
+#else
+#define BY_VERSION(before, since) (since)
+#endif
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): members */
+#define SAME_PROPERTY(field, size, offset5, offset6, attribute, number, value) \
+	SAME_VALUE(size, sizeof(((hipDeviceProp_t *)0)->field)); \
+	SAME_VALUE(BY_VERSION(offset5, offset6), offsetof(hipDeviceProp_t, field)); \
+	SAME_VALUE(number, hipDeviceAttribute##attribute);
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+static void what_the_simulator_offers_programs_matches(void **state)
+{
+	SIM_HIP_ERRORS(SAME_CONSTANT);
+	SIM_HIP_CONSTANTS(SAME_CONSTANT);
+	SIM_HIP_PROPERTIES(SAME_PROPERTY);
+	SAME_VALUE(BY_VERSION(SIM_HIP5_PROPERTIES_SIZE, SIM_HIP6_PROPERTIES_SIZE),
+		   sizeof(hipDeviceProp_t));
+	SAME_VALUE(BY_VERSION(SIM_HIP5_MEMORY_OFFSET, SIM_HIP6_MEMORY_OFFSET),
+		   offsetof(hipDeviceProp_t, totalGlobalMem));
+	SAME_VALUE(BY_VERSION(SIM_HIP5_ARCHITECTURE_OFFSET, SIM_HIP6_ARCHITECTURE_OFFSET),
+		   offsetof(hipDeviceProp_t, gcnArchName));
 }
 
 static void the_ipc_flag_is_one_that_we_try(void **state)
@@ -85,6 +112,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(constants_match),
 		cmocka_unit_test(memory_types_match),
+		cmocka_unit_test(what_the_simulator_offers_programs_matches),
 		cmocka_unit_test(the_ipc_flag_is_one_that_we_try),
 		cmocka_unit_test(structures_match),
 		cmocka_unit_test(functions_match),

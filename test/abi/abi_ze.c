@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Our Level Zero declarations against ze_api.h. */
-#include "../../src/sim/gpu/ze/libfabric_api.h"
+#include "../../src/sim/gpu/ze/api.h"
+#include "../../src/sim/gpu/ze/tables.h"
 #include "abi_check.h"
 
 #if defined(HAVE_LEVEL_ZERO_ZE_API_H)
 #include <level_zero/loader/ze_loader.h>
 #include <level_zero/ze_api.h>
+#include <level_zero/ze_ddi.h>
 
 /* Older headers lack this one. Its stand-in has the one type that matches every other. */
 #if !HAVE_DECL_ZEMEMPUTIPCHANDLE
@@ -99,6 +101,40 @@ static void device_structures_match(void **state)
 	SAME_FIELD(hmem_ze_queue_group, queues, ze_command_queue_group_properties_t, numQueues);
 }
 
+static void property_structures_match(void **state)
+{
+	SAME_FIELD(sim_ze_device_properties, flags, ze_device_properties_t, flags);
+	SAME_FIELD(sim_ze_device_properties, subdevice, ze_device_properties_t, subdeviceId);
+	SAME_FIELD(sim_ze_device_properties, clock_mhz, ze_device_properties_t, coreClockRate);
+	SAME_FIELD(sim_ze_device_properties, largest_allocation, ze_device_properties_t,
+		   maxMemAllocSize);
+	SAME_SIZE(sim_ze_driver_properties, ze_driver_properties_t);
+	SAME_FIELD(sim_ze_driver_properties, version, ze_driver_properties_t, driverVersion);
+	SAME_FIELD(hmem_ze_flags_desc, flags, ze_driver_ipc_properties_t, flags);
+	SAME_FIELD(hmem_ze_flags_desc, flags, ze_fence_desc_t, flags);
+	SAME_SIZE(sim_ze_compute_properties, ze_device_compute_properties_t);
+	SAME_FIELD(sim_ze_compute_properties, local_memory, ze_device_compute_properties_t,
+		   maxSharedLocalMemory);
+	SAME_FIELD(sim_ze_compute_properties, subgroup_sizes, ze_device_compute_properties_t,
+		   subGroupSizes);
+	SAME_SIZE(sim_ze_memory_properties, ze_device_memory_properties_t);
+	SAME_FIELD(sim_ze_memory_properties, size, ze_device_memory_properties_t, totalSize);
+	SAME_SIZE(sim_ze_pci_properties, ze_pci_ext_properties_t);
+	SAME_FIELD(sim_ze_pci_properties, address.bus, ze_pci_ext_properties_t, address.bus);
+	SAME_FIELD(sim_ze_list_desc, ordinal, ze_command_list_desc_t, commandQueueGroupOrdinal);
+}
+
+#define SAME_SLOT(table, index, member, function, minor) \
+	SAME_VALUE((index) * sizeof(void *), offsetof(ze_##table##_dditable_t, pfn##member));
+
+static void driver_tables_match(void **state)
+{
+	SIM_ZE_SLOTS(SAME_SLOT);
+#ifdef ZE_API_VERSION_CURRENT_M
+	SIM_ZE_NEW_SLOTS(SAME_SLOT);
+#endif
+}
+
 /* It is passed by value, where only the very type compares equal. Its size is checked above. */
 #define hmem_ipc_handle _ze_ipc_mem_handle_t
 
@@ -116,6 +152,8 @@ int main(void)
 		cmocka_unit_test(queue_structures_match),
 		cmocka_unit_test(memory_structures_match),
 		cmocka_unit_test(device_structures_match),
+		cmocka_unit_test(property_structures_match),
+		cmocka_unit_test(driver_tables_match),
 		cmocka_unit_test(functions_match),
 	};
 

@@ -168,7 +168,7 @@ static void expect_refusal(struct rig *rig, char *device, int error, const char 
 	struct fi_context2 context;
 	char name[16];
 
-	snprintf(name, sizeof(name), " %s ", hmem_runtime_names[facts_of(rig)->id]);
+	snprintf(name, sizeof(name), " %s ", hmem_runtime_names[hmem_gpu_runtime(gpu)]);
 	scene_record_stderr();
 	assert_int_equal(fi_send(rig->a.ep, device, 64, NULL, rig->a.peer, &context), -error);
 	assert_int_equal(scene_count_in_stderr("\n"), 1);
@@ -181,8 +181,10 @@ static void expect_refusal(struct rig *rig, char *device, int error, const char 
 /* The hook does not know the first copy's name, so that one only makes the memory. */
 static void refuses_the_memory_of_a_runtime_that_is_too_old(struct rig *rig)
 {
-	char *device = allocate(start_copy(rig, "libunnoticed.so"));
+	char *device;
 
+	gpu = start_copy(rig, "libunnoticed.so");
+	device = allocate(gpu);
 	map_copy(rig, facts_of(rig)->wheel_name, facts_of(rig)->needed);
 	rig_open(rig, NULL);
 	expect_refusal(rig, device, FI_EIO, facts_of(rig)->needed);
@@ -221,7 +223,7 @@ static void refuses_unposted_memory_after_a_shutdown(struct rig *rig)
 	device = allocate(gpu);
 	rig_open(rig, NULL);
 	shut_down = scene_symbol("simgpu_shut_down");
-	shut_down(facts_of(rig)->id);
+	shut_down(hmem_gpu_runtime(gpu));
 	expect_refusal(rig, device, FI_EIO, "shut down");
 }
 
@@ -247,11 +249,12 @@ static void refuses_memory_from_before_a_reset_or_a_free(struct rig *rig)
 	char *device;
 
 	scene_load(rig);
+	sim();
 	device = allocate(gpu);
 	rig_open(rig, NULL);
 	rig_transfer(rig, device, global, 64);
-	OK(facts_of(rig)->id == HMEM_ZE ? hmem_gpu_free(gpu, HMEM_GPU_PLAIN, device) :
-					  hmem_gpu_reset(gpu));
+	OK(hmem_gpu_runtime(gpu) == HMEM_ZE ? hmem_gpu_free(gpu, HMEM_GPU_PLAIN, device) :
+					      hmem_gpu_reset(gpu));
 	expect_refusal(rig, device, FI_EFAULT, "reset");
 	OK(fi_recv(rig->b.ep, device, 0, NULL, FI_ADDR_UNSPEC, &context));
 }

@@ -349,7 +349,7 @@ int main(void)
 		RIG_TEST(our_keys_yield_to_the_applications, ON_NIC_DIRECT),
 		RIG_TEST(a_key_in_use_by_a_transfer_is_not_lost, ON_NIC_DIRECT),
 		RIG_TEST(a_program_with_fi_hmem_keeps_working, ON_NIC_DIRECT | ON_SHM | ON_VERBS),
-		RIG_TEST(nothing_is_staged_once_cuda_calls_are_forbidden, ON_NIC_DIRECT),
+		RIG_TEST(nothing_is_staged_once_cuda_calls_are_forbidden, ON_NIC_DIRECT, WITH_CUDA),
 		RIG_TEST(an_unsupported_iface_is_staged, ON_NIC_DIRECT, WITH_ANY),
 	};
 

@@ -224,6 +224,10 @@ static void imported_pages_remain_host_memory(void **state)
 		skip();
 		return;
 	}
+	/* With several drivers, the loader's handle is a wrapper that extensions do not know. */
+	if (api.zelLoaderTranslateHandle)
+		assert_int_equal(
+			api.zelLoaderTranslateHandle(HMEM_ZE_DRIVER_HANDLE, driver, &driver), 0);
 	assert_int_equal(import(driver, host, PAGE), 0);
 	assert_in_range(ask(host).properties.type, HMEM_ZE_MEMORY_UNKNOWN, HMEM_ZE_MEMORY_HOST);
 	assert_int_equal(release(driver, host), 0);
@@ -241,6 +245,24 @@ static void the_driver_owns_a_dmabuf(void **state)
 	report("each export gives the same descriptor", export_fd(base) == fd);
 }
 
+static void a_put_closes_the_descriptor_in_a_handle(void **state)
+{
+	struct hmem_ipc_handle handle = { 0 };
+	struct hmem_ze_ipc_head head;
+	void *context = hmem_gpu_context(gpu);
+
+	if (!api.zeMemPutIpcHandle) {
+		skip();
+		return;
+	}
+	assert_int_equal(api.zeMemGetIpcHandle(context, allocate(HMEM_GPU_PLAIN, LARGE), &handle),
+			 0);
+	memcpy(&head, &handle, sizeof(head));
+	assert_true(is_open(head.fd));
+	assert_int_equal(api.zeMemPutIpcHandle(context, handle), 0);
+	assert_false(is_open(head.fd));
+}
+
 static int run(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -256,6 +278,7 @@ static int run(void)
 		cmocka_unit_test(a_2d_copy_writes_only_its_rows),
 		cmocka_unit_test(imported_pages_remain_host_memory),
 		cmocka_unit_test(the_driver_owns_a_dmabuf),
+		cmocka_unit_test(a_put_closes_the_descriptor_in_a_handle),
 	};
 
 	return cmocka_run_group_tests_name("ze", tests, NULL, NULL);

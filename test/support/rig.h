@@ -8,6 +8,7 @@
  *   HMEM_TEST_PEERS=1            run every test as peers too, whether or not it asks for that
  *   HMEM_TEST_REAL_GPU=1         use the real driver; tests that need the simulator are skipped
  *   HMEM_TEST_GPU=ze             run the tests for CUDA on this runtime instead
+ *   HMEM_TEST_SIMULATED_DRIVER=1 with HMEM_TEST_REAL_GPU: only the loader is real, so sim() works
  *   HMEM_TEST_HMEM_PROVIDER=shm  real providers that take the direct path in this libfabric,
  *                                separated by commas; "verbs" stands for "verbs;ofi_rxm" too
  *   HMEM_TEST_TARGETS=efa,psm3   run only on these targets, which rig_targets.c names

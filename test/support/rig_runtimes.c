@@ -22,7 +22,8 @@ bool rig_on_hardware(void)
 
 void rig_need_simulator(void)
 {
-	rig_skip_if(rig_on_hardware(), "this needs the simulator's controls");
+	rig_skip_if(rig_on_hardware() && !getenv("HMEM_TEST_SIMULATED_DRIVER"),
+		    "this needs the simulator's controls");
 }
 
 /* The runtime that HMEM_TEST_GPU names, or 0. */

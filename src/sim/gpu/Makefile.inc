@@ -51,15 +51,19 @@ out_lib_hmem_hook_sim_cuda_libcudart_so_13_LDFLAGS = $(SIMGPU_CUDART_LINK)
 out_lib_hmem_hook_sim_cuda_libcudart_so_13_LDADD = $(SIMGPU_CUDA_LIB) $(SIMGPU_LIB)
 out_lib_hmem_hook_sim_cuda_libcudart_so_13_SOURCES = $(SIMGPU_CUDART_FILES) src/sim/gpu/cudart/version13.c
 
+EXTRA_DIST += src/sim/gpu/hip/versions.map
+SIMGPU_HIP_LINK = $(SIMGPU_RUNTIME_LINK) -Wl,--version-script=$(srcdir)/src/sim/gpu/hip/versions.map
 SIMGPU_HIP_FILES = \
-	src/sim/gpu/hip/device.c src/sim/gpu/hip/hsa.c src/sim/gpu/hip/ipc.c src/sim/gpu/hip/memory.c \
-	src/sim/gpu/hip/pointer.c src/sim/gpu/hip/runtime.h src/sim/gpu/hip/stream.c
+	src/sim/gpu/hip/copy.c src/sim/gpu/hip/device.c src/sim/gpu/hip/hsa.c src/sim/gpu/hip/ipc.c \
+	src/sim/gpu/hip/layout.h src/sim/gpu/hip/memory.c src/sim/gpu/hip/module.c \
+	src/sim/gpu/hip/pointer.c src/sim/gpu/hip/properties.c src/sim/gpu/hip/runtime.h \
+	src/sim/gpu/hip/stream.c
 
 simhip5dir = $(simgpudir)/hip5
 simhip5_PROGRAMS = out/lib/hmem-hook/sim/hip5/libamdhip64.so.5
 out_lib_hmem_hook_sim_hip5_libamdhip64_so_5_SHORTNAME = hip5
 out_lib_hmem_hook_sim_hip5_libamdhip64_so_5_CPPFLAGS = $(AM_CPPFLAGS) -DSIM_HIP_MAJOR=5
-out_lib_hmem_hook_sim_hip5_libamdhip64_so_5_LDFLAGS = $(SIMGPU_RUNTIME_LINK)
+out_lib_hmem_hook_sim_hip5_libamdhip64_so_5_LDFLAGS = $(SIMGPU_HIP_LINK)
 out_lib_hmem_hook_sim_hip5_libamdhip64_so_5_LDADD = $(SIMGPU_LIB)
 out_lib_hmem_hook_sim_hip5_libamdhip64_so_5_SOURCES = $(SIMGPU_HIP_FILES)
 
@@ -67,7 +71,7 @@ simhip6dir = $(simgpudir)/hip6
 simhip6_PROGRAMS = out/lib/hmem-hook/sim/hip6/libamdhip64.so.6
 out_lib_hmem_hook_sim_hip6_libamdhip64_so_6_SHORTNAME = hip6
 out_lib_hmem_hook_sim_hip6_libamdhip64_so_6_CPPFLAGS = $(AM_CPPFLAGS) -DSIM_HIP_MAJOR=6
-out_lib_hmem_hook_sim_hip6_libamdhip64_so_6_LDFLAGS = $(SIMGPU_RUNTIME_LINK)
+out_lib_hmem_hook_sim_hip6_libamdhip64_so_6_LDFLAGS = $(SIMGPU_HIP_LINK)
 out_lib_hmem_hook_sim_hip6_libamdhip64_so_6_LDADD = $(SIMGPU_LIB)
 out_lib_hmem_hook_sim_hip6_libamdhip64_so_6_SOURCES = $(SIMGPU_HIP_FILES)
 
@@ -75,14 +79,27 @@ simhip7dir = $(simgpudir)/hip7
 simhip7_PROGRAMS = out/lib/hmem-hook/sim/hip7/libamdhip64.so.7
 out_lib_hmem_hook_sim_hip7_libamdhip64_so_7_SHORTNAME = hip7
 out_lib_hmem_hook_sim_hip7_libamdhip64_so_7_CPPFLAGS = $(AM_CPPFLAGS) -DSIM_HIP_MAJOR=7
-out_lib_hmem_hook_sim_hip7_libamdhip64_so_7_LDFLAGS = $(SIMGPU_RUNTIME_LINK)
+out_lib_hmem_hook_sim_hip7_libamdhip64_so_7_LDFLAGS = $(SIMGPU_HIP_LINK)
 out_lib_hmem_hook_sim_hip7_libamdhip64_so_7_LDADD = $(SIMGPU_LIB)
 out_lib_hmem_hook_sim_hip7_libamdhip64_so_7_SOURCES = $(SIMGPU_HIP_FILES)
+
+SIMGPU_ZE_FILES = \
+	src/sim/gpu/ze/api.h src/sim/gpu/ze/driver.c src/sim/gpu/ze/ipc.c src/sim/gpu/ze/list.c \
+	src/sim/gpu/ze/loader.h src/sim/gpu/ze/memory.c src/sim/gpu/ze/properties.c \
+	src/sim/gpu/ze/queue.c
 
 simzedir = $(simgpudir)/ze
 simze_PROGRAMS = out/lib/hmem-hook/sim/ze/libze_loader.so.1
 out_lib_hmem_hook_sim_ze_libze_loader_so_1_LDFLAGS = $(SIMGPU_RUNTIME_LINK)
 out_lib_hmem_hook_sim_ze_libze_loader_so_1_LDADD = $(SIMGPU_LIB)
-out_lib_hmem_hook_sim_ze_libze_loader_so_1_SOURCES = \
-	src/sim/gpu/ze/driver.c src/sim/gpu/ze/ipc.c src/sim/gpu/ze/libfabric_api.h \
-	src/sim/gpu/ze/list.c src/sim/gpu/ze/loader.h src/sim/gpu/ze/memory.c src/sim/gpu/ze/queue.c
+out_lib_hmem_hook_sim_ze_libze_loader_so_1_SOURCES = $(SIMGPU_ZE_FILES)
+
+# The same as a driver, for the real loader to load.
+EXTRA_DIST += src/sim/gpu/ze/tables.map
+simzedriverdir = $(simgpudir)/ze-driver
+simzedriver_PROGRAMS = out/lib/hmem-hook/sim/ze-driver/libze_simgpu.so.1
+out_lib_hmem_hook_sim_ze_driver_libze_simgpu_so_1_LDFLAGS = $(SIMGPU_RUNTIME_LINK) \
+	-Wl,--version-script=$(srcdir)/src/sim/gpu/ze/tables.map
+out_lib_hmem_hook_sim_ze_driver_libze_simgpu_so_1_LDADD = $(SIMGPU_LIB)
+out_lib_hmem_hook_sim_ze_driver_libze_simgpu_so_1_SOURCES = \
+	$(SIMGPU_ZE_FILES) src/sim/gpu/ze/tables.c src/sim/gpu/ze/tables.h

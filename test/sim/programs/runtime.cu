@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * An ordinary program, built against the vendor's own headers and library: with nvcc, or as C for
- * cudart or HIP. It checks the usual calls, and prints the PCI bus of each device that it sees.
+ * An ordinary program, built against the vendor's own headers and library: with nvcc or clang, or
+ * as C for cudart or HIP. It checks the usual calls, and prints the PCI bus of each device it sees.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -195,7 +195,7 @@ static void order_two_streams(void)
 	OK(HostUnregister(pinned));
 }
 
-#if defined(__CUDACC__)
+#if defined(__CUDACC__) || defined(__HIP__)
 __device__ char variable[8];
 
 __global__ void kernel(char *device)

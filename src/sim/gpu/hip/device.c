@@ -9,6 +9,9 @@ HMEM_THREAD_LOCAL struct hip_thread hip_thread;
 atomic_bool hip_started;
 char hip_owners[SIMGPU_DEVICES];
 
+static atomic_uint device_flags[SIMGPU_DEVICES];
+static atomic_uint peers[SIMGPU_DEVICES]; /* masks of the devices that each has access to */
+
 /* HIP reads HIP_VISIBLE_DEVICES here, however long HSA has been up. */
 int hip_start(void)
 {
@@ -43,6 +46,8 @@ int hipRuntimeGetVersion(int *version)
 	return hip_return(hip_status());
 }
 
+SIM_ALIAS(hipDriverGetVersion, hipRuntimeGetVersion);
+
 int hipPeekAtLastError(void)
 {
 	const int result = hip_status();
@@ -66,7 +71,7 @@ SIMGPU_API const char *hipGetErrorName(int error)
 	static const struct {
 		const char *name;
 		int value;
-	} names[] = { HMEM_HIP_CONSTANTS(NAME_OF) };
+	} names[] = { SIM_HIP_ERRORS(NAME_OF) HMEM_HIP_CONSTANTS(NAME_OF) };
 	size_t i = 0;
 
 	while (names[i].value != error && names[i].value != HMEM_HIP_UNKNOWN)
@@ -139,9 +144,57 @@ int hipDeviceReset(void)
 {
 	const int result = hip_status();
 
-	if (!result)
+	if (!result) {
 		sim_reset(HMEM_HIP, hip_owner(hip_thread.device));
+		device_flags[hip_thread.device] = 0;
+	}
 	return hip_return(result);
+}
+
+SIMGPU_API int hipSetDeviceFlags(unsigned flags)
+{
+	device_flags[hip_thread.device] = flags;
+	return hip_return(hip_status());
+}
+
+SIMGPU_API int hipGetDeviceFlags(unsigned *flags)
+{
+	if (flags)
+		*flags = device_flags[hip_thread.device];
+	return hip_checked(hip_status(), flags);
+}
+
+SIMGPU_API int hipDeviceCanAccessPeer(int *can, int device, int peer)
+{
+	const int result = hip_check_device(device) ?: hip_check_device(peer);
+
+	if (can)
+		*can = !result && device != peer;
+	return hip_checked(result, can);
+}
+
+/* Only kernels need peer access, so all that shows of it is these calls' errors. */
+static int set_peer_access(int peer, bool enabled)
+{
+	atomic_uint *mask = &peers[hip_thread.device];
+	const int result = hip_check_device(peer);
+
+	if (result || peer == hip_thread.device)
+		return result ?: HMEM_HIP_INVALID_DEVICE;
+	if (enabled)
+		return atomic_fetch_or(mask, 1U << peer) & 1U << peer ? HIP_PEER_ALREADY_ENABLED :
+									0;
+	return atomic_fetch_and(mask, ~(1U << peer)) & 1U << peer ? 0 : HIP_PEER_NOT_ENABLED;
+}
+
+SIMGPU_API int hipDeviceEnablePeerAccess(int peer, unsigned flags)
+{
+	return hip_return(flags ? HMEM_HIP_INVALID_VALUE : set_peer_access(peer, true));
+}
+
+SIMGPU_API int hipDeviceDisablePeerAccess(int peer)
+{
+	return hip_return(set_peer_access(peer, false));
 }
 
 SIMGPU_API int hipDeviceSynchronize(void)

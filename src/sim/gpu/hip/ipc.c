@@ -3,8 +3,6 @@
 #include "runtime.h"
 
 enum {
-	INVALID_DEVICE_POINTER = 17,
-	INVALID_CONTEXT = 201,
 	LAZY_PEER_ACCESS =
 		SIM_HIP_MAJOR < 6 ? HMEM_HIP5_IPC_LAZY_PEER_ACCESS : HMEM_HIP6_IPC_LAZY_PEER_ACCESS
 };
@@ -35,9 +33,9 @@ int hipIpcOpenMemHandle(void **addr, struct hmem_ipc_handle handle, unsigned fla
 	if (result || !addr || flags != LAZY_PEER_ACCESS)
 		return hip_checked(result, false);
 	if (sim_ipc_is_own(&handle))
-		return hip_return(INVALID_CONTEXT);
+		return hip_return(HIP_INVALID_CONTEXT);
 	*addr = (void *)sim_ipc_open(&wanted, &handle);
-	return hip_return(*addr ? 0 : INVALID_DEVICE_POINTER);
+	return hip_return(*addr ? 0 : HIP_INVALID_DEVICE_POINTER);
 }
 
 /* It waits for every stream of the current device. */

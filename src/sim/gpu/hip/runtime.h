@@ -5,6 +5,7 @@
 
 #include "../../../client/hip_api.h"
 #include "../sim.h"
+#include "layout.h"
 
 #ifndef SIM_HIP_MAJOR
 #define SIM_HIP_MAJOR 7
@@ -12,12 +13,6 @@
 
 HMEM_HIP_FUNCTIONS(SIM_DECLARE)
 HMEM_HIP_CLIENT_FUNCTIONS(SIM_DECLARE)
-
-enum {
-	HIP_NOT_INITIALIZED = 3,
-	HIP_INVALID_PITCH = 12,
-	HIP_INVALID_DIRECTION = 21
-};
 
 struct hip_thread {
 	int last_error;
@@ -77,6 +72,11 @@ static inline void *hip_owner(int device)
 	return &hip_owners[device];
 }
 
+static inline struct sim_stream hip_null_stream(int device)
+{
+	return (struct sim_stream){ hip_owner(device), hip_owner(device), true };
+}
+
 /* Returns whether this copy of HIP allocated or registered the memory. */
 static inline bool hip_owns(const struct sim_memory *memory)
 {
@@ -84,6 +84,7 @@ static inline bool hip_owns(const struct sim_memory *memory)
 }
 
 int hip_check_device(int device);
+SIMGPU_API int hipMemset(void *addr, int value, size_t len);
 SIMGPU_API int hipDeviceGetPCIBusId(char *id, int len, int device);
 
 /* Only some of HIP's calls check a stream's handle. The second function is for the others. */

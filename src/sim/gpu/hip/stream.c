@@ -1,15 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Streams, events and copies. */
+/* Streams and events. */
 #include "runtime.h"
 
 enum {
 	STREAM_PER_THREAD = 2 /* the highest handle that names a default stream */
 };
-
-static struct sim_stream null_stream(int device)
-{
-	return (struct sim_stream){ hip_owner(device), hip_owner(device), true };
-}
 
 int hip_find_stream(void *handle, struct sim_stream *stream, int *device)
 {
@@ -17,7 +12,7 @@ int hip_find_stream(void *handle, struct sim_stream *stream, int *device)
 	struct sim_object object;
 
 	*device = hip_thread.device;
-	*stream = null_stream(*device);
+	*stream = hip_null_stream(*device);
 	if (result || (uintptr_t)handle <= STREAM_PER_THREAD)
 		return result;
 	if (!sim_object_get(handle, SIM_STREAM, &object))
@@ -158,125 +153,91 @@ SIMGPU_API int hipEventSynchronize(void *event)
 	return await_event(event, true);
 }
 
-struct side {
-	bool pageable;
-	bool fits;  /* each mapping is an object of its own, and a copy stays within one */
-	int device; /* -1 if it makes no difference */
-};
-
-static struct side side_at(const void *addr, size_t len)
+SIMGPU_API int hipEventElapsedTime(float *ms, void *first, void *second)
 {
-	const struct sim_memory *memory = sim_find(HMEM_HIP, (uintptr_t)addr);
+	struct sim_object start;
+	struct sim_object end;
+	const int result = hip_status();
 
-	if (!memory)
-		return (struct side){ true, true, -1 };
-	return (struct side){ false, hmem_within((uintptr_t)addr, len, memory->base, memory->size),
-			      simgpu_is_device_address(addr) && memory->origin != SIM_BYPASSED ?
-				      memory->device :
-				      -1 };
-}
-
-static int copy(const struct sim_copy *job, int direction, void *handle, bool synchronous)
-{
-	int result = hip_begin(SIMGPU_COPY);
-	const struct side to = side_at((void *)job->to, sim_extent(job, job->to_pitch));
-	const struct side from = side_at((void *)job->from, sim_extent(job, job->from_pitch));
-	const int owner = to.device >= 0 ? to.device : from.device;
-	const bool pageable = to.pageable || from.pageable;
-	struct sim_stream stream;
-	int device;
-
-	if (result || direction < 0 || direction > HMEM_HIP_COPY_DEFAULT)
-		return result ? result : HIP_INVALID_DIRECTION;
-	result = hip_trust_stream(handle, &stream, &device);
-	if (!result && stream.blocking)
-		result = hip_uncaptured(0);
-	if (result)
-		return result;
-
-	/* From 5.6 on, a copy within one GPU is only queued. */
-	if (to.device >= 0 && to.device == from.device)
-		synchronous = false;
-	/* A stream of the wrong device diverts the copy, and then has to wait for it. */
-	if (owner >= 0 && device != to.device && device != from.device) {
-		stream = null_stream(owner);
-		synchronous = synchronous || handle;
-	}
-	if (!to.fits || !from.fits || !sim_copy_start(&stream, job))
-		return HMEM_HIP_INVALID_VALUE;
-	if (pageable && !synchronous)
-		sim_state.pageable_copies++;
-	if (pageable || synchronous)
-		sim_wait(&stream, SIM_ALL_WORK);
-	return 0;
-}
-
-static struct sim_copy linear(void *to, const void *from, size_t len)
-{
-	return (struct sim_copy){
-		.runtime = HMEM_HIP, .to = (uintptr_t)to, .from = (uintptr_t)from, .len = len
-	};
-}
-
-int hipMemcpy(void *to, const void *from, size_t len, int direction)
-{
-	const struct sim_copy job = linear(to, from, len);
-
-	return hip_return(copy(&job, direction, NULL, true));
-}
-
-int hipMemcpyAsync(void *to, const void *from, size_t len, int direction, void *stream)
-{
-	const struct sim_copy job = linear(to, from, len);
-
-	return hip_return(copy(&job, direction, stream, false));
-}
-
-int hipMemcpy2DAsync(void *to, size_t to_pitch, const void *from, size_t from_pitch, size_t width,
-		     size_t height, int direction, void *stream)
-{
-	struct sim_copy job = linear(to, from, height ? width : 0);
-
-	if (job.len && (width > to_pitch || width > from_pitch))
-		return hip_return(HIP_INVALID_PITCH);
-	job.rows = height;
-	job.to_pitch = to_pitch;
-	job.from_pitch = from_pitch;
-	return hip_return(copy(&job, direction, stream, false));
-}
-
-/* Even the synchronous form is only queued if it begins a device allocation. */
-static int fill(void *addr, const void *value, size_t size, size_t count, void *handle,
-		bool synchronous)
-{
-	const struct sim_memory *memory = sim_find(HMEM_HIP, (uintptr_t)addr);
-	const bool queued =
-		!synchronous || (memory && (memory->ordered || (memory->base == (uintptr_t)addr &&
-								simgpu_is_device_address(addr))));
-	struct sim_copy job = linear(addr, value, size * count);
-	struct sim_stream stream;
-	int device;
-	const int result = hip_trust_stream(handle, &stream, &device);
-
-	job.pattern = size;
-	if (result || !side_at(addr, job.len).fits || !sim_copy_start(&stream, &job))
+	if (result || !ms)
 		return hip_checked(result, false);
-	if (!queued)
-		sim_wait(&stream, SIM_ALL_WORK);
+	if (!sim_object_get(first, SIM_EVENT, &start) || !sim_object_get(second, SIM_EVENT, &end) ||
+	    !start.stream.handle || !end.stream.handle ||
+	    (start.flags | end.flags) & HIP_EVENT_DISABLE_TIMING)
+		return hip_return(HMEM_HIP_INVALID_HANDLE);
+	if (!sim_poll(&start.stream, start.ticket) || !sim_poll(&end.stream, end.ticket))
+		return hip_return(HMEM_HIP_NOT_READY);
+	*ms = sim_elapsed_ms(&start, &end);
 	return hip_return(0);
 }
 
-SIMGPU_API int hipMemset(void *addr, int value, size_t len)
+SIMGPU_API int hipStreamCreateWithPriority(void **stream, unsigned flags, int priority)
 {
-	return fill(addr, &(char){ (char)value }, 1, len, NULL, true);
+	return create(stream, SIM_STREAM, flags);
 }
 
-SIMGPU_API int hipMemsetAsync(void *addr, int value, size_t len, void *stream)
+SIMGPU_API int hipStreamWaitEvent(void *handle, void *awaited, unsigned flags)
 {
-	return fill(addr, &(char){ (char)value }, 1, len, stream, false);
+	struct sim_stream stream;
+	struct sim_object event;
+	int device;
+	const int result = hip_find_stream(handle, &stream, &device);
+
+	if (result || !sim_object_get(awaited, SIM_EVENT, &event))
+		return hip_return(result ?: HMEM_HIP_INVALID_HANDLE);
+	sim_land_before(&event);
+	return hip_return(0);
 }
 
-SIMGPU_API int hipMemsetD32(void *addr, int value, size_t count)
+/* These two run the function at once, on the caller's thread, after the work before it. */
+SIMGPU_API int hipStreamAddCallback(void *stream, void (*function)(void *, int, void *), void *data,
+				    unsigned flags)
 {
-	return fill(addr, &value, sizeof(value), count, NULL, true);
+	const int result = function && !flags ? await_stream(stream, true) : HMEM_HIP_INVALID_VALUE;
+
+	if (!result)
+		function(stream, 0, data);
+	return hip_return(result);
 }
+
+SIMGPU_API int hipLaunchHostFunc(void *stream, void (*function)(void *), void *data)
+{
+	const int result = function ? await_stream(stream, true) : HMEM_HIP_INVALID_VALUE;
+
+	if (!result)
+		function(data);
+	return hip_return(result);
+}
+
+SIMGPU_API int hipStreamIsCapturing(void *handle, int *status)
+{
+	struct sim_stream stream;
+	int device;
+
+	if (status)
+		*status = 0;
+	return hip_checked(hip_find_stream(handle, &stream, &device), status);
+}
+
+static int refuse_graph(void)
+{
+	static atomic_bool told;
+
+	sim_explain(&told, "graphs cannot be captured here; run the program without them");
+	return hip_return(HMEM_HIP_NOT_SUPPORTED);
+}
+
+SIM_ALIAS(hipStreamBeginCapture, refuse_graph);
+SIM_ALIAS(hipStreamEndCapture, refuse_graph);
+SIM_ALIAS(hipGraphInstantiate, refuse_graph);
+SIM_ALIAS(hipGraphLaunch, refuse_graph);
+SIM_ALIAS(hipGraphExecDestroy, refuse_graph);
+SIM_ALIAS(hipGraphDestroy, refuse_graph);
+
+/* Each thread's own default stream is modelled as the one null stream. */
+SIM_ALIAS(hipStreamQuery_spt, hipStreamQuery);
+SIM_ALIAS(hipStreamSynchronize_spt, hipStreamSynchronize);
+SIM_ALIAS(hipStreamWaitEvent_spt, hipStreamWaitEvent);
+SIM_ALIAS(hipStreamAddCallback_spt, hipStreamAddCallback);
+SIM_ALIAS(hipLaunchHostFunc_spt, hipLaunchHostFunc);
+SIM_ALIAS(hipEventRecord_spt, hipEventRecord);

@@ -7,7 +7,6 @@
 enum {
 	MOST_CONTEXTS = 256,
 	TILES = 2,
-	INTEL = 0x8086,
 	INIT_DRIVER_TYPE_DESC = 0x20021
 };
 
@@ -52,7 +51,7 @@ static int enumerate(int result, char *first, uint32_t total, uint32_t *count, v
 	return 0;
 }
 
-static int check_driver(const void *handle)
+int ze_check_driver(const void *handle)
 {
 	return ze_status() || handle == &driver ? ze_status() : ZE_INVALID_HANDLE;
 }
@@ -62,7 +61,7 @@ int zeDriverGet(uint32_t *count, void **drivers)
 	return enumerate(ze_status(), &driver, 1, count, drivers);
 }
 
-SIMGPU_API int zeInitDrivers(uint32_t *count, void **drivers, const void *desc)
+int zeInitDrivers(uint32_t *count, void **drivers, const void *desc)
 {
 	const int result = ze_check_desc(desc, INIT_DRIVER_TYPE_DESC);
 
@@ -78,10 +77,10 @@ int zelLoaderTranslateHandle(int type, void *handle, void **translated)
 
 int zeDeviceGet(void *handle, uint32_t *count, void **found)
 {
-	return enumerate(check_driver(handle), devices, SIMGPU_DEVICES, count, found);
+	return enumerate(ze_check_driver(handle), devices, SIMGPU_DEVICES, count, found);
 }
 
-static int check_device(const void *device)
+int ze_check_device(const void *device)
 {
 	return ze_device_index(device) < 0 ? ZE_INVALID_HANDLE : ze_status();
 }
@@ -91,54 +90,8 @@ int zeDeviceGetSubDevices(void *device, uint32_t *count, void **found)
 	const int root = ze_device_index(device);
 
 	if (root < 0 || device != &devices[root] || !sim_state.switches.ze_two_tiles)
-		return enumerate(check_device(device), NULL, 0, count, found);
+		return enumerate(ze_check_device(device), NULL, 0, count, found);
 	return enumerate(ze_status(), &devices[SIMGPU_DEVICES + root * TILES], TILES, count, found);
-}
-
-int zeDeviceGetProperties(void *device, struct sim_ze_device_properties *found)
-{
-	const int result = check_device(device);
-
-	if (result || !found)
-		return result ? result : ZE_INVALID_POINTER;
-	*found = (struct sim_ze_device_properties){ .stype = found->stype,
-						    .next = found->next,
-						    .type = SIM_ZE_GPU,
-						    .vendor = INTEL,
-						    .uuid = { (uint8_t)(1 +
-									ze_device_index(device)) },
-						    .name = "Simulated GPU" };
-	return 0;
-}
-
-/* As on Intel's data-centre GPUs, the first group does everything and the second only copies. */
-int zeDeviceGetCommandQueueGroupProperties(void *device, uint32_t *count,
-					   struct hmem_ze_queue_group *groups)
-{
-	const int result = check_device(device);
-
-	if (result || !count)
-		return result ? result : ZE_INVALID_POINTER;
-	if (!*count || *count > ZE_QUEUE_GROUPS || !groups) {
-		groups = *count ? groups : NULL;
-		*count = ZE_QUEUE_GROUPS;
-	}
-	for (uint32_t i = 0; groups && i < *count; i++) {
-		groups[i].flags = HMEM_ZE_GROUP_COPY | (i ? 0 : HMEM_ZE_GROUP_COMPUTE);
-		groups[i].longest_fill_pattern = i ? 1 : ZE_LONGEST_PATTERN;
-		groups[i].queues = 1;
-	}
-	return 0;
-}
-
-int zeDeviceCanAccessPeer(void *device, void *peer, uint8_t *can)
-{
-	const int result = check_device(device) ? check_device(device) : check_device(peer);
-
-	if (result || !can)
-		return result ? result : ZE_INVALID_POINTER;
-	*can = true;
-	return 0;
 }
 
 void *ze_device(int index)
@@ -155,6 +108,13 @@ int ze_device_index(const void *device)
 	return (int)(index < SIMGPU_DEVICES ? index : (index - SIMGPU_DEVICES) / TILES);
 }
 
+int ze_tile_index(const void *device)
+{
+	const uintptr_t index = (uintptr_t)device - (uintptr_t)devices;
+
+	return index < SIMGPU_DEVICES ? -1 : (int)((index - SIMGPU_DEVICES) % TILES);
+}
+
 int ze_check_context(const void *context)
 {
 	const uintptr_t index = ((uintptr_t)context - (uintptr_t)contexts) / sizeof(contexts[0]);
@@ -169,7 +129,8 @@ int ze_check_context(const void *context)
 
 int zeContextCreate(void *handle, const struct hmem_ze_flags_desc *desc, void **context)
 {
-	int result = sim_call(SIMGPU_CONTEXT) ? check_driver(handle) : HMEM_ZE_OUT_OF_HOST_MEMORY;
+	int result =
+		sim_call(SIMGPU_CONTEXT) ? ze_check_driver(handle) : HMEM_ZE_OUT_OF_HOST_MEMORY;
 
 	if (!result)
 		result = ze_check_desc(desc, HMEM_ZE_CONTEXT_DESC);
@@ -184,7 +145,22 @@ int zeContextCreate(void *handle, const struct hmem_ze_flags_desc *desc, void **
 	return HMEM_ZE_OUT_OF_HOST_MEMORY;
 }
 
-SIMGPU_API int zeContextDestroy(void *context)
+/* Every context can use every device. */
+int zeContextCreateEx(void *handle, const struct hmem_ze_flags_desc *desc, uint32_t count,
+		      void **chosen, void **context)
+{
+	for (uint32_t i = 0; i < count; i++)
+		if (!chosen || ze_device_index(chosen[i]) < 0)
+			return ZE_INVALID_HANDLE;
+	return zeContextCreate(handle, desc, context);
+}
+
+int zeContextGetStatus(void *context)
+{
+	return ze_check_context(context);
+}
+
+int zeContextDestroy(void *context)
 {
 	const int result = ze_check_context(context);
 
@@ -202,7 +178,7 @@ static int check_extension_call(const void *handle)
 		sim_fault("a Level Zero extension was called after the driver had shut down");
 	if (handle != &driver)
 		sim_fault("a Level Zero extension was given a handle that is not the driver's own");
-	return check_driver(handle);
+	return ze_check_driver(handle);
 }
 
 static int import_pointer(void *handle, void *host, size_t len)
@@ -235,7 +211,7 @@ static int release_pointer(void *handle, void *host)
 
 int zeDriverGetExtensionFunctionAddress(void *handle, const char *name, void **function)
 {
-	const int result = check_driver(handle);
+	const int result = ze_check_driver(handle);
 
 	if (result)
 		return result;

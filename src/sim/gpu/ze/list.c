@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Immediate command lists, events and copies. */
+/* Immediate command lists, events and fences, and the commands that every list takes. */
 #include "loader.h"
 
 /* A list's flags are its mode, and this if it runs on the compute engine. */
@@ -51,14 +51,18 @@ int zeCommandListCreateImmediate(void *context, void *device, const struct hmem_
 	return create(0, &object, list);
 }
 
-SIMGPU_API int zeCommandListHostSynchronize(void *list, uint64_t timeout)
+int zeCommandListHostSynchronize(void *list, uint64_t timeout)
 {
-	struct sim_object object;
+	struct sim_object object = { 0 };
 	const int result = find(ze_status(), list, SIM_STREAM, &object);
+	const struct sim_stream stream = { list, object.owner, false };
 
-	if (!result)
-		sim_wait(&(struct sim_stream){ list, object.owner, false }, SIM_ALL_WORK);
-	return result;
+	if (result)
+		return result;
+	if (!timeout)
+		return sim_poll(&stream, SIM_ALL_WORK) ? 0 : HMEM_ZE_NOT_READY;
+	sim_wait(&stream, SIM_ALL_WORK);
+	return 0;
 }
 
 int zeCommandListDestroy(void *list)
@@ -126,10 +130,38 @@ int zeEventHostSynchronize(void *handle, uint64_t timeout)
 	return 0;
 }
 
-SIMGPU_API int zeEventQueryStatus(void *event)
+int zeEventQueryStatus(void *event)
 {
 	return zeEventHostSynchronize(event, 0);
 }
+
+/* The event becomes a stream of its own, which has no work to wait for. */
+int zeEventHostSignal(void *event)
+{
+	const int result = ze_status();
+
+	return result || sim_event_record(event, &(struct sim_stream){ .handle = event }) ?
+		       result :
+		       dead_handle();
+}
+
+/* A fence is an event that the host can see, and that its queue signals after a batch of lists. */
+int zeFenceCreate(void *queue, const struct hmem_ze_flags_desc *desc, void **fence)
+{
+	struct sim_object object = { 0 };
+	int result = find(ze_check_desc(desc, SIM_ZE_FENCE_DESC), queue, SIM_STREAM, &object);
+
+	object.type = SIM_EVENT;
+	object.flags = HMEM_ZE_POOL_HOST_VISIBLE;
+	result = create(result, &object, fence);
+	return result || !(desc->flags & SIM_ZE_FENCE_SIGNALED) ? result :
+								  zeEventHostSignal(*fence);
+}
+
+SIM_ALIAS(zeFenceDestroy, zeEventDestroy);
+SIM_ALIAS(zeFenceHostSynchronize, zeEventHostSynchronize);
+SIM_ALIAS(zeFenceQueryStatus, zeEventQueryStatus);
+SIM_ALIAS(zeFenceReset, zeEventHostReset);
 
 static bool is_hidden(const void *context, const void *addr)
 {
@@ -137,13 +169,20 @@ static bool is_hidden(const void *context, const void *addr)
 	       !ze_find(context, addr);
 }
 
+/* The work before each event lands now, which is how a list waits for it. */
 static int await_all(uint32_t count, void **events)
 {
-	int result = 0;
+	for (uint32_t i = 0; i < count; i++) {
+		struct sim_object event;
 
-	for (uint32_t i = 0; i < count && !result; i++)
-		result = zeEventHostSynchronize(events[i], UINT64_MAX);
-	return result;
+		if (!sim_object_get(events[i], SIM_EVENT, &event))
+			return dead_handle();
+		if (!event.stream.handle)
+			return misuse(
+				"a list cannot wait here for an event that is signalled later");
+		sim_land_before(&event);
+	}
+	return 0;
 }
 
 /* An event that was not reset stays signalled, and so says nothing about the new work. */
@@ -159,36 +198,122 @@ static int signal_after(const struct sim_stream *stream, void *handle)
 	return 0;
 }
 
-int ze_copy_now(void *handle, const struct sim_copy *copy, void *event, uint32_t wait_count,
-		void **waits)
+static int start_copy(const struct sim_object *list, const struct sim_stream *stream,
+		      const struct sim_copy *copy)
+{
+	const bool pageable =
+		!sim_find(HMEM_ZE, copy->to) || (!copy->pattern && !sim_find(HMEM_ZE, copy->from));
+
+	if (is_hidden(list->owner, (void *)copy->to) || is_hidden(list->owner, (void *)copy->from))
+		return misuse("a list was given memory of another context");
+	if (copy->pattern > 1 && !(list->flags & ON_COMPUTE_ENGINE))
+		return SIM_ZE_INVALID_SIZE;
+	if (!sim_copy_start(stream, copy))
+		return HMEM_ZE_INVALID_ARGUMENT;
+	if (list->flags & ON_COMPUTE_ENGINE)
+		sim_state.compute_copies++;
+	if ((list->flags & ~ON_COMPUTE_ENGINE) == HMEM_ZE_QUEUE_SYNCHRONOUS)
+		sim_wait(stream, SIM_ALL_WORK);
+	else if (pageable)
+		sim_state.pageable_copies++;
+	return 0;
+}
+
+int ze_run(void *handle, const struct ze_command *command)
 {
 	struct sim_object list = { 0 };
-	int result = find(ze_begin(SIMGPU_COPY), handle, SIM_STREAM, &list);
+	int result = find(command->copies ? ze_begin(SIMGPU_COPY) : ze_status(), handle, SIM_STREAM,
+			  &list);
 	const struct sim_stream stream = { handle, list.owner, false };
 
 	if (!result)
-		result = await_all(wait_count, waits);
-	if (result)
-		return result;
-	if (is_hidden(list.owner, (void *)copy->to) || is_hidden(list.owner, (void *)copy->from))
-		return misuse("a list was given memory of another context");
-	if (!sim_copy_start(&stream, copy))
-		return HMEM_ZE_INVALID_ARGUMENT;
-	if (list.flags & ON_COMPUTE_ENGINE)
-		sim_state.compute_copies++;
-	if ((list.flags & ~ON_COMPUTE_ENGINE) == HMEM_ZE_QUEUE_SYNCHRONOUS)
-		sim_wait(&stream, SIM_ALL_WORK);
-	else if (!sim_find(HMEM_ZE, copy->to) || !sim_find(HMEM_ZE, copy->from))
-		sim_state.pageable_copies++;
-	return event ? signal_after(&stream, event) : 0;
+		result = await_all(command->wait_count, command->waits);
+	if (!result && command->copies)
+		result = start_copy(&list, &stream, &command->copy);
+	if (!result && command->event_to_reset)
+		result = zeEventHostReset(command->event_to_reset);
+	return result || !command->event ? result : signal_after(&stream, command->event);
+}
+
+static int submit(void *list, const struct ze_command *command)
+{
+	if (command->wait_count && !command->waits)
+		return SIM_ZE_INVALID_SIZE;
+	return ze_list_records(list) ? ze_list_record(list, command) : ze_run(list, command);
 }
 
 static int append(void *list, const struct sim_copy *copy, void *event, uint32_t wait_count,
 		  void **waits)
 {
-	if (!ze_list_records(list))
-		return ze_copy_now(list, copy, event, wait_count, waits);
-	return event || wait_count ? HMEM_ZE_UNSUPPORTED_FEATURE : ze_list_record(list, copy);
+	return submit(list, &(struct ze_command){ true, *copy, NULL, event, wait_count, waits });
+}
+
+/* Every list runs in order, so a barrier has only its events to deal with. */
+int zeCommandListAppendBarrier(void *list, void *event, uint32_t wait_count, void **waits)
+{
+	return submit(list, &(struct ze_command){
+				    .event = event, .wait_count = wait_count, .waits = waits });
+}
+
+int zeCommandListAppendSignalEvent(void *list, void *event)
+{
+	return event ? zeCommandListAppendBarrier(list, event, 0, NULL) : ZE_INVALID_HANDLE;
+}
+
+int zeCommandListAppendWaitOnEvents(void *list, uint32_t count, void **events)
+{
+	return zeCommandListAppendBarrier(list, NULL, count, events);
+}
+
+int zeCommandListAppendEventReset(void *list, void *event)
+{
+	return event ? submit(list, &(struct ze_command){ .event_to_reset = event }) :
+		       ZE_INVALID_HANDLE;
+}
+
+/* Advice and prefetches only affect speed, so they are checked and have no effect. */
+int zeCommandListAppendMemoryPrefetch(void *list, const void *addr, size_t len)
+{
+	return sim_covers(HMEM_ZE, (uintptr_t)addr, len) ? submit(list, &(struct ze_command){ 0 }) :
+							   HMEM_ZE_INVALID_ARGUMENT;
+}
+
+int zeCommandListAppendMemAdvise(void *list, void *device, const void *addr, size_t len, int advice)
+{
+	return ze_check_device(device) ?: zeCommandListAppendMemoryPrefetch(list, addr, len);
+}
+
+int ze_refuse_kernel(void)
+{
+	sim_explain_launch();
+	return HMEM_ZE_UNSUPPORTED_FEATURE;
+}
+
+SIM_ALIAS(zeModuleCreate, ze_refuse_kernel);
+SIM_ALIAS(zeModuleDestroy, ze_refuse_kernel);
+SIM_ALIAS(zeModuleBuildLogGetString, ze_refuse_kernel);
+SIM_ALIAS(zeModuleBuildLogDestroy, ze_refuse_kernel);
+SIM_ALIAS(zeKernelCreate, ze_refuse_kernel);
+SIM_ALIAS(zeKernelDestroy, ze_refuse_kernel);
+SIM_ALIAS(zeKernelSetArgumentValue, ze_refuse_kernel);
+SIM_ALIAS(zeKernelSetGroupSize, ze_refuse_kernel);
+SIM_ALIAS(zeKernelSuggestGroupSize, ze_refuse_kernel);
+SIM_ALIAS(zeCommandListAppendLaunchKernel, ze_refuse_kernel);
+
+int zeCommandListAppendMemoryFill(void *list, void *to, const void *pattern, size_t pattern_size,
+				  size_t len, void *event, uint32_t wait_count, void **waits)
+{
+	const struct sim_copy fill = { .runtime = HMEM_ZE,
+				       .to = (uintptr_t)to,
+				       .from = (uintptr_t)pattern,
+				       .len = len,
+				       .pattern = pattern_size };
+
+	if (!to || !pattern)
+		return ZE_INVALID_POINTER;
+	if (__builtin_popcountl(pattern_size) != 1 || pattern_size > ZE_LONGEST_PATTERN)
+		return SIM_ZE_INVALID_SIZE;
+	return append(list, &fill, event, wait_count, waits);
 }
 
 int zeCommandListAppendMemoryCopy(void *list, void *to, const void *from, size_t len, void *event,

@@ -98,6 +98,15 @@ int zeMemFree(void *context, void *addr)
 	return checked(0, sim_free(HMEM_ZE, (uintptr_t)addr));
 }
 
+/* All memory is always resident, so these two only check their arguments. */
+int zeContextMakeMemoryResident(void *context, void *device, void *addr, size_t size)
+{
+	return checked(ze_check_context(context) ?: ze_check_device(device),
+		       ze_find(context, addr));
+}
+
+SIM_ALIAS(zeContextEvictMemory, zeContextMakeMemoryResident);
+
 static int export_fd(const struct sim_memory *memory, struct hmem_ze_export_fd *exported)
 {
 	const int result = ze_check_desc(exported, HMEM_ZE_EXPORT_FD);
@@ -165,7 +174,7 @@ int zeMemGetAddressRange(void *context, const void *addr, void **base, size_t *s
 	return 0;
 }
 
-SIMGPU_API int zeVirtualMemQueryPageSize(void *context, void *device, size_t size, size_t *page)
+int zeVirtualMemQueryPageSize(void *context, void *device, size_t size, size_t *page)
 {
 	*page = SIM_GRANULE;
 	return ze_check_context(context);
@@ -181,7 +190,7 @@ int zeVirtualMemReserve(void *context, const void *hint, size_t size, void **add
 	return *addr ? 0 : HMEM_ZE_OUT_OF_HOST_MEMORY;
 }
 
-SIMGPU_API int zeVirtualMemFree(void *context, const void *addr, size_t size)
+int zeVirtualMemFree(void *context, const void *addr, size_t size)
 {
 	const int result = ze_check_context(context);
 

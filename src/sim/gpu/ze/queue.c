@@ -1,14 +1,22 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Command queues, and the ordinary lists that record copies for them. libfabric copies so. */
+/* Command queues, and the ordinary lists that record commands for them. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "loader.h"
+
+/* A command, with its own copies of what it points to. */
+struct entry {
+	STAILQ_ENTRY(entry) link;
+	struct ze_command command;
+	char pattern[ZE_LONGEST_PATTERN];
+	void *waits[];
+};
 
 struct list {
 	LIST_ENTRY(list) link;
 	bool closed;
-	size_t count;
-	struct sim_copy *copies;
+	STAILQ_HEAD(, entry) entries;
 };
 
 /* sim_lock() guards the set. As in Level Zero, only one thread at a time may use each list. */
@@ -31,22 +39,35 @@ static int check_list(const void *handle)
 	return ze_status() || ze_list_records(handle) ? ze_status() : ZE_INVALID_HANDLE;
 }
 
-int zeCommandListCreate(void *context, void *device, const void *desc, void **handle)
+int zeCommandListCreate(void *context, void *device, const struct sim_ze_list_desc *desc,
+			void **handle)
 {
 	const int result =
 		ze_device_index(device) < 0 ? ZE_INVALID_HANDLE : ze_check_context(context);
 	struct list *list;
 
-	if (result || ze_check_desc(desc, SIM_ZE_LIST_DESC))
+	if (result || ze_check_desc(desc, SIM_ZE_LIST_DESC) || desc->ordinal >= ZE_QUEUE_GROUPS)
 		return result ? result : HMEM_ZE_INVALID_ARGUMENT;
 	list = calloc(1, sizeof(*list));
 	if (!list)
 		return HMEM_ZE_OUT_OF_HOST_MEMORY;
+	STAILQ_INIT(&list->entries);
 	sim_lock();
 	LIST_INSERT_HEAD(&lists, list, link);
 	sim_unlock();
 	*handle = list;
 	return 0;
+}
+
+static void clear(struct list *list)
+{
+	struct entry *entry;
+	struct entry *next;
+
+	STAILQ_FOREACH_SAFE(entry, &list->entries, link, next)
+		free(entry);
+	STAILQ_INIT(&list->entries);
+	list->closed = false;
 }
 
 void ze_list_destroy(void *handle)
@@ -56,24 +77,30 @@ void ze_list_destroy(void *handle)
 	sim_lock();
 	LIST_REMOVE(list, link);
 	sim_unlock();
-	free(list->copies);
+	clear(list);
 	free(list);
 }
 
-int ze_list_record(void *handle, const struct sim_copy *copy)
+int ze_list_record(void *handle, const struct ze_command *command)
 {
+	const size_t wait_bytes = command->wait_count * sizeof(void *);
 	struct list *list = handle;
-	struct sim_copy *copies;
+	struct entry *entry;
 
 	if (list->closed) {
-		sim_fault("a copy was added to a closed Level Zero list");
+		sim_fault("a command was added to a closed Level Zero list");
 		return HMEM_ZE_INVALID_ARGUMENT;
 	}
-	copies = realloc(list->copies, (list->count + 1) * sizeof(*copies));
-	if (!copies)
+	entry = malloc(sizeof(*entry) + wait_bytes);
+	if (!entry)
 		return HMEM_ZE_OUT_OF_HOST_MEMORY;
-	copies[list->count++] = *copy;
-	list->copies = copies;
+	entry->command = *command;
+	if (wait_bytes)
+		entry->command.waits = memcpy(entry->waits, command->waits, wait_bytes);
+	if (command->copy.pattern)
+		entry->command.copy.from = (uintptr_t)memcpy(
+			entry->pattern, (const void *)command->copy.from, command->copy.pattern);
+	STAILQ_INSERT_TAIL(&list->entries, entry, link);
 	return 0;
 }
 
@@ -92,14 +119,12 @@ int zeCommandListReset(void *handle)
 	const int result = check_list(handle);
 	struct list *list = handle;
 
-	if (!result) {
-		list->closed = false;
-		list->count = 0;
-	}
+	if (!result)
+		clear(list);
 	return result;
 }
 
-/* A queue is an immediate list to which only other lists' copies are added. */
+/* A queue is an immediate list to which only other lists' commands are added. */
 int zeCommandQueueCreate(void *context, void *device, const struct hmem_ze_queue_desc *desc,
 			 void **queue)
 {
@@ -111,6 +136,11 @@ int zeCommandQueueDestroy(void *queue)
 	return zeCommandListDestroy(queue);
 }
 
+int zeCommandQueueSynchronize(void *queue, uint64_t timeout)
+{
+	return zeCommandListHostSynchronize(queue, timeout);
+}
+
 static int execute(void *queue, const struct list *list)
 {
 	int result = check_list(list);
@@ -119,16 +149,17 @@ static int execute(void *queue, const struct list *list)
 		sim_fault("a Level Zero list was executed before it was closed");
 		return HMEM_ZE_INVALID_ARGUMENT;
 	}
-	for (size_t i = 0; !result && i < list->count; i++)
-		result = ze_copy_now(queue, &list->copies[i], NULL, 0, NULL);
+	for (const struct entry *entry = result ? NULL : STAILQ_FIRST(&list->entries);
+	     entry && !result; entry = STAILQ_NEXT(entry, link))
+		result = ze_run(queue, &entry->command);
 	return result;
 }
 
 int zeCommandQueueExecuteCommandLists(void *queue, uint32_t count, void **handles, void *fence)
 {
-	int result = fence ? HMEM_ZE_UNSUPPORTED_FEATURE : 0;
+	int result = handles ? 0 : ZE_INVALID_POINTER;
 
 	for (uint32_t i = 0; !result && i < count; i++)
 		result = execute(queue, handles[i]);
-	return result;
+	return result ?: ze_run(queue, &(struct ze_command){ .event = fence });
 }
