@@ -213,6 +213,21 @@ static void refuses_memory_while_level_zero_gives_no_context(struct rig *rig)
 	rig_transfer(rig, device, global, 64);
 }
 
+static void refuses_memory_while_every_query_fails(struct rig *rig)
+{
+	char *device;
+
+	scene_load(rig);
+	device = rig_device(rig, 64);
+	rig_open(rig, NULL);
+	sim()->fail_kinds = 1 << SIMGPU_QUERY;
+	sim()->fail_always = true;
+	sim()->fail_countdown = 1;
+	expect_refusal(rig, device, FI_EIO, "has started");
+	sim()->fail_kinds = 0;
+	rig_transfer(rig, device, global, 64);
+}
+
 static void refuses_unposted_memory_after_a_shutdown(struct rig *rig)
 {
 	void (*shut_down)(enum hmem_runtime_id);
@@ -284,6 +299,7 @@ int main(void)
 		EACH_VENDOR(refuses_the_memory_of_a_runtime_that_is_too_old, ON_NIC_STAGED),
 		EACH_VENDOR(uses_a_new_runtime_beside_one_that_is_too_old, ON_NIC_STAGED),
 		SCENE_LOADING(refuses_memory_while_level_zero_gives_no_context, ON_NIC_STAGED, ZE),
+		EACH_VENDOR(refuses_memory_while_every_query_fails, ON_NIC_STAGED),
 		EACH_VENDOR(refuses_unposted_memory_after_a_shutdown, ON_NIC_STAGED),
 		EACH_VENDOR(refuses_the_parents_memory_in_a_child, ON_NIC_STAGED),
 		EACH_VENDOR(refuses_memory_from_before_a_reset_or_a_free, ON_NIC_DIRECT),
