@@ -37,6 +37,10 @@ struct fi_hook_hmem_stats bench_stats(struct fid_domain *domain);
 /* The simulated CUDA. */
 struct hmem_gpu *bench_gpu(struct simgpu_state **state);
 
+/* The same for any runtime. `library` is a path under the simulators' folder. */
+struct hmem_gpu *bench_runtime(enum hmem_runtime_id runtime, const char *library,
+			       struct simgpu_state **state);
+
 static inline double bench_now(void)
 {
 	return (double)hmem_clock_ns(CLOCK_MONOTONIC);

@@ -85,18 +85,24 @@ struct fi_hook_hmem_stats bench_stats(struct fid_domain *domain)
 	return stats;
 }
 
-struct hmem_gpu *bench_gpu(struct simgpu_state **state)
+struct hmem_gpu *bench_runtime(enum hmem_runtime_id runtime, const char *library,
+			       struct simgpu_state **state)
 {
 	struct simgpu_state *(*find_state)(void);
 	struct hmem_gpu *gpu;
 	char path[PATH_MAX];
 
-	snprintf(path, sizeof(path), "%s/lib/hmem-hook/sim/cuda/libcuda.so.1", prefix());
-	gpu = hmem_gpu_open(HMEM_CUDA, path);
+	snprintf(path, sizeof(path), "%s/lib/hmem-hook/sim/%s", prefix(), library);
+	gpu = hmem_gpu_open(runtime, path);
 	MUST(gpu && !hmem_gpu_use(gpu, 0));
 	find_state = hmem_gpu_symbol(gpu, "simgpu_state");
 	MUST(find_state);
 	*state = find_state();
 	(*state)->uncounted = true;
 	return gpu;
+}
+
+struct hmem_gpu *bench_gpu(struct simgpu_state **state)
+{
+	return bench_runtime(HMEM_CUDA, "cuda/libcuda.so.1", state);
 }

@@ -39,6 +39,8 @@ enum row {
 	CACHED_TWO,
 	CYCLE_10000,
 	CYCLE_100000,
+	HIP_WAITING,
+	HIP_NOT_WAITING,
 	ROWS
 };
 
@@ -49,20 +51,24 @@ static const struct scenario {
 	bool runtime;
 	int threads;
 	size_t buffers;
+	const char *hip_wait; /* If set, the runtime is HIP, and this is the setting's value. */
 } scenarios[ROWS] = {
-	[BARE] = { "no hook", NO_HOOK, MAPPED, false, 1, 1 },
-	[NOOP] = { "noop hook", NOOP_HOOK, MAPPED, false, 1, 1 },
-	[BUILTIN] = { "built-in hmem hook (B)", BUILTIN_HOOK, MAPPED, false, 1, 1 },
-	[BUILTIN_TWO] = { "built-in hmem hook, two threads (B2)", BUILTIN_HOOK, MAPPED, false, 2,
-			  1 },
-	[HOST_NO_RUNTIME] = { "host, no runtime loaded", OUR_HOOK, MAPPED, false, 1, 1 },
-	[HOST_HEAP] = { "host heap, CUDA loaded", OUR_HOOK, HEAP, true, 1, 1 },
-	[HOST_MAPPED] = { "host mapping, CUDA loaded", OUR_HOOK, MAPPED, true, 1, 1 },
-	[CACHED] = { "device, cached", OUR_HOOK, DEVICE, true, 1, 1 },
-	[CYCLE_1000] = { "device, 1,000 allocations", OUR_HOOK, DEVICE, true, 1, 1000 },
-	[CACHED_TWO] = { "device, two threads", OUR_HOOK, DEVICE, true, 2, 1 },
-	[CYCLE_10000] = { "device, 10,000 allocations", OUR_HOOK, DEVICE, true, 1, 10000 },
-	[CYCLE_100000] = { "device, 100,000 allocations", OUR_HOOK, DEVICE, true, 1, 100000 },
+	[BARE] = { "no hook", NO_HOOK, MAPPED, false, 1, 1, NULL },
+	[NOOP] = { "noop hook", NOOP_HOOK, MAPPED, false, 1, 1, NULL },
+	[BUILTIN] = { "built-in hmem hook (B)", BUILTIN_HOOK, MAPPED, false, 1, 1, NULL },
+	[BUILTIN_TWO] = { "built-in hmem hook, two threads (B2)", BUILTIN_HOOK, MAPPED, false, 2, 1,
+			  NULL },
+	[HOST_NO_RUNTIME] = { "host, no runtime loaded", OUR_HOOK, MAPPED, false, 1, 1, NULL },
+	[HOST_HEAP] = { "host heap, CUDA loaded", OUR_HOOK, HEAP, true, 1, 1, NULL },
+	[HOST_MAPPED] = { "host mapping, CUDA loaded", OUR_HOOK, MAPPED, true, 1, 1, NULL },
+	[CACHED] = { "device, cached", OUR_HOOK, DEVICE, true, 1, 1, NULL },
+	[CYCLE_1000] = { "device, 1,000 allocations", OUR_HOOK, DEVICE, true, 1, 1000, NULL },
+	[CACHED_TWO] = { "device, two threads", OUR_HOOK, DEVICE, true, 2, 1, NULL },
+	[CYCLE_10000] = { "device, 10,000 allocations", OUR_HOOK, DEVICE, true, 1, 10000, NULL },
+	[CYCLE_100000] = { "device, 100,000 allocations", OUR_HOOK, DEVICE, true, 1, 100000, NULL },
+	[HIP_WAITING] = { "HIP, cached, with the driver's time", OUR_HOOK, DEVICE, true, 1, 1,
+			  "on" },
+	[HIP_NOT_WAITING] = { "the same with HIP_WAIT=off", OUR_HOOK, DEVICE, true, 1, 1, "off" },
 };
 
 struct result {
@@ -156,11 +162,20 @@ static char **allocate(const struct scenario *scenario, struct hmem_gpu *gpu)
 	return buffers;
 }
 
+static struct hmem_gpu *open_gpu(const struct scenario *scenario)
+{
+	struct simgpu_state *state;
+
+	if (!scenario->hip_wait)
+		return scenario->runtime ? bench_gpu(&state) : NULL;
+	setenv(HMEM_SETTING_PREFIX "HIP_WAIT", scenario->hip_wait, 1);
+	return bench_runtime(HMEM_HIP, "hip7/libamdhip64.so.7", &state);
+}
+
 static struct result run(const struct scenario *scenario)
 {
 	static struct worker workers[MOST_THREADS];
-	struct simgpu_state *state;
-	struct hmem_gpu *gpu = scenario->runtime ? bench_gpu(&state) : NULL;
+	struct hmem_gpu *gpu = open_gpu(scenario);
 	char **buffers = allocate(scenario, gpu);
 	struct fid_domain *domain;
 	pthread_t helper = 0;
