@@ -4,7 +4,7 @@
 . "$HMEM_TEST_SRCDIR/test/sim/programs/common.bash"
 
 mpi=${HMEM_TEST_OPENMPI5:-}
-[ -x "$mpi/bin/ompi_info" ] || skip "HMEM_TEST_OPENMPI5 names no conda-forge Open MPI 5"
+[[ -n $mpi && -x $mpi/bin/ompi_info ]] || skip "HMEM_TEST_OPENMPI5 names no conda-forge Open MPI 5"
 PATH=$PATH:/usr/sbin
 need ip
 unshare -rn true || skip "there is no network namespace to keep them on loopback"
