@@ -66,12 +66,19 @@ void hmem_device_configure(const struct hmem_settings *settings);
  */
 bool hmem_device_query(unsigned runtimes, const void *addr, struct hmem_memory *memory);
 
-/* Works like hmem_device_query(), but an empty buffer may have any address, even a dead one. */
+/*
+ * Works like hmem_device_query(), but leaves two kinds of buffer to the provider, as they work
+ * without the hook. An empty one may have any address, even a dead one. One in managed memory may
+ * run past its allocation, as the receives of Open MPI's ring reduction do.
+ */
 static inline bool hmem_device_query_buffer(unsigned runtimes, const void *addr, size_t len,
 					    struct hmem_memory *memory)
 {
-	return hmem_device_query(runtimes, addr, memory) &&
-	       (len || !(memory->flags & HMEM_MEMORY_UNKNOWN));
+	if (!hmem_device_query(runtimes, addr, memory))
+		return false;
+	if (memory->flags & HMEM_MEMORY_MANAGED)
+		return hmem_within((uintptr_t)addr, len, memory->base, memory->size);
+	return len || !(memory->flags & HMEM_MEMORY_UNKNOWN);
 }
 
 /* Attaches to those of `runtimes` that have been loaded by now, and returns their mask. */

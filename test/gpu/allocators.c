@@ -237,6 +237,21 @@ static void stages_managed_memory_that_the_nic_refuses(struct rig *rig)
 	assert_int_equal(rig_stats(&rig->a).cache_entries, 0);
 }
 
+static void receives_into_managed_memory_that_is_shorter_than_posted(struct rig *rig)
+{
+	char *from = rig_host(rig, 100);
+	char *to = (char *)rig_alloc(rig, HMEM_GPU_MANAGED, CHUNK) + CHUNK - 100;
+	struct fi_context2 contexts[2];
+
+	scene_open(rig, NULL);
+	rig_fill(from, 100, 1);
+	POST(rig, fi_recv(rig->b.ep, to, 104, NULL, FI_ADDR_UNSPEC, &contexts[RX]));
+	POST(rig, fi_send(rig->a.ep, from, 100, NULL, rig->a.peer, &contexts[TX]));
+	assert_int_equal(rig_done(rig, rig->b.cq[RX], &contexts[RX]).len, 100);
+	rig_done(rig, rig->a.cq[TX], &contexts[TX]);
+	rig_expect(to, 100, 1);
+}
+
 /* To HIP, all of it is one placeholder with one id. The simulator needs no real pool. */
 static void keeps_nothing_that_was_allocated_through_hsa(struct rig *rig)
 {
@@ -296,6 +311,8 @@ int main(void)
 		RIG_TEST(moves_a_buffer_over_unlike_mappings, ON_NIC_DIRECT, WITH_CUDA, &on_device),
 		RIG_TEST(moves_a_buffer_over_unlike_mappings, ON_NIC_DIRECT, WITH_CUDA, &on_host),
 		RIG_TEST(stages_managed_memory_that_the_nic_refuses, ON_DIRECT, WITH_ANY),
+		RIG_TEST(receives_into_managed_memory_that_is_shorter_than_posted, ON_STAGED,
+			 WITH_ANY),
 		RIG_TEST(keeps_nothing_that_was_allocated_through_hsa, ON_BOTH_PATHS, WITH_HIP),
 		RIG_TEST(reaches_the_end_of_an_allocation_over_4_gib, ON_BOTH_PATHS, WITH_ANY,
 			 &excess[0]),
