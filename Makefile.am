@@ -23,6 +23,7 @@ include_rdma_HEADERS = include/rdma/fi_ext_hook_hmem.h
 include src/Makefile.inc
 include hook/Makefile.inc
 include hook/preload/Makefile.inc
+include src/mpi/Makefile.inc
 include src/client/Makefile.inc
 include src/sim/gpu/Makefile.inc
 include src/sim/nic/Makefile.inc

@@ -6,11 +6,15 @@
 #include "data/scan.h"
 #include "data/tables.h"
 #include "hmem/log.h"
+#include "hmem/mpi_layer.h"
 #include "inner/ifaces.h"
 #include "inner/nesting.h"
 #include "object/binding.h"
 #include "object/cm.h"
 #include "xfer/op_pool.h"
+
+#pragma weak hmem_mpi_endpoint_opened
+#pragma weak hmem_mpi_endpoint_closed
 
 static void wrap(struct hmem_ep *ep, struct hmem_object *parent, struct fid_ep **opened);
 
@@ -130,6 +134,8 @@ static int ep_close(struct hmem_object *object)
 	if (core->owns_mr_ctx)
 		hmem_mr_ctx_flush(core->mr_ctx);
 	hmem_domain_close_stuck_mrs(core->domain);
+	if (hmem_mpi_endpoint_closed)
+		hmem_mpi_endpoint_closed(&object->outer.ep);
 	return 0;
 }
 
@@ -417,8 +423,9 @@ static void keep_shm_open(const struct hmem_domain *domain, struct fid *inner)
 			  sizeof(permitted));
 }
 
+/* `opener` is the address to which the application's call returns. */
 static int open_endpoint(struct fid_domain *fid, struct fi_info *info, bool scalable,
-			 uint64_t flags, struct fid_ep **opened, void *context)
+			 uint64_t flags, struct fid_ep **opened, void *context, const void *opener)
 {
 	struct hmem_domain *domain = HMEM_SELF(struct hmem_domain, fid);
 	struct fid_domain *inner = domain->object.inner.domain;
@@ -443,25 +450,30 @@ static int open_endpoint(struct fid_domain *fid, struct fi_info *info, bool scal
 	}
 	if (!ret)
 		keep_shm_open(domain, ep->object.inner.fid);
-	return finish_ep(ep, ret, &domain->object, opened);
+	ret = finish_ep(ep, ret, &domain->object, opened);
+	if (!ret && hmem_mpi_endpoint_opened)
+		hmem_mpi_endpoint_opened(
+			&(struct hmem_mpi_endpoint){ *opened, &domain->extension, opener,
+						     info->caps, ep->core->attr.max_msg_size });
+	return ret;
 }
 
 int hmem_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
 		  void *context)
 {
-	return open_endpoint(domain, info, false, 0, ep, context);
+	return open_endpoint(domain, info, false, 0, ep, context, __builtin_return_address(0));
 }
 
 int hmem_endpoint2(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
 		   uint64_t flags, void *context)
 {
-	return open_endpoint(domain, info, false, flags, ep, context);
+	return open_endpoint(domain, info, false, flags, ep, context, __builtin_return_address(0));
 }
 
 int hmem_scalable_ep(struct fid_domain *domain, struct fi_info *info, struct fid_ep **sep,
 		     void *context)
 {
-	return open_endpoint(domain, info, true, 0, sep, context);
+	return open_endpoint(domain, info, true, 0, sep, context, __builtin_return_address(0));
 }
 
 int hmem_srx_ctx(struct fid_domain *fid, struct fi_rx_attr *attr, struct fid_ep **srx,

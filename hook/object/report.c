@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "object/report.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
-#include "hmem/log.h"
+#include "hmem/mpi_layer.h"
+#include "hmem/report.h"
+
+#pragma weak hmem_mpi_exchange_json
 
 /* This guards the three variables below. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -14,43 +15,15 @@ static LIST_HEAD(, hmem_domain) unreported;
 static pid_t owner;	   /* A forked child must not report its parent's domains. */
 static char *json_domains; /* The objects written so far, joined by commas. */
 
-struct identity {
-	char host[HOST_NAME_MAX + 1];
-	long rank; /* This is negative if no launcher has set a rank. */
-};
-
-static struct identity identify(void)
-{
-	static const char *const variables[] = { "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK",
-						 "SLURM_PROCID" };
-	struct identity who = { .rank = -1 };
-
-	gethostname(who.host, sizeof(who.host) - 1);
-	for (size_t i = 0; who.rank < 0 && i < HMEM_COUNT(variables); i++) {
-		const char *value = getenv(variables[i]);
-
-		if (value && *value)
-			who.rank = strtol(value, NULL, 10);
-	}
-	return who;
-}
-
 /* Prints the table with one write, so that the lines of many ranks do not interleave. */
 static void print_table(const struct hmem_domain *domain, const struct fi_hook_hmem_stats *stats)
 {
-	const struct identity who = identify();
-	char label[sizeof(who.host) + sizeof(domain->name) + 64];
 	char text[PIPE_BUF] = "";
-	char rank[32] = "";
 	FILE *out = fmemopen(text, sizeof(text), "w");
 
 	if (!out)
 		return;
-	if (who.rank >= 0)
-		snprintf(rank, sizeof(rank), " rank %ld", who.rank);
-	snprintf(label, sizeof(label), "hmem-hook[%s:%d%s %s]", who.host, getpid(), rank,
-		 domain->name);
-	hmem_stats_print_table(out, label, stats);
+	hmem_stats_print_table(out, hmem_report_label(domain->name).text, stats);
 	fclose(out);
 	fputs(text, stderr);
 }
@@ -79,47 +52,15 @@ static bool append_json(const struct hmem_domain *domain, const struct fi_hook_h
 	return true;
 }
 
-/* "%p" becomes the process id. Without one, the host and process id go before the extension. */
-static void name_file(char *path, size_t size, const char *pattern, const struct identity *who)
-{
-	const char *slash = strrchr(pattern, '/');
-	const char *mark = strstr(pattern, "%p");
-
-	if (mark) {
-		snprintf(path, size, "%.*s%d%s", (int)(mark - pattern), pattern, getpid(),
-			 mark + 2);
-		return;
-	}
-	mark = strrchr(slash ? slash : pattern, '.');
-	if (!mark)
-		mark = pattern + strlen(pattern);
-	snprintf(path, size, "%.*s.%s.%d%s", (int)(mark - pattern), pattern, who->host, getpid(),
-		 mark);
-}
-
 static void write_json(const struct hmem_domain *domain, const struct fi_hook_hmem_stats *stats)
 {
-	const struct identity who = identify();
-	char path[PATH_MAX + sizeof(who.host) + 32];
-	FILE *out;
+	const bool appended = append_json(domain, stats);
+	char *mpi =
+		appended && hmem_mpi_exchange_json ? hmem_mpi_exchange_json(json_domains) : NULL;
 
-	name_file(path, sizeof(path), domain->settings.report_path, &who);
-	out = append_json(domain, stats) ? fopen(path, "we") : NULL;
-	if (out) {
-		fputs("{\"version\": \"" PACKAGE_VERSION "\", \"hostname\": ", out);
-		hmem_print_json_string(out, who.host);
-		fprintf(out, ", \"pid\": %d, \"rank\": ", getpid());
-		if (who.rank < 0)
-			fputs("null", out);
-		else
-			fprintf(out, "%ld", who.rank);
-		fprintf(out, ", \"domains\": [\n%s\n]}\n", json_domains);
-	}
-	if (!out || fclose(out)) {
-		hmem_complain("cannot write statistics to %s: %s; here they are instead", path,
-			      strerror(errno));
+	if (!appended || !hmem_report_write_json(domain->settings.report_path, json_domains, mpi))
 		print_table(domain, stats);
-	}
+	free(mpi);
 }
 
 /* Reports a domain and takes it off the list. The caller holds the lock. */

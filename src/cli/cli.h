@@ -25,12 +25,14 @@ struct cli_options {
 	const char *stats;
 	const char *provider;
 	const char *domain;
+	const char *mpi_ofi; /* a provider, "" for any, or NULL */
 	size_t min_size;
 	size_t max_size;
 	int iterations; /* 0 to choose by time */
 	int devices[2]; /* of the leader, and of the other process */
 	int timeout;	/* seconds */
 	bool json;
+	bool no_mpi;
 	bool no_preload;
 	bool peer;
 	char **program;

@@ -6,12 +6,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "hmem/log.h"
+#include "hmem/report.h"
 #include "hmem/util.h"
 #include "layout.h"
 #include "preload/hook_list.h"
 #include "preload/search_path.h"
-
-#define PRELOAD_FILE "libhmem-preload.so"
+#include "probe.h"
 
 static const char *value_of(const char *variable)
 {
@@ -214,22 +215,74 @@ bool cli_peer_is_set(void)
 	return settings.peer;
 }
 
-void cli_add_preload(void)
+static void preload(const char *file)
 {
-	char *path = cli_installed(PACKAGE_NAME "/" PRELOAD_FILE);
+	char *name = cli_format(PACKAGE_NAME "/%s", file);
+	char *path = cli_installed(name);
 
 	/* LD_PRELOAD splits at spaces, and LD_LIBRARY_PATH does not. */
 	if (strchr(path, ' ')) {
 		append("LD_LIBRARY_PATH", ":", cli_folder_of(path));
-		append("LD_PRELOAD", ":", PRELOAD_FILE);
+		append("LD_PRELOAD", ":", file);
 	} else {
 		append("LD_PRELOAD", ":", path);
 	}
 	free(path);
+	free(name);
+}
 
-	/* AddressSanitizer refuses to start behind any preload, though ours replaces none of libc.
-	 */
+void cli_add_preload(void)
+{
+	preload("libhmem-preload.so");
+
+	/* AddressSanitizer refuses to start behind any preload, even one that leaves libc alone. */
 	append("ASAN_OPTIONS", ":", "verify_asan_link_order=0");
+}
+
+/* It comes last, so that a preloaded PMPI tool sees the program's calls before the layer does. */
+void cli_add_mpi_layer(void)
+{
+	preload("libhmem-mpi.so");
+}
+
+/* Sets the variable unless the user has, and adds it to the list of those set or those kept. */
+static void offer(const char *variable, const char *value, FILE *were_set, FILE *were_kept)
+{
+	const bool is_users = *value_of(variable);
+
+	if (!is_users)
+		set(variable, value);
+	fprintf(is_users ? were_kept : were_set, " %s=%s", variable, value_of(variable));
+}
+
+void cli_select_mpi_ofi(const char *requested)
+{
+	const char *chosen = *value_of("FI_PROVIDER") ? value_of("FI_PROVIDER") :
+			     *requested		      ? requested :
+							cli_network_provider();
+	/* Open MPI takes the full name of a provider that is reliable only with rxm above it. */
+	const bool needs_rxm = !strcasecmp(chosen, "tcp") || !strcasecmp(chosen, "verbs");
+	char *full_name = cli_format("%s%s", chosen, needs_rxm ? ";ofi_rxm" : "");
+	char set_text[HMEM_LOG_LINE_BYTES] = "";
+	char kept_text[HMEM_LOG_LINE_BYTES] = "";
+	FILE *were_set = fmemopen(set_text, sizeof(set_text), "w");
+	FILE *were_kept = fmemopen(kept_text, sizeof(kept_text), "w");
+
+	if (!were_set || !were_kept)
+		cli_die(CLI_FAILED, "out of memory");
+	offer("FI_PROVIDER", chosen, were_set, were_kept);
+	offer("OMPI_MCA_pml", "cm", were_set, were_kept);
+	offer("OMPI_MCA_mtl", "ofi", were_set, were_kept);
+	/* Open MPI takes a list of providers to include or one to exclude, but not both. */
+	if (*chosen != '^' && !*value_of("OMPI_MCA_opal_common_ofi_provider_exclude"))
+		offer("OMPI_MCA_opal_common_ofi_provider_include", full_name, were_set, were_kept);
+	offer("MPIR_CVAR_CH4_NETMOD", "ofi", were_set, were_kept);
+	fclose(were_set);
+	fclose(were_kept);
+	if (hmem_launcher_rank() <= 0)
+		hmem_complain("--mpi-ofi has set%s%s%s", *set_text ? set_text : " nothing",
+			      *kept_text ? ", and kept your" : "", kept_text);
+	free(full_name);
 }
 
 void cli_prefer_loopback(const struct cli_options *options)

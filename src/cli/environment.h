@@ -16,6 +16,15 @@ bool cli_peer_is_set(void);
 
 void cli_add_preload(void);
 
+/* Adds the MPI layer to LD_PRELOAD. Call it after cli_add_preload(). */
+void cli_add_mpi_layer(void);
+
+/*
+ * Makes Open MPI and MPICH send through libfabric, and says on the first rank what it has set.
+ * `requested` is the provider, or "" for that of this node's NIC. FI_PROVIDER outranks both.
+ */
+void cli_select_mpi_ofi(const char *requested);
+
 /* Confines the IP providers to loopback, unless the user chose an interface or a domain. */
 void cli_prefer_loopback(const struct cli_options *options);
 

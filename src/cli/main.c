@@ -11,7 +11,7 @@ static const struct cli_command commands[] = {
 	{ "run", "run a program with device buffers working",
 	  "Sets up the environment and executes PROGRAM. Under MPI, start one for each rank:\n"
 	  "  mpirun -n 2 fi_hmem run -- ./app",
-	  "smScP", true, cli_run },
+	  "smScoMP", true, cli_run },
 	{ "info", "show the hook, the GPUs, and the path on each provider",
 	  "Shows whether libfabric picks hmem-hook, the GPUs found, and the path that device\n"
 	  "memory would take on each provider. With --peer, also which providers would cooperate.",

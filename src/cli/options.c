@@ -38,6 +38,12 @@ static const struct known_option {
 	{ { "peer", no_argument, NULL, 'c' },
 	  "-c, --peer",
 	  "cooperate with the hook in the other processes" },
+	{ { "mpi-ofi", optional_argument, NULL, 'o' },
+	  "-o, --mpi-ofi[=NAME]",
+	  "send MPI's traffic through this libfabric provider" },
+	{ { "no-mpi", no_argument, NULL, 'M' },
+	  "-M, --no-mpi",
+	  "leave out the MPI layer, which stages MPI's buffers" },
 	{ { "no-preload", no_argument, NULL, 'P' },
 	  "-P, --no-preload",
 	  "leave LD_PRELOAD alone: requests for FI_HMEM may fail" },
@@ -161,6 +167,9 @@ static void apply(int key, const char *text, struct cli_options *options)
 	case 'S':
 		options->stats = *text ? parse_setting("stats", text) : "1";
 		break;
+	case 'o':
+		options->mpi_ofi = text;
+		break;
 	case 'b':
 		options->min_size = parse_size("min-size", text);
 		break;
@@ -175,6 +184,7 @@ static void apply(int key, const char *text, struct cli_options *options)
 		break;
 	default:
 		options->json |= key == 'j';
+		options->no_mpi |= key == 'M';
 		options->no_preload |= key == 'P';
 		options->peer |= key == 'c';
 	}

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Which hmem hook libfabric picks in the present environment. libfabric reads its variables once
+ * What libfabric does in the present environment. libfabric reads its variables once
  * and opens devices as it starts, so a child process asks. Call these before any fi_ call.
  */
 #ifndef HMEM_CLI_PROBE_H
@@ -8,6 +8,7 @@
 
 #include <stdbool.h>
 
+/* Whether our plugin outranks the built-in hook. */
 bool cli_plugin_is_picked(void);
 
 /* Exits with the reason if it is not. */
@@ -15,5 +16,8 @@ void cli_require_plugin(void);
 
 /* Why it might not be. The caller frees the text. */
 char *cli_explain_missing_plugin(void);
+
+/* The provider for this node's NIC, or tcp if it has none. */
+const char *cli_network_provider(void);
 
 #endif

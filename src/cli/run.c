@@ -12,8 +12,12 @@ int cli_run(const struct cli_options *options)
 {
 	cli_add_hook(options);
 	cli_require_plugin();
+	if (options->mpi_ofi)
+		cli_select_mpi_ofi(options->mpi_ofi);
 	if (!options->no_preload)
 		cli_add_preload();
+	if (!options->no_preload && !options->no_mpi)
+		cli_add_mpi_layer();
 	execvp(options->program[0], options->program);
 	cli_die(errno == ENOENT ? CLI_NOT_FOUND : CLI_CANNOT_EXECUTE, "cannot run %s: %s",
 		options->program[0], strerror(errno));

@@ -27,11 +27,13 @@ is_set 'FI_HOOK=noop;hmem'
 is_set "FI_PROVIDER_PATH=@$lib/libfabric:/theirs:$lib/hmem-hook/sim/nic"
 is_set FI_OFI_HOOK_HMEM_MODE=stage
 is_set FI_OFI_HOOK_HMEM_STATS=s.json
-has out '^LD_PRELOAD=libm.so.6:[^:]*libhmem-preload.so$'
+has out '^LD_PRELOAD=libm.so.6:[^:]*libhmem-preload.so:[^:]*libhmem-mpi.so$'
 has out '^LD_LIBRARY_PATH=[^:]*/sim/hip7:'
 
 expect 0 "$fi_hmem" run --no-preload env
-lacks out libhmem-preload
+lacks out 'libhmem-(preload|mpi)'
+expect 0 "$fi_hmem" run --no-mpi env
+has out '^LD_PRELOAD=[^:]*libhmem-preload.so$'
 
 # rxm is told to recognise device memory, unless the user chose or nothing can go direct.
 unset FI_OFI_RXM_DETECT_HMEM_IFACE
@@ -57,6 +59,8 @@ expect 0 "$fi_hmem" run --simulate cuda -- "$client" move tcp
 has out '^verified'
 lacks err .
 
+rm 'moved here/lib/hmem-hook/libhmem-mpi.so'
+refused 4 'libhmem-mpi.so' run touch ran
 rm 'moved here/lib/hmem-hook/libhmem-preload.so'
 refused 4 'libhmem-preload.so' run touch ran
 echo 'not a library' >'moved here/lib/libfabric/libhook_hmem-fi.so'
