@@ -239,10 +239,36 @@ void cli_add_preload(void)
 	append("ASAN_OPTIONS", ":", "verify_asan_link_order=0");
 }
 
-/* It comes last, so that a preloaded PMPI tool sees the program's calls before the layer does. */
+/* Returns the rest of a list of libraries, from the first that is named like an MPI. */
+static const char *from_first_mpi(const char *list)
+{
+	for (size_t len; *(list += strspn(list, " :")); list += len) {
+		const char *slash = memrchr(list, '/', len = strcspn(list, " :"));
+
+		if (!strncmp(slash ? slash + 1 : list, "libmpi", strlen("libmpi")))
+			break;
+	}
+	return list;
+}
+
+/*
+ * A preloaded PMPI tool should see the program's calls before the layer does, and a preloaded MPI
+ * must see them after it.
+ */
 void cli_add_mpi_layer(void)
 {
+	char *before = cli_format("%s", value_of("LD_PRELOAD"));
+	char *after = cli_format("%s", from_first_mpi(before));
+	size_t len = strlen(before) - strlen(after);
+
+	while (len && strchr(" :", before[len - 1]))
+		len--;
+	before[len] = '\0';
+	set("LD_PRELOAD", before);
 	preload("libhmem-mpi.so");
+	set_joined("LD_PRELOAD", value_of("LD_PRELOAD"), ":", after);
+	free(after);
+	free(before);
 }
 
 /* Sets the variable unless the user has, and adds it to the list of those set or those kept. */

@@ -143,20 +143,32 @@ static void read_name(void)
 			mpi_library.name[used++] = ' ';
 }
 
+/* The layer would then get only the calls that MPI lacks, and never see them complete. */
+static bool is_in_front_of_layer(void)
+{
+	const void *first = hmem_symbol_find(RTLD_DEFAULT, "PMPI_Wait");
+
+	return library_base && mpi_library_holds((mpi_any_function)first);
+}
+
 static void identify(void)
 {
 	library_base = base_of(mpi_library_symbol("P" MARK_OF_MPI));
 	hmem_settings_from_environment(&mpi_settings);
 	hmem_device_init();
 	hmem_device_configure(&mpi_settings);
-	mpi_library.recognised = choose_abi() && find_functions();
-	if (mpi_library.recognised)
+	if (is_in_front_of_layer()) {
+		hmem_complain("MPI is loaded ahead of the MPI layer, so its calls may crash on "
+			      "device memory; put MPI after libhmem-mpi.so in LD_PRELOAD");
+	} else if (choose_abi() && find_functions()) {
 		read_name();
-	else
+		mpi_library.recognised = true;
+	} else {
 		hmem_complain(
 			"this MPI does not have the ABI of Open MPI, of MPICH or of MPI 5, so "
 			"its calls are left alone and may crash on device memory; "
 			"`fi_hmem run --no-mpi` silences this");
+	}
 }
 
 bool mpi_library_find(void)

@@ -30,6 +30,10 @@ is_set FI_OFI_HOOK_HMEM_STATS=s.json
 has out '^LD_PRELOAD=libm.so.6:[^:]*libhmem-preload.so:[^:]*libhmem-mpi.so$'
 has out '^LD_LIBRARY_PATH=[^:]*/sim/hip7:'
 
+# The MPI layer goes ahead of a preloaded MPI.
+LD_PRELOAD='libm.so.6 /none/libmpi.so.40' expect 0 "$fi_hmem" run -- "$fi_hmem" run -- env
+has out '^LD_PRELOAD=libm.so.6:[^:]*libhmem-mpi.so:/none/libmpi.so.40:[^:]*libhmem-preload.so$'
+
 expect 0 "$fi_hmem" run --no-preload env
 lacks out 'libhmem-(preload|mpi)'
 expect 0 "$fi_hmem" run --no-mpi env

@@ -48,6 +48,21 @@ preloaded_tool() {
 	simulated sh -c "LD_PRELOAD=$order exec \"\$1\" traced" "$tool" "$program"
 }
 
+preloaded_mpi() {
+	local program
+	program=$(built app) &&
+		launch -n 3 env LD_PRELOAD=libmpi.so.40 "$fi_hmem" run --simulate cuda -- "$program"
+}
+
+# Open MPI 4 lacks the large-count calls, so a program that looks for one gets the layer's.
+mpi_ahead_of_layer() {
+	# shellcheck disable=SC2016  # for the inner shell
+	"$fi_hmem" run -- sh -c 'LD_PRELOAD=libmpi.so.40:$LD_PRELOAD exec /usr/bin/python3 -c "$0"' \
+		'import ctypes
+assert ctypes.CDLL(None).MPI_Irecv_c() != 0
+print("verified an MPI ahead of the layer")' >out 2>log && require grep -q 'loaded ahead' log
+}
+
 some_ranks() {
 	local program
 	program=$(built app) &&
@@ -97,6 +112,8 @@ guest_jobs() {
 		job $name/tool-after preloaded_tool after
 		job $name/some-ranks some_ranks
 	done
+	job openmpi4/preloaded preloaded_mpi
+	job openmpi4/ahead mpi_ahead_of_layer
 	job openmpi4/option ofi_option
 	job openmpi4/stub stub_mpi
 	job openmpi4/absent no_mpi_at_all
