@@ -46,7 +46,7 @@ static const struct known_option {
 	  "leave out the MPI layer, which stages MPI's buffers" },
 	{ { "no-preload", no_argument, NULL, 'P' },
 	  "-P, --no-preload",
-	  "leave LD_PRELOAD alone: requests for FI_HMEM may fail" },
+	  "preload nothing: no MPI layer, and FI_HMEM may be refused" },
 	{ { "min-size", required_argument, NULL, 'b' },
 	  "-b, --min-size SIZE",
 	  "the smallest message (default: 1)" },

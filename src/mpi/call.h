@@ -101,10 +101,9 @@ enum mpi_call_flags {
 	CALL_UNTOUCHED = 1 << 10, /* MPI may hand a contiguous buffer to libfabric as it is. */
 	CALL_HELD = 1 << 11,	  /* A later call on its window or file completes it. */
 	CALL_EXCLUSIVE = 1 << 12, /* It is a scan that gives rank 0 no result. */
-	CALL_LOOKS = 1 << 13,	  /* It reports on requests, and leaves them active. */
-	CALL_COMPLETES = 1 << 14, /* It completes the process's accesses to a window. */
-	CALL_PUBLISHES = 1 << 15, /* It makes the process's stores to its window visible. */
-	CALL_ACQUIRES = 1 << 16	  /* It makes peers' updates of the window visible. */
+	CALL_COMPLETES = 1 << 13, /* It completes the process's accesses to a window. */
+	CALL_PUBLISHES = 1 << 14, /* It makes the process's stores to its window visible. */
+	CALL_ACQUIRES = 1 << 15	  /* It makes peers' updates of the window visible. */
 };
 
 extern atomic_uint mpi_watched;

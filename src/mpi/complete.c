@@ -72,14 +72,10 @@ static int ask_mpi(const struct completion *completion)
 }
 
 /*
- * As soon as MPI has freed a request, it may give the handle to another thread. So an operation is
- * out of the table during any call that may free its request.
+ * As soon as MPI has freed a request, it may give the handle to another thread. Sends that complete
+ * at once even share one handle. So the call takes each operation out of the table and owns it
+ * until put_back(). A persistent one has a handle of its own, and stays for MPI_Parrived() to find.
  */
-static bool leaves_table(const struct completion *completion, const struct mpi_op *op)
-{
-	return !op->persistent && !(completion->call->flags & CALL_LOOKS);
-}
-
 static void claim(const struct completion *completion)
 {
 	pthread_mutex_lock(&mpi_requests.lock);
@@ -88,7 +84,7 @@ static void claim(const struct completion *completion)
 			mpi_table_find(&mpi_requests, mpi_handle_at(completion->requests, i)));
 
 		completion->ops[i] = op;
-		if (op && leaves_table(completion, op))
+		if (op && !op->persistent)
 			mpi_table_remove(&mpi_requests, &op->entry);
 	}
 	pthread_mutex_unlock(&mpi_requests.lock);
@@ -101,9 +97,9 @@ static void put_back(const struct completion *completion)
 		struct mpi_op *op = completion->ops[i];
 		const bool lives = mpi_handle_at(completion->requests, i) != mpi_abi.request_null;
 
-		if (op && lives && leaves_table(completion, op))
+		if (op && lives && !op->persistent)
 			mpi_table_add(&mpi_requests, &op->entry, op->entry.handle);
-		if (op && !lives && !leaves_table(completion, op))
+		if (op && !lives && op->persistent)
 			mpi_table_remove(&mpi_requests, &op->entry);
 		if (op && !lives)
 			mpi_op_free(op);

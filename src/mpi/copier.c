@@ -137,15 +137,42 @@ static void do_host_rows(struct mpi_copier *copier, struct rows *rows)
 					    (void *)rows->user);
 }
 
-static void do_rows(struct mpi_copier *copier, struct rows rows)
+/* Does one row that begins in `copier->memory` and ends outside it. */
+static void do_row_in_pieces(struct mpi_copier *copier, struct rows *rows)
+{
+	for (size_t done = 0; done < rows->len && !copier->error;) {
+		struct rows piece = { .len = rows->len - done,
+				      .count = 1,
+				      .user = rows->user + done,
+				      .host = rows->host + done };
+
+		if (!find_row(copier, piece.user, 1)) {
+			do_host_rows(copier, &piece);
+		} else if (!copier->error) {
+			piece.len = hmem_device_reach(&copier->memory, piece.user, piece.len);
+			do_device_rows(copier, &piece);
+		}
+		done += piece.len;
+	}
+	skip_rows(rows, 1);
+}
+
+/*
+ * A row of a derived datatype may join blocks of two allocations that lie back to back. With a
+ * simple datatype, a row that leaves its allocation is an overrun.
+ */
+static void do_rows(struct mpi_copier *copier, struct rows rows, bool simple)
 {
 	if (copier->snapshot) {
 		rows.user = (uintptr_t)copier->snapshot + (rows.user - copier->snapshot_of);
 		copy_with_cpu(copier, &rows, rows.count);
 	}
 	while (rows.count && rows.len && !copier->error)
-		if (!find_row(copier, rows.user, rows.len))
+		if (!find_row(copier, rows.user, simple ? rows.len : 1))
 			do_host_rows(copier, &rows);
+		else if (!hmem_within(rows.user, rows.len, copier->memory.base,
+				      copier->memory.size))
+			do_row_in_pieces(copier, &rows);
 		else if (!copier->error)
 			do_device_rows(copier, &rows);
 }
@@ -154,6 +181,7 @@ static void do_rows(struct mpi_copier *copier, struct rows rows)
 static void do_run(struct mpi_copier *copier, const struct mpi_elements *elements,
 		   const struct mpi_run *run, size_t limit)
 {
+	const bool simple = elements->datatype->decoded.simple;
 	const size_t room = limit - hmem_min(limit, run->packed_offset);
 	const size_t whole =
 		room < run->len ? 0 :
@@ -167,12 +195,12 @@ static void do_run(struct mpi_copier *copier, const struct mpi_elements *element
 			     .host_stride =
 				     elements->packed ? (int64_t)run->packed_stride : run->stride };
 
-	do_rows(copier, rows);
+	do_rows(copier, rows, simple);
 	if (whole < run->rows && room > whole * run->packed_stride) {
 		skip_rows(&rows, whole);
 		rows.count = 1;
 		rows.len = room - whole * run->packed_stride;
-		do_rows(copier, rows);
+		do_rows(copier, rows, simple);
 	}
 }
 

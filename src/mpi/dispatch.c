@@ -106,7 +106,10 @@ static int handle(const struct mpi_function *function, const mpi_word *words)
 	return code;
 }
 
-/* A tool behind the layer must see the program's own arguments. It calls back by the PMPI name. */
+/*
+ * The two names lead to different functions only if a tool stands behind the layer. That tool must
+ * see the program's own arguments, so the layer waits for it to call back by the PMPI name.
+ */
 int mpi_dispatch(struct mpi_function *function, enum mpi_entry_name by, const mpi_word *words)
 {
 	mpi_any_function next;

@@ -27,6 +27,7 @@ mpi_handler mpi_neighbor_alltoall;
 mpi_handler mpi_start;
 mpi_handler mpi_free_request;
 mpi_handler mpi_free_comm;
+mpi_handler mpi_disconnect;
 mpi_handler mpi_ready;
 mpi_handler mpi_arrived;
 

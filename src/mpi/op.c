@@ -243,7 +243,7 @@ int mpi_op_start(struct mpi_op *op)
 	if (!ret)
 		ret = mpi_copier_finish(&copier);
 	op->active = !ret;
-	if (op->buffers[ARG_SEND_BUF].bounce || op->buffers[ARG_RECV_BUF].bounce)
+	if (is_staged(op, ARG_SEND_BUF) || is_staged(op, ARG_RECV_BUF))
 		mpi_count_staged();
 	return ret;
 }

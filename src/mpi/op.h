@@ -27,8 +27,8 @@ struct mpi_buffer_args {
 };
 
 enum mpi_place {
-	PLACE_UNKNOWN,
-	PLACE_AS_IS, /* It is host memory, or device memory that MPI can be given. */
+	PLACE_UNKNOWN, /* It has no data so far, or under MPI_BOTTOM only host memory. */
+	PLACE_AS_IS,   /* It is host memory, or device memory that MPI can be given. */
 	PLACE_STAGED
 };
 

@@ -136,25 +136,56 @@ void mpi_abandon_freed(void)
 struct comm_visitor {
 	struct mpi_visitor visitor;
 	mpi_handle comm;
+	size_t found;
 };
+
+static bool is_on_comm(struct mpi_visitor *visitor, struct mpi_entry *entry)
+{
+	struct comm_visitor *search = HMEM_CONTAINER(visitor, struct comm_visitor, visitor);
+	const struct mpi_object object = mpi_op_of(entry)->object;
+
+	return object.kind == ARG_COMM && object.handle == search->comm;
+}
 
 static void forget_comm(struct mpi_visitor *visitor, struct mpi_entry *entry)
 {
-	struct mpi_object *object = &mpi_op_of(entry)->object;
+	if (is_on_comm(visitor, entry))
+		mpi_op_of(entry)->object.kind = ARGS;
+}
 
-	if (object->kind == ARG_COMM &&
-	    object->handle == HMEM_CONTAINER(visitor, struct comm_visitor, visitor)->comm)
-		object->kind = ARGS;
+static void count_on_comm(struct mpi_visitor *visitor, struct mpi_entry *entry)
+{
+	HMEM_CONTAINER(visitor, struct comm_visitor, visitor)->found += is_on_comm(visitor, entry);
+}
+
+static mpi_handle comm_to_free(const struct mpi_call *call)
+{
+	const struct mpi_handles *comm = mpi_handles_arg(call, ARG_HANDLE);
+
+	return comm ? mpi_handle_at(comm, 0) : 0;
 }
 
 /* A request may outlive its communicator, on which no error can be raised after that. */
 int mpi_free_comm(struct mpi_call *call)
 {
-	const struct mpi_handles *comm = mpi_handles_arg(call, ARG_HANDLE);
-	struct comm_visitor visitor = { { forget_comm }, comm ? mpi_handle_at(comm, 0) : 0 };
+	struct comm_visitor search = { { forget_comm }, comm_to_free(call) };
 
-	mpi_table_visit(&mpi_requests, &visitor.visitor);
+	mpi_table_visit(&mpi_requests, &search.visitor);
+	mpi_table_visit(&freed, &search.visitor);
 	return mpi_forward(call);
+}
+
+/* MPICH waits in this call until the communicator has no requests, those of the layer included. */
+int mpi_disconnect(struct mpi_call *call)
+{
+	struct comm_visitor search = { { count_on_comm }, comm_to_free(call) };
+
+	do {
+		search.found = 0;
+		mpi_finish_freed();
+		mpi_table_visit(&freed, &search.visitor);
+	} while (search.found);
+	return mpi_free_comm(call);
 }
 
 /* Returns the active operation with partitions in this staged buffer, or NULL. */

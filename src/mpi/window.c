@@ -153,6 +153,27 @@ int mpi_describe_window(struct mpi_call *call)
 	return 0;
 }
 
+/*
+ * Peers may read the result of a Get into the window as soon as their own fence returns, which can
+ * be before this rank has merged. So MPI puts it straight into the public copy.
+ */
+static void receive_in_public_copy(struct mpi_op *op, const struct mpi_shadow *shadow)
+{
+	struct mpi_buffer *results = &op->buffers[ARG_RECV_BUF];
+	int64_t low;
+	int64_t high;
+
+	if (!results->count ||
+	    mpi_find_span(results->blocks->datatype, (size_t)results->blocks->part.count, &low,
+			  &high) ||
+	    !hmem_within(results->user + (uintptr_t)low, (size_t)(high - low), shadow->device,
+			 shadow->size))
+		return;
+	op->keeps_gaps = true;
+	results->host =
+		(char *)((uintptr_t)shadow->public_copy->data + results->user - shadow->device);
+}
+
 int mpi_access(struct mpi_call *call)
 {
 	const bool has_operand =
@@ -171,6 +192,8 @@ int mpi_access(struct mpi_call *call)
 		mpi_op_add(&op, call, ARG_COMPARE_BUF, mpi_whole(call, ARG_COMPARE_BUF, FLOW_IN));
 	if (mpi_has(call, ARG_RECV_BUF))
 		mpi_op_add(&op, call, ARG_RECV_BUF, mpi_whole(call, ARG_RECV_BUF, FLOW_OUT));
+	if (window)
+		receive_in_public_copy(&op, &window->shadow);
 	return mpi_post(&op, call);
 }
 

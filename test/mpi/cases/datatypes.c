@@ -212,6 +212,44 @@ static void using_other_allocators(void)
 	}
 }
 
+/* One block ends the lower allocation and the other begins the higher, so the two adjoin. */
+static void join_at(char *border)
+{
+	unsigned values[2] = { rank, rank + RANKS };
+	any_bytes places[2];
+	MPI_Datatype type;
+
+	MPI_Get_address(border - sizeof(*values), (MPI_Aint *)&places[0]);
+	MPI_Get_address(border, (MPI_Aint *)&places[1]);
+	MPI_Type_create_hindexed_block(2, 1, places, MPI_UNSIGNED, &type);
+	MPI_Type_commit(&type);
+	for (int i = 0; i < 2; i++)
+		store((void *)places[i], &values[i], sizeof(*values));
+	MPI_Sendrecv_replace(MPI_BOTTOM, 1, type, next, 0, previous, 0, WORLD, MPI_STATUS_IGNORE);
+	for (int i = 0; i < 2; i++)
+		load(&values[i], (void *)places[i], sizeof(*values));
+	EXPECT(values[0] == (unsigned)previous && values[1] == (unsigned)previous + RANKS);
+	MPI_Type_free(&type);
+}
+
+static void joining_neighbours(void)
+{
+	const size_t len = 2 << 20;
+	char *allocations[8];
+	char *border = NULL;
+
+	FOR_EACH(each, allocations)
+		*each = hmem_gpu_alloc(gpu, HMEM_GPU_PLAIN, len);
+	FOR_EACH(lower, allocations)
+		FOR_EACH(higher, allocations)
+			if (*lower + len == *higher)
+				border = *higher;
+	REQUIRE(border != NULL);
+	join_at(border);
+	FOR_EACH(each, allocations)
+		hmem_gpu_free(gpu, HMEM_GPU_PLAIN, *each);
+}
+
 void datatype_cases(void)
 {
 	persistent = false;
@@ -225,5 +263,6 @@ void datatype_cases(void)
 	compare(spanning_allocations, "datatype/several-allocations");
 	compare(pointing_elsewhere, "datatype/far-offset");
 	compare(reusing_handles, "datatype/reused-handle");
+	check(joining_neighbours, "datatype/adjoining-allocations");
 	check(using_other_allocators, "datatype/allocators");
 }

@@ -296,6 +296,20 @@ static void freeing_a_send(void)
 	MPI_Barrier(WORLD);
 }
 
+static void disconnecting_after_a_freed_send(void)
+{
+	MPI_Request request;
+	MPI_Comm comm;
+
+	MPI_Comm_dup(WORLD, &comm);
+	MPI_Isend(buffer(span(shape)), shape->count, shape->type, next, 0, comm, &request);
+	MPI_Request_free(&request);
+	MPI_Recv(buffer(span(shape)), shape->count, shape->type, previous, 0, comm,
+		 MPI_STATUS_IGNORE);
+	MPI_Comm_disconnect(&comm);
+	MPI_Barrier(WORLD);
+}
+
 /* A later message from the same sender is how a program learns that the first has arrived. */
 static void freeing_a_receive(void)
 {
@@ -430,4 +444,6 @@ void request_cases(void)
 		compare(failing_one_of_two, "request/truncated/%s", shape->name);
 		compare(many_at_once, "request/many/%s", shape->name);
 	}
+	shape = &shapes[LONG];
+	compare(disconnecting_after_a_freed_send, "request/disconnect");
 }

@@ -341,6 +341,24 @@ static void putting_and_getting(void)
 	MPI_Win_free(&window);
 }
 
+/* The cells lie at the end of a long window, where a merge comes to them last. */
+static void passing_on_a_halo(void)
+{
+	const MPI_Aint len = 8 << 20;
+	const MPI_Aint halo = len - (MPI_Aint)span(shape);
+
+	exposed = buffer(len);
+	results[GET] = buffer(span(shape));
+	MPI_Win_create(exposed, len, 1, MPI_INFO_NULL, WORLD, &window);
+	fence();
+	MPI_Get(exposed + halo, shape->count, shape->type, next, 0, shape->count, shape->type,
+		window);
+	fence();
+	MPI_Get(RESULT(GET), next, halo, shape->count, shape->type, window);
+	fence();
+	MPI_Win_free(&window);
+}
+
 static void *attribute(int key)
 {
 	void *value = NULL;
@@ -403,6 +421,8 @@ void window_cases(void)
 	target = next;
 	for (shape = shapes; shape < shapes + SHAPES; shape++)
 		compare(putting_and_getting, "window/Put+Get/%s", shape->name);
+	for (shape = shapes; shape <= &shapes[GAPS]; shape++)
+		compare(passing_on_a_halo, "window/halo/%s", shape->name);
 	shape = &shapes[SMALL];
 	compare(accumulating_on_one_rank, "window/one-target");
 	check(describing, "window/attributes");
