@@ -168,7 +168,7 @@ static mpi_handle comm_to_free(const struct mpi_call *call)
 /* A request may outlive its communicator, on which no error can be raised after that. */
 int mpi_free_comm(struct mpi_call *call)
 {
-	struct comm_visitor search = { { forget_comm }, comm_to_free(call) };
+	struct comm_visitor search = { { forget_comm }, comm_to_free(call), 0 };
 
 	mpi_table_visit(&mpi_requests, &search.visitor);
 	mpi_table_visit(&freed, &search.visitor);
@@ -178,7 +178,7 @@ int mpi_free_comm(struct mpi_call *call)
 /* MPICH waits in this call until the communicator has no requests, those of the layer included. */
 int mpi_disconnect(struct mpi_call *call)
 {
-	struct comm_visitor search = { { count_on_comm }, comm_to_free(call) };
+	struct comm_visitor search = { { count_on_comm }, comm_to_free(call), 0 };
 
 	do {
 		search.found = 0;
