@@ -157,6 +157,21 @@ static void the_longest_idle_makes_room(void **state)
 	assert_int_equal(sim()->calls[SIMGPU_IPC_CLOSE], HMEM_MOST_IMPORTS);
 }
 
+static void large_allocations_make_room_sooner(void **state)
+{
+	const size_t sizes[] = { HMEM_MOST_IMPORTED_BYTES / 2, HMEM_MOST_IMPORTED_BYTES / 2, LARGE,
+				 HMEM_MOST_IMPORTED_BYTES + LARGE };
+	const unsigned mappings[] = { 1, 2, 2, 1 };
+
+	skip_unless(simulator, "this needs the simulator's controls");
+	for (size_t i = 0; i < HMEM_COUNT(sizes); i++) {
+		const struct hmem_far_memory far = far_allocation(sizes[i], 0);
+
+		assert_int_equal(try_pull(&far, 0, SMALL), FI_HOOK_HMEM_IPC);
+		assert_int_equal(sim()->ipc_mappings, mappings[i]);
+	}
+}
+
 static void a_sweep_closes_only_the_idle(void **state)
 {
 	const struct hmem_far_memory idle = far_allocation(LARGE, OLD);
@@ -217,6 +232,7 @@ int run_cache_tests(const char *name)
 		SCENE_TEST(another_destination_device_has_its_own_mapping),
 		SCENE_TEST(a_reset_here_is_noticed),
 		SCENE_TEST(the_longest_idle_makes_room),
+		SCENE_TEST(large_allocations_make_room_sooner),
 		SCENE_TEST(a_sweep_closes_only_the_idle),
 		SCENE_TEST(the_mappings_of_the_dead_are_closed_unread),
 		SCENE_TEST(a_death_during_the_copy_fails_it),

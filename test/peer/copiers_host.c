@@ -118,31 +118,33 @@ static void cma_copies_more_than_one_call_can(void **state)
 	munmap(to, len);
 }
 
-static void xpmem_comes_first_and_cma_when_its_segment_has_gone(void **state)
+static void cma_comes_first_and_xpmem_stops_when_its_segment_has_gone(void **state)
 {
 	const struct hmem_far_memory far = far_buffer(PAGE);
 
 	meet(HMEM_LOCAL_COPIERS);
 	assert_int_equal(hmem_copiers_available(scene.copiers), HMEM_LOCAL_COPIERS);
+	assert_pulled_by(FI_HOOK_HMEM_CMA, &far, 0, PAGE);
+	meet(XPMEM);
 	assert_pulled_by(FI_HOOK_HMEM_XPMEM, &far, 0, PAGE);
 	command((struct order){ .verb = CLOSE_COPIERS });
-	assert_pulled_by(FI_HOOK_HMEM_CMA, &far, 0, PAGE);
+	assert_int_equal(pull(&far, 0, PAGE), REFUSED);
 }
 
-static void a_false_segment_leaves_cma(void **state)
+static void a_false_segment_is_refused(void **state)
 {
 	const struct hmem_far_memory far = far_buffer(PAGE);
 	const int64_t segments[] = { -1, 0, INT64_MAX, INT64_MIN };
 
 	for (size_t i = 0; i < HMEM_COUNT(segments); i++) {
 		scene.greeting.identity.xpmem_segment = segments[i];
-		meet(XPMEM | CMA);
-		assert_pulled_by(FI_HOOK_HMEM_CMA, &far, 0, PAGE);
+		meet(XPMEM);
+		assert_int_equal(pull(&far, 0, PAGE), REFUSED);
 	}
 	hmem_neighbour_forget(scene.neighbour);
 	scene.greeting.identity.xpmem_segment = hmem_copiers_identity(scene.copiers)->xpmem_segment;
 	scene.neighbour = meet_as(&scene.greeting);
-	assert_pulled_by(FI_HOOK_HMEM_CMA, &far, 0, PAGE);
+	assert_int_equal(pull(&far, 0, PAGE), REFUSED);
 }
 
 static void with_no_host_engine_nothing_is_offered_or_read(void **state)
@@ -293,7 +295,7 @@ static void both_engines_stop_once_the_proof_has_gone(void **state)
 	const struct hmem_far_memory far = far_buffer(PAGE);
 
 	meet(XPMEM | CMA);
-	assert_pulled_by(FI_HOOK_HMEM_XPMEM, &far, 0, PAGE);
+	assert_pulled_by(FI_HOOK_HMEM_CMA, &far, 0, PAGE);
 	command((struct order){ .verb = SPOIL_PROOF });
 	assert_int_equal(pull(&far, 0, PAGE), REFUSED);
 }
@@ -371,8 +373,8 @@ int run_host_tests(void)
 		SCENE_TEST(each_engine_moves_exactly_the_bytes_asked_for),
 		SCENE_TEST(a_second_copy_sees_new_contents),
 		SCENE_TEST(cma_copies_more_than_one_call_can),
-		SCENE_TEST(xpmem_comes_first_and_cma_when_its_segment_has_gone),
-		SCENE_TEST(a_false_segment_leaves_cma),
+		SCENE_TEST(cma_comes_first_and_xpmem_stops_when_its_segment_has_gone),
+		SCENE_TEST(a_false_segment_is_refused),
 		SCENE_TEST(with_no_host_engine_nothing_is_offered_or_read),
 		SCENE_TEST(forbidden_cma_fails_its_probe),
 		SCENE_TEST(cma_that_is_forbidden_later_is_not_tried_again),

@@ -20,6 +20,10 @@ static const struct hmem_copier *const engines[ENGINE_COUNT] = {
 	[FI_HOOK_HMEM_CMA] = &hmem_cma_copier,
 };
 
+/* XPMEM attaches for each copy and then does CMA's work, so it serves only where CMA cannot. */
+static const int preference[ENGINE_COUNT] = { FI_HOOK_HMEM_IPC, FI_HOOK_HMEM_CMA,
+					      FI_HOOK_HMEM_XPMEM };
+
 static uint64_t hash_boot_id(void)
 {
 	FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
@@ -194,8 +198,8 @@ int hmem_neighbour_copy(struct hmem_neighbour *neighbour, const struct hmem_far_
 	if (far->runtime != (near->memory ? near->memory->runtime : HMEM_FAR_HOST) ||
 	    !hmem_within(offset, len, 0, UINTPTR_MAX - far->addr))
 		return -FI_EOPNOTSUPP;
-	for (int id = 0; id < ENGINE_COUNT; id++)
-		if (try_engine(neighbour, id, &reading))
-			return id;
+	for (size_t i = 0; i < ENGINE_COUNT; i++)
+		if (try_engine(neighbour, preference[i], &reading))
+			return preference[i];
 	return -FI_EOPNOTSUPP;
 }

@@ -18,12 +18,14 @@ void hmem_imports_init(struct hmem_imports *imports)
 {
 	TAILQ_INIT(&imports->by_use);
 	imports->count = 0;
+	imports->bytes = 0;
 }
 
 static void drop(struct hmem_imports *imports, struct hmem_kept_import *kept)
 {
 	TAILQ_REMOVE(&imports->by_use, kept, link);
 	imports->count--;
+	imports->bytes -= kept->far.size;
 	hmem_device_close_import(&kept->import);
 	free(kept);
 }
@@ -96,6 +98,13 @@ const struct hmem_import *hmem_imports_find(struct hmem_imports *imports,
 	return NULL;
 }
 
+/* An allocation over the limit is opened too, and is then the only one. */
+static bool has_room(const struct hmem_imports *imports, uint64_t size)
+{
+	return !imports->count || (imports->count < HMEM_MOST_IMPORTS &&
+				   hmem_within(imports->bytes, size, 0, HMEM_MOST_IMPORTED_BYTES));
+}
+
 int hmem_imports_open(struct hmem_imports *imports, const struct hmem_neighbour *owner,
 		      const struct hmem_far_memory *far, const struct hmem_memory *near,
 		      const struct hmem_import **import)
@@ -106,7 +115,7 @@ int hmem_imports_open(struct hmem_imports *imports, const struct hmem_neighbour 
 
 	if (!kept)
 		return -FI_ENOMEM;
-	if (imports->count == HMEM_MOST_IMPORTS)
+	while (!has_room(imports, far->size))
 		drop(imports, TAILQ_FIRST(&imports->by_use));
 	ret = hmem_device_import(near, &offer, &kept->import);
 	if (ret) {
@@ -116,6 +125,7 @@ int hmem_imports_open(struct hmem_imports *imports, const struct hmem_neighbour 
 	kept->owner = owner;
 	kept->far = *far;
 	imports->count++;
+	imports->bytes += far->size;
 	*import = append(imports, kept);
 	return 0;
 }

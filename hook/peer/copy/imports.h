@@ -9,11 +9,13 @@
 #include "copier.h"
 
 #define HMEM_MOST_IMPORTS 64
+#define HMEM_MOST_IMPORTED_BYTES HMEM_GIB
 #define HMEM_IMPORT_IDLE_MS 2000
 
 struct hmem_imports {
 	TAILQ_HEAD(hmem_import_list, hmem_kept_import) by_use; /* the longest idle first */
 	unsigned count;
+	uint64_t bytes;
 };
 
 void hmem_imports_init(struct hmem_imports *imports);
