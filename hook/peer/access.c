@@ -18,6 +18,7 @@ struct hmem_access {
 	struct hmem_call call;
 	struct hmem_peer_ep *member;
 	struct hmem_link *link;
+	struct hmem_tx_hold hold;
 	fi_addr_t peer;
 	uint64_t flags;
 	uint64_t cq_data;
@@ -54,24 +55,13 @@ int hmem_access_route(struct hmem_ep *ep, fi_addr_t peer, uint64_t key)
 	return flags & HMEM_WIRE_SERVED ? HMEM_ROUTE_SERVED : 0;
 }
 
-/* What the application posts next on the provider must not overtake what we have yet to do. */
-static void hold_back_others(struct hmem_peer_ep *member, bool more)
-{
-	struct hmem_ep_core *port = member->ep->core;
-
-	if (more ? member->accesses++ : --member->accesses)
-		return;
-	port->peer_blocks += more ? 1U : -1U;
-	port->slow_path_reasons += more ? 1U : -1U;
-}
-
 static void release(struct hmem_call *call)
 {
 	struct hmem_access *access = HMEM_CONTAINER(call, struct hmem_access, call);
 
 	if (access->knocking)
 		TAILQ_REMOVE(&access->link->knocks, access, knock_link);
-	hold_back_others(access->member, false);
+	hmem_tx_queue_remove_hold(access->member->ep->core, &access->hold);
 }
 
 static void finish(struct hmem_job *job, int error)
@@ -215,7 +205,7 @@ static void launch(struct hmem_access *access, enum hmem_kind kind, void *contex
 	call->release = release;
 	call->result.entry.flags = FI_RMA | (kind == HMEM_READ ? FI_READ : FI_WRITE);
 	hmem_call_enlist(call);
-	hold_back_others(access->member, true);
+	hmem_tx_queue_add_hold(access->member->ep->core, &access->hold, access->peer);
 	hmem_count_traffic(&call->agent->counters->accesses, call->view->len);
 	if (kind == HMEM_READ) {
 		hmem_pull_start(hmem_pull_create(access->link, message->id, NULL), call->view,

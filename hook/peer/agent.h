@@ -52,7 +52,6 @@ struct hmem_peer_ep {
 
 	/* Guarded by the agent's lock. */
 	bool closing;
-	size_t accesses; /* in flight; while there are any, they hold back its other transmits */
 	RB_HEAD(hmem_contact_tree, hmem_contact) contacts;
 	LIST_ENTRY(hmem_peer_ep) link;
 

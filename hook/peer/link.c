@@ -252,12 +252,12 @@ static void nudge(struct hmem_link *link)
 
 void hmem_link_check(struct hmem_link *link, int64_t now)
 {
-	enum hmem_vital_sign sign;
+	const enum hmem_vital_sign sign = hmem_neighbour_vital_sign(link->neighbour);
 
-	if (!expects_answers(link) && TAILQ_EMPTY(&link->outbox))
+	/* An idle link must end with its neighbour too, as it holds a descriptor. */
+	if (sign != HMEM_SIGN_DEAD && !expects_answers(link) && TAILQ_EMPTY(&link->outbox))
 		return;
 	link->awaited_offers = false;
-	sign = hmem_neighbour_vital_sign(link->neighbour);
 	/* Not at the first sight, as its last words may still be on their way. */
 	if (sign == HMEM_SIGN_DEAD && link->seemed_dead)
 		hmem_link_fail(link, FI_ECONNRESET, "its process has ended");

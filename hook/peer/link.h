@@ -113,7 +113,7 @@ void hmem_link_accuse(struct hmem_link *link, const char *fault);
 /* For a failed link, once its offers and pulls have gone. */
 void hmem_link_end(struct hmem_link *link);
 
-/* Every few hundred milliseconds: fails the link if we wait for a peer that has gone. */
+/* Every few hundred milliseconds: fails the link if its peer is seen to have gone. */
 void hmem_link_check(struct hmem_link *link, int64_t now);
 
 void hmem_link_say_bye(struct hmem_link *link);

@@ -16,7 +16,8 @@ enum {
 	READS_OF_A_POLLER = 16, /* between two looks of the thread */
 	SHORTEST_NAP_US = 20,
 	LONGEST_NAP_US = 1000,
-	EXIT_PATIENCE_MS = 500
+	EXIT_PATIENCE_MS = 500,
+	LAST_THREAD_CHECK_MS = 500
 };
 
 static pthread_mutex_t running_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -98,9 +99,26 @@ static unsigned stand_in(struct hmem_peer_domain *agent, unsigned last_nap)
 	return (unsigned)hmem_min(last_nap + last_nap / 2 + SHORTEST_NAP_US, LONGEST_NAP_US);
 }
 
+/* A process whose main thread has called pthread_exit() ends with its last thread. */
+static void stop_if_nobody_else_is_left(void)
+{
+	struct hmem_peer_domain *agent;
+	size_t ours = 0;
+
+	if (pthread_mutex_trylock(&running_lock))
+		return;
+	LIST_FOREACH(agent, &running, running_link)
+		ours += agent->thread_owner == getpid();
+	if (hmem_only_threads_left(ours))
+		LIST_FOREACH(agent, &running, running_link)
+			agent->stopping = true;
+	pthread_mutex_unlock(&running_lock);
+}
+
 static void *run(void *data)
 {
 	struct hmem_peer_domain *agent = data;
+	int64_t next_check = hmem_deadline(LAST_THREAD_CHECK_MS);
 	unsigned last_reads = 0;
 	unsigned nap = LONGEST_NAP_US;
 
@@ -109,6 +127,7 @@ static void *run(void *data)
 
 		if (nap)
 			usleep(nap);
+		hmem_thread_begin_work();
 		reads = agent->reads;
 		if (reads - last_reads < READS_OF_A_POLLER) {
 			nap = stand_in(agent, nap);
@@ -118,6 +137,11 @@ static void *run(void *data)
 			nap = LONGEST_NAP_US;
 		}
 		last_reads = reads;
+		if (!hmem_time_left(next_check, 1)) {
+			next_check = hmem_deadline(LAST_THREAD_CHECK_MS);
+			stop_if_nobody_else_is_left();
+		}
+		hmem_thread_end_work();
 	}
 	return NULL;
 }

@@ -48,13 +48,13 @@ struct hmem_ep_core {
 	atomic_uchar host_notes[HMEM_KINDS]; /* enum hmem_host_notes */
 	/*
 	 * While this is not 0, even calls with host memory go through hmem_post(). It counts the
-	 * waiting transmits, hook/peer's blocks, and each default FI_TRIGGER or FI_FENCE.
+	 * waiting transmits, the holds, and each default FI_TRIGGER or FI_FENCE.
 	 */
 	atomic_uint slow_path_reasons;
-	atomic_uint peer_blocks; /* hook/peer has work that all later transmits must wait for. */
-	unsigned runtimes;	 /* Those whose memory the endpoint looks for. */
+	unsigned runtimes; /* Those whose memory the endpoint looks for. */
 	bool is_shared_rx;
 	bool closing; /* Nothing queued may be posted. The transmit queue's lock guards it. */
+	LIST_HEAD(, hmem_tx_hold) holds; /* That lock guards these too. */
 	struct hmem_op_pool *pool;
 	struct hmem_domain *domain;
 	struct hmem_ep_attr attr;

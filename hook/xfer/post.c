@@ -96,7 +96,8 @@ static int check_order(struct hmem_ep_core *core, const struct hmem_xfer *xfer)
 {
 	if (xfer->kind == HMEM_RECV)
 		return 0;
-	if (core->slow_path_reasons && hmem_tx_queue_admit(core, xfer->addr))
+	if (core->slow_path_reasons &&
+	    hmem_tx_queue_admit(core, xfer->kind == HMEM_COLLECTIVE ? FI_ADDR_UNSPEC : xfer->addr))
 		return -FI_EAGAIN;
 	return (xfer->flags & (FI_FENCE | FI_TRIGGER)) == FI_FENCE ? check_fence(core, xfer) : 0;
 }

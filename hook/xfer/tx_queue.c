@@ -266,16 +266,48 @@ bool hmem_tx_queue_holds_up(struct hmem_ep_core *core, fi_addr_t addr)
 	return found;
 }
 
+void hmem_tx_queue_add_hold(struct hmem_ep_core *core, struct hmem_tx_hold *hold, fi_addr_t addr)
+{
+	hold->addr = addr;
+	pthread_mutex_lock(&queue_of(core)->lock);
+	LIST_INSERT_HEAD(&core->holds, hold, link);
+	core->slow_path_reasons++;
+	pthread_mutex_unlock(&queue_of(core)->lock);
+}
+
+void hmem_tx_queue_remove_hold(struct hmem_ep_core *core, struct hmem_tx_hold *hold)
+{
+	pthread_mutex_lock(&queue_of(core)->lock);
+	LIST_REMOVE(hold, link);
+	core->slow_path_reasons--;
+	pthread_mutex_unlock(&queue_of(core)->lock);
+}
+
+static bool is_held(struct hmem_ep_core *core, fi_addr_t addr)
+{
+	const struct hmem_tx_hold *hold;
+
+	if (!core->domain->peer)
+		return false;
+	pthread_mutex_lock(&queue_of(core)->lock);
+	LIST_FOREACH(hold, &core->holds, link)
+		if (addr == FI_ADDR_UNSPEC || !((hold->addr ^ addr) & ADDRESS_BITS))
+			break;
+	pthread_mutex_unlock(&queue_of(core)->lock);
+	return hold != NULL;
+}
+
 int hmem_tx_queue_admit(struct hmem_ep_core *core, fi_addr_t addr)
 {
 	struct hmem_tx_queue *queue = queue_of(core);
 	struct hmem_queued_tx *tx;
 	bool claimed;
 
-	if (core->peer_blocks)
+	if (is_held(core, addr)) {
 		hmem_cq_try_drain(core->dirs[HMEM_TX].cq);
-	if (core->peer_blocks)
-		return -FI_EAGAIN;
+		if (is_held(core, addr))
+			return -FI_EAGAIN;
+	}
 	if (!queue->waiting)
 		return 0;
 	pthread_mutex_lock(&queue->lock);
@@ -323,6 +355,7 @@ static void *run_thread(void *data)
 	for (size_t sleep = MIN_THREAD_SLEEP_US; running;
 	     sleep = hmem_min(2 * sleep, MAX_THREAD_SLEEP_US)) {
 		usleep((useconds_t)sleep);
+		hmem_thread_begin_work();
 		threads_retrying++;
 		if (!exiting)
 			advance_some(queue, queue->waiting, false);
@@ -332,6 +365,7 @@ static void *run_thread(void *data)
 		if (!running)
 			queue->thread_owner = 0;
 		pthread_mutex_unlock(&queue->lock);
+		hmem_thread_end_work();
 	}
 	return NULL;
 }

@@ -62,6 +62,12 @@ struct hmem_queued_tx {
 	struct fi_rma_iov rma_iov[];
 };
 
+/* An access that hook/peer does in the provider's place, and that later transmits must not pass. */
+struct hmem_tx_hold {
+	fi_addr_t addr;
+	LIST_ENTRY(hmem_tx_hold) link;
+};
+
 /* The queued transmits of all of a domain's endpoints. */
 struct hmem_tx_queue {
 	atomic_size_t waiting; /* How many are not yet HMEM_QUEUED_POSTED. */
@@ -77,7 +83,14 @@ struct hmem_tx_queue {
 void hmem_tx_queue_init(struct hmem_tx_queue *queue);
 void hmem_tx_queue_destroy(struct hmem_tx_queue *queue);
 
-/* Tries to clear the way for a transmit to this peer, and gives -FI_EAGAIN if it must wait. */
+/* While a hold is there, transmits to its peer wait. These may be called under any lock. */
+void hmem_tx_queue_add_hold(struct hmem_ep_core *core, struct hmem_tx_hold *hold, fi_addr_t addr);
+void hmem_tx_queue_remove_hold(struct hmem_ep_core *core, struct hmem_tx_hold *hold);
+
+/*
+ * Tries to clear the way for a transmit to this peer, and gives -FI_EAGAIN if it must wait. One to
+ * FI_ADDR_UNSPEC waits for every hold.
+ */
 int hmem_tx_queue_admit(struct hmem_ep_core *core, fi_addr_t addr);
 
 /* Whether an earlier transmit to this peer is waiting. This one may be called under any lock. */

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Cooperation between two real processes, each with a GPU runtime of its own. */
 #include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -19,6 +21,7 @@ struct board {
 	char names[2][NAME_BYTES];
 	atomic_int steps[2];
 	struct fi_rma_iov region;
+	pid_t pid;
 	uint64_t copied_bytes;
 	struct fi_hook_hmem_stats stats;
 };
@@ -317,6 +320,104 @@ static void delivers_from_a_sender_that_exits_at_once(struct rig *rig)
 	OK(run_pair(rig, receive_big, exit_with_nothing_closed));
 }
 
+static void stop_after_a_first_access(struct rig *rig)
+{
+	board->region = rig_expose(rig, &rig->b, rig_device(rig, BIG), BIG);
+	board->pid = getpid();
+	meet(rig);
+	meet(rig);
+	raise(SIGSTOP);
+	meet(rig);
+}
+
+static void await_stop(struct rig *rig, pid_t pid)
+{
+	char path[32];
+	char state = 0;
+
+	snprintf(path, sizeof(path), "/proc/%d/stat", (int)pid);
+	while (state != 'T') {
+		FILE *file = fopen(path, "re");
+
+		assert_true(file && fscanf(file, "%*s %*s %c", &state) == 1);
+		fclose(file);
+		rig_progress(rig);
+	}
+}
+
+/* The endpoint's own address stands for a healthy peer. */
+static void send_past_a_stalled_write(struct rig *rig)
+{
+	struct op *later = new_send(rig, HOST, 8);
+	const struct op *write;
+	const struct op *recv;
+	const fi_addr_t stalled = rig->a.peer;
+
+	meet(rig);
+	rig_done(rig, rig->a.cq[TX], post_access(rig, CALL_WRITE, HOST, board->region, 0, 8));
+	meet(rig);
+	await_stop(rig, board->pid);
+	write = post_access(rig, CALL_WRITE, DEVICE, board->region, 0, BIG);
+	assert_int_equal(op_call(rig->a.ep, later, CALL_TSEND, FORM_PLAIN), -FI_EAGAIN);
+	recv = trecv(rig, HOST, 8, 1);
+	rig->a.peer = rig_address(&rig->a, rig->a.ep);
+	rig_done(rig, rig->a.cq[TX], tsend(rig, HOST, 8, 1));
+	rig_done(rig, rig->b.cq[RX], recv);
+	rig->a.peer = stalled;
+	kill(board->pid, SIGCONT);
+	rig_done(rig, rig->a.cq[TX], write);
+	meet(rig);
+}
+
+static void lets_no_peer_hold_up_another(struct rig *rig)
+{
+	OK(run_pair(rig, send_past_a_stalled_write, stop_after_a_first_access));
+}
+
+static int count_pidfds(void)
+{
+	int count = 0;
+
+	for (int fd = 0; fd < 1024; fd++) {
+		char path[32];
+		char target[64] = "";
+
+		snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+		count += readlink(path, target, sizeof(target) - 1) > 0 && strstr(target, "pidfd");
+	}
+	return count;
+}
+
+static void write_and_vanish(struct rig *rig)
+{
+	meet(rig);
+	rig_done(rig, rig->a.cq[TX], post_access(rig, CALL_WRITE, HOST, board->region, 0, 8));
+	meet(rig);
+	meet(rig);
+	_exit(0);
+}
+
+static void await_the_descriptor(struct rig *rig)
+{
+	const int64_t deadline = hmem_deadline(30000);
+
+	board->region = rig_expose(rig, &rig->b, rig_device(rig, BIG), BIG);
+	meet(rig);
+	meet(rig);
+	rig_skip_if(!count_pidfds(), "this kernel gives no descriptor for a process");
+	meet(rig);
+	while (count_pidfds()) {
+		assert_true(hmem_time_left(deadline, 1));
+		rig_progress(rig);
+		usleep(10000);
+	}
+}
+
+static void closes_the_descriptor_of_an_idle_peer_that_has_gone(struct rig *rig)
+{
+	OK(run_pair(rig, await_the_descriptor, write_and_vanish));
+}
+
 int main(void)
 {
 	enum {
@@ -335,6 +436,9 @@ int main(void)
 		SCENE_LOADING(serves_from_a_sleeping_process, EACH, CUDA),
 		SCENE_LOADING(outlives_a_peer_that_dies, EACH, CUDA),
 		SCENE_LOADING(delivers_from_a_sender_that_exits_at_once, EACH, CUDA),
+		SCENE_LOADING(lets_no_peer_hold_up_another, ON_RXM | ON_TCP | ONLY_AS_PEERS, CUDA),
+		SCENE_LOADING(closes_the_descriptor_of_an_idle_peer_that_has_gone,
+			      ON_RXM | ON_TCP | ON_SHM | ONLY_AS_NEIGHBOURS, CUDA),
 	};
 
 	return scene_main(tests, HMEM_COUNT(tests));
