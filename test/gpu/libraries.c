@@ -307,5 +307,7 @@ int main(void)
 	};
 
 	setenv("FI_LOG_LEVEL", "warn", 1);
+	/* libfabric 2 logs to whatever `stderr` was when it started. */
+	scene_record_stderr();
 	return scene_main_apart(tests, HMEM_COUNT(tests));
 }
