@@ -120,7 +120,7 @@ int mpi_buffer_stage(struct mpi_buffer *buffer, enum mpi_layout layout)
 
 	for (size_t i = 0; !ret && i < buffer->count; i++)
 		ret = place(&buffer->blocks[i], layout, &used);
-	if (ret || buffer->host)
+	if (ret)
 		return ret;
 	lead = ((layout == LAYOUT_SAME ? buffer->user : 0) + (uintptr_t)used.low) % ALIGNMENT;
 	len = lead + (size_t)(used.high - used.low);

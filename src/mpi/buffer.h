@@ -42,7 +42,7 @@ struct mpi_buffer {
 	struct mpi_block *blocks;
 	size_t count;
 	size_t room;
-	struct hmem_bounce *bounce; /* This is NULL unless it has got a host buffer. */
+	struct hmem_bounce *bounce; /* This is NULL unless the buffer is staged. */
 	char *host;		    /* MPI gets this for `user`. It may lie outside `bounce`. */
 };
 
@@ -52,7 +52,7 @@ int mpi_buffer_add(struct mpi_buffer *buffer, const struct mpi_part *part);
 /* Returns whether any of the last block is device memory, and if so sets `memory`. */
 bool mpi_buffer_finds_device(struct mpi_buffer *buffer);
 
-/* Places the blocks, and gets a host buffer unless `host` is set already. */
+/* Places the blocks, and gets the host buffer. */
 int mpi_buffer_stage(struct mpi_buffer *buffer, enum mpi_layout layout);
 
 /* Returns a block in the form that a copier takes. */

@@ -103,7 +103,8 @@ enum mpi_call_flags {
 	CALL_EXCLUSIVE = 1 << 12, /* It is a scan that gives rank 0 no result. */
 	CALL_COMPLETES = 1 << 13, /* It completes the process's accesses to a window. */
 	CALL_PUBLISHES = 1 << 14, /* It makes the process's stores to its window visible. */
-	CALL_ACQUIRES = 1 << 15	  /* It makes peers' updates of the window visible. */
+	CALL_ACQUIRES = 1 << 15,  /* It makes peers' updates of the window visible. */
+	CALL_FENCES = 1 << 16	  /* It begins an epoch that a fence will end. */
 };
 
 extern atomic_uint mpi_watched;

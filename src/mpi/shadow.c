@@ -77,7 +77,7 @@ static int find_memory(const struct mpi_shadow *shadow, struct hmem_memory *memo
 	return ret ? ret : hmem_device_sync(memory, shadow->device);
 }
 
-int mpi_shadow_merge(struct mpi_shadow *shadow)
+static int merge_range(struct mpi_shadow *shadow, size_t offset, size_t end, bool acquires)
 {
 	struct merge merge = { .shadow = shadow };
 	struct hmem_bounce *bounce;
@@ -88,15 +88,25 @@ int mpi_shadow_merge(struct mpi_shadow *shadow)
 	if (ret)
 		return ret;
 	merge.pinned = bounce->data;
-	for (size_t offset = 0; !ret && offset < shadow->size; offset += CHUNK_BYTES) {
-		const size_t len = hmem_min(shadow->size - offset, CHUNK_BYTES);
+	for (; !ret && offset < end; offset += CHUNK_BYTES) {
+		const size_t len = hmem_min(end - offset, CHUNK_BYTES);
 
 		ret = publish(&merge, offset, len);
-		if (!ret)
+		if (!ret && acquires)
 			ret = acquire(&merge, offset, len);
 	}
 	mpi_pool_put(bounce);
 	return ret;
+}
+
+int mpi_shadow_merge(struct mpi_shadow *shadow)
+{
+	return merge_range(shadow, 0, shadow->size, true);
+}
+
+int mpi_shadow_publish(struct mpi_shadow *shadow, size_t offset, size_t len)
+{
+	return merge_range(shadow, offset, offset + len, false);
 }
 
 /* The two copies start out equal, so the first merge makes both the same as the device memory. */

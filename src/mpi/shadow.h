@@ -18,11 +18,14 @@ struct mpi_shadow {
 	struct hmem_bounce *merged;
 };
 
-/* Makes the copies of a shadow whose range is set. Returns 0 or -FI_E*, as the next one does. */
+/* Makes the copies of a shadow whose range is set. Returns 0 or -FI_E*, as the next two do. */
 int mpi_shadow_open(struct mpi_shadow *shadow);
 
 /* Gives each side the other's changes. The caller serializes the merges of one shadow. */
 int mpi_shadow_merge(struct mpi_shadow *shadow);
+
+/* Does half of a merge for one range: the public copy gets the program's changes. */
+int mpi_shadow_publish(struct mpi_shadow *shadow, size_t offset, size_t len);
 
 /* Frees the copies, even after a failure to open. */
 void mpi_shadow_close(struct mpi_shadow *shadow);

@@ -13,7 +13,8 @@ struct window {
 	int rank;
 	bool is_exposed; /* If it is not, it has a shadow. */
 	struct mpi_exposed exposed;
-	pthread_mutex_t lock; /* This is held during a merge. */
+	atomic_bool after_fence; /* An access that is made now will be completed by a fence. */
+	pthread_mutex_t lock;	 /* This is held during a merge. */
 	struct mpi_shadow shadow;
 };
 
@@ -153,25 +154,48 @@ int mpi_describe_window(struct mpi_call *call)
 	return 0;
 }
 
-/*
- * Peers may read the result of a Get into the window as soon as their own fence returns, which can
- * be before this rank has merged. So MPI puts it straight into the public copy.
- */
-static void receive_in_public_copy(struct mpi_op *op, const struct mpi_shadow *shadow)
+/* Finds the bytes of the window that the call's results span. Returns false if they leave it. */
+static bool find_results(const struct mpi_shadow *shadow, const struct mpi_call *call,
+			 size_t *offset, size_t *len)
 {
-	struct mpi_buffer *results = &op->buffers[ARG_RECV_BUF];
+	const struct mpi_part part = mpi_whole(call, ARG_RECV_BUF, FLOW_OUT);
+	const uintptr_t user = call->arg[ARG_RECV_BUF];
+	struct mpi_datatype *datatype;
 	int64_t low;
 	int64_t high;
+	int ret;
 
-	if (!results->count ||
-	    mpi_find_span(results->blocks->datatype, (size_t)results->blocks->part.count, &low,
-			  &high) ||
-	    !hmem_within(results->user + (uintptr_t)low, (size_t)(high - low), shadow->device,
-			 shadow->size))
-		return;
-	op->keeps_gaps = true;
-	results->host =
-		(char *)((uintptr_t)shadow->public_copy->data + results->user - shadow->device);
+	if (!hmem_within(user, 1, shadow->device, shadow->size) || part.count <= 0 ||
+	    part.type == mpi_abi.datatype_null || mpi_datatype_get(part.type, &datatype))
+		return false;
+	ret = mpi_find_span(datatype, (size_t)part.count, &low, &high);
+	mpi_datatype_put(datatype);
+	if (ret)
+		return false;
+	*offset = user - shadow->device + (size_t)low;
+	*len = (size_t)(high - low);
+	return hmem_within(*offset, *len, 0, shadow->size);
+}
+
+/*
+ * Peers may read the result of a Get into the window as soon as their own fence returns, which can
+ * be before this rank has merged. So MPI puts it straight into the public copy, from where that
+ * merge takes it. Earlier stores to those bytes are published first, or they would overwrite it.
+ */
+static int receive_in_public_copy(struct window *window, struct mpi_call *call)
+{
+	struct mpi_shadow *shadow = &window->shadow;
+	size_t offset;
+	size_t len;
+	int ret;
+
+	if (!find_results(shadow, call, &offset, &len))
+		return 0;
+	pthread_mutex_lock(&window->lock);
+	ret = mpi_shadow_publish(shadow, offset, len);
+	pthread_mutex_unlock(&window->lock);
+	call->arg[ARG_RECV_BUF] += (uintptr_t)shadow->public_copy->data - shadow->device;
+	return ret;
 }
 
 int mpi_access(struct mpi_call *call)
@@ -186,14 +210,14 @@ int mpi_access(struct mpi_call *call)
 		return mpi_forward(call);
 	if (window && window->is_exposed)
 		return mpi_exposed_access(&window->exposed, call);
+	if (window && window->after_fence && mpi_has(call, ARG_RECV_BUF))
+		op.error = receive_in_public_copy(window, call);
 	if (has_operand)
 		mpi_op_add(&op, call, ARG_SEND_BUF, mpi_whole(call, ARG_SEND_BUF, FLOW_IN));
 	if (mpi_has(call, ARG_COMPARE_BUF))
 		mpi_op_add(&op, call, ARG_COMPARE_BUF, mpi_whole(call, ARG_COMPARE_BUF, FLOW_IN));
 	if (mpi_has(call, ARG_RECV_BUF))
 		mpi_op_add(&op, call, ARG_RECV_BUF, mpi_whole(call, ARG_RECV_BUF, FLOW_OUT));
-	if (window)
-		receive_in_public_copy(&op, &window->shadow);
 	return mpi_post(&op, call);
 }
 
@@ -212,6 +236,8 @@ int mpi_synchronise(struct mpi_call *call)
 
 	if (code)
 		return code;
+	if (window)
+		window->after_fence = call->flags & CALL_FENCES;
 	if (call->flags & CALL_COMPLETES) {
 		const int finished = mpi_finish_held(call, before);
 

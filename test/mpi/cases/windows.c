@@ -344,6 +344,7 @@ static void putting_and_getting(void)
 /* The cells lie at the end of a long window, where a merge comes to them last. */
 static void passing_on_a_halo(void)
 {
+	static const char zeros[1024];
 	const MPI_Aint len = 8 << 20;
 	const MPI_Aint halo = len - (MPI_Aint)span(shape);
 
@@ -351,11 +352,30 @@ static void passing_on_a_halo(void)
 	results[GET] = buffer(span(shape));
 	MPI_Win_create(exposed, len, 1, MPI_INFO_NULL, WORLD, &window);
 	fence();
+	store(exposed + halo, zeros, span(shape));
 	MPI_Get(exposed + halo, shape->count, shape->type, next, 0, shape->count, shape->type,
 		window);
 	fence();
 	MPI_Get(RESULT(GET), next, halo, shape->count, shape->type, window);
 	fence();
+	MPI_Win_free(&window);
+}
+
+/* The program puts back the very bytes that the halo had at the last merge. */
+static void restoring_a_halo(void)
+{
+	const MPI_Aint len = (MPI_Aint)span(shape);
+	char before[1024];
+
+	exposed = buffer(2 * len);
+	load(before, exposed, len);
+	MPI_Win_create(exposed, 2 * len, 1, MPI_INFO_NULL, WORLD, &window);
+	MPI_Win_lock(MPI_LOCK_SHARED, next, 0, window);
+	MPI_Get(exposed, shape->count, shape->type, next, len, shape->count, shape->type, window);
+	MPI_Win_unlock(next, window);
+	observe(exposed);
+	store(exposed, before, len);
+	MPI_Barrier(WORLD);
 	MPI_Win_free(&window);
 }
 
@@ -424,6 +444,7 @@ void window_cases(void)
 	for (shape = shapes; shape <= &shapes[GAPS]; shape++)
 		compare(passing_on_a_halo, "window/halo/%s", shape->name);
 	shape = &shapes[SMALL];
+	compare(restoring_a_halo, "window/halo/restored");
 	compare(accumulating_on_one_rank, "window/one-target");
 	check(describing, "window/attributes");
 }
