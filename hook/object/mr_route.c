@@ -278,8 +278,9 @@ static int register_device(struct request *request)
 
 	if (reason)
 		return register_for_staging(request, reason);
+	/* A peer's access will not pass through the hook, so earlier copies must land now. */
 	if (!named)
-		hmem_device_set_sync_memops(&request->memory, request->addr);
+		hmem_device_sync(&request->memory, request->addr);
 	ret = hmem_device_run(&request->memory, named ? register_inner : register_with_iface,
 			      request);
 	if (!ret && !named &&

@@ -8,9 +8,8 @@
  */
 #include "hip.h"
 
-#include <pthread.h>
-
 #include "hmem/symbols.h"
+#include "hmem/thread.h"
 
 enum {
 	VERSION_UNKNOWN = 0,
@@ -25,9 +24,10 @@ static const struct hmem_symbol symbols[] = { HMEM_HIP_FUNCTIONS(HMEM_LIBRARY_SY
 /* A child inherits neither the mappings nor a runtime that works. */
 static void hip_forked(void)
 {
-	for (struct hmem_hip *api = apis; api < apis + HMEM_MAX_LIBRARIES; api++)
-		if (api->major_version != VERSION_UNKNOWN)
-			api->major_version = VERSION_LOST_IN_FORK;
+	for (unsigned i = 0; i < HMEM_MAX_LIBRARIES; i++)
+		if (apis[i].major_version != VERSION_UNKNOWN ||
+		    hmem_libraries[HMEM_HIP].each[i].has_run)
+			apis[i].major_version = VERSION_LOST_IN_FORK;
 }
 
 static int to_errno(int result)
@@ -71,7 +71,7 @@ static int hip_keep_last_error(unsigned library, int (*work)(void *arg), void *a
 	if (!api->hipPeekAtLastError()) {
 		run_guarded(&job);
 		api->hipGetLastError();
-	} else if (pthread_create(&thread, NULL, run_guarded, &job)) {
+	} else if (hmem_thread_create(&thread, run_guarded, &job)) {
 		run_guarded(&job);
 	} else {
 		pthread_join(thread, NULL);

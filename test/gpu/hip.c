@@ -119,6 +119,20 @@ static void writes_a_long_buffer_that_was_just_copied(struct rig *rig)
 	rig_expect(host, LONG_LEN, 1);
 }
 
+static void registers_a_target_after_its_memset(struct rig *rig)
+{
+	char *device = rig_device(rig, LEN);
+	char *host = rig_host(rig, LEN);
+	struct fi_rma_iov target;
+
+	rig_open(rig, &(struct rig_options){ .caps = FI_RMA });
+	rig_fill(host, LEN, 1);
+	queue_zeros(device, LEN);
+	target = rig_expose(rig, &rig->b, device, LEN);
+	write_all(rig, host, &target);
+	rig_expect(device, LEN, 1);
+}
+
 static void serves_a_write_after_a_memset(struct rig *rig)
 {
 	char *device = rig_device(rig, LEN);
@@ -287,6 +301,7 @@ int main(void)
 		RIG_TEST(receives_after_a_memset_on_another_device, ON_BOTH_PATHS | AND_AS_PEERS,
 			 WITH_HIP),
 		RIG_TEST(writes_a_long_buffer_that_was_just_copied, ON_BOTH_PATHS, WITH_HIP),
+		RIG_TEST(registers_a_target_after_its_memset, ON_NIC_DIRECT, WITH_HIP),
 		RIG_TEST(serves_a_write_after_a_memset, ON_NIC_STAGED | ONLY_AS_PEERS, WITH_HIP),
 		RIG_TEST(receives_while_a_later_kernel_runs, ON_BOTH_PATHS | AND_AS_PEERS,
 			 WITH_HIP),
