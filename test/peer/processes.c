@@ -320,13 +320,11 @@ static void delivers_from_a_sender_that_exits_at_once(struct rig *rig)
 	OK(run_pair(rig, receive_big, exit_with_nothing_closed));
 }
 
-static void stop_after_a_first_access(struct rig *rig)
+static void serve_until_the_end(struct rig *rig)
 {
 	board->region = rig_expose(rig, &rig->b, rig_device(rig, BIG), BIG);
 	board->pid = getpid();
 	meet(rig);
-	meet(rig);
-	raise(SIGSTOP);
 	meet(rig);
 }
 
@@ -349,15 +347,20 @@ static void await_stop(struct rig *rig, pid_t pid)
 static void send_past_a_stalled_write(struct rig *rig)
 {
 	struct op *later = new_send(rig, HOST, 8);
-	const struct op *write;
+	struct op *write;
 	const struct op *recv;
 	const fi_addr_t stalled = rig->a.peer;
 
 	meet(rig);
-	rig_done(rig, rig->a.cq[TX], post_access(rig, CALL_WRITE, HOST, board->region, 0, 8));
-	meet(rig);
-	await_stop(rig, board->pid);
-	write = post_access(rig, CALL_WRITE, DEVICE, board->region, 0, BIG);
+	write = new_access(rig, CALL_WRITE, DEVICE, board->region, 0, BIG);
+	/* A stopped peer cannot answer for the key, so its last answer must still be good. */
+	do {
+		kill(board->pid, SIGCONT);
+		rig_done(rig, rig->a.cq[TX],
+			 post_access(rig, CALL_WRITE, HOST, board->region, 0, 8));
+		kill(board->pid, SIGSTOP);
+		await_stop(rig, board->pid);
+	} while (op_call(rig->a.ep, write, CALL_WRITE, FORM_PLAIN) == -FI_EAGAIN);
 	assert_int_equal(op_call(rig->a.ep, later, CALL_TSEND, FORM_PLAIN), -FI_EAGAIN);
 	recv = trecv(rig, HOST, 8, 1);
 	rig->a.peer = rig_address(&rig->a, rig->a.ep);
@@ -371,7 +374,7 @@ static void send_past_a_stalled_write(struct rig *rig)
 
 static void lets_no_peer_hold_up_another(struct rig *rig)
 {
-	OK(run_pair(rig, send_past_a_stalled_write, stop_after_a_first_access));
+	OK(run_pair(rig, send_past_a_stalled_write, serve_until_the_end));
 }
 
 static int count_pidfds(void)

@@ -18,14 +18,12 @@ void hmem_imports_init(struct hmem_imports *imports)
 {
 	TAILQ_INIT(&imports->by_use);
 	imports->count = 0;
-	imports->bytes = 0;
 }
 
 static void drop(struct hmem_imports *imports, struct hmem_kept_import *kept)
 {
 	TAILQ_REMOVE(&imports->by_use, kept, link);
 	imports->count--;
-	imports->bytes -= kept->far.size;
 	hmem_device_close_import(&kept->import);
 	free(kept);
 }
@@ -98,11 +96,23 @@ const struct hmem_import *hmem_imports_find(struct hmem_imports *imports,
 	return NULL;
 }
 
-/* An allocation over the limit is opened too, and is then the only one. */
-static bool has_room(const struct hmem_imports *imports, uint64_t size)
+/* It is the owner that may run out of memory, so the bytes are limited for each by itself. */
+static void make_room(struct hmem_imports *imports, const struct hmem_neighbour *owner,
+		      uint64_t size)
 {
-	return !imports->count || (imports->count < HMEM_MOST_IMPORTS &&
-				   hmem_within(imports->bytes, size, 0, HMEM_MOST_IMPORTED_BYTES));
+	uint64_t room = HMEM_MOST_IMPORTED_BYTES - hmem_min(size, HMEM_MOST_IMPORTED_BYTES);
+	struct hmem_kept_import *kept;
+	struct hmem_kept_import *older;
+
+	TAILQ_FOREACH_REVERSE_SAFE(kept, &imports->by_use, hmem_import_list, link, older)
+	{
+		if (kept->owner == owner && kept->far.size > room)
+			drop(imports, kept);
+		else if (kept->owner == owner)
+			room -= kept->far.size;
+	}
+	if (imports->count == HMEM_MOST_IMPORTS)
+		drop(imports, TAILQ_FIRST(&imports->by_use));
 }
 
 int hmem_imports_open(struct hmem_imports *imports, const struct hmem_neighbour *owner,
@@ -115,8 +125,7 @@ int hmem_imports_open(struct hmem_imports *imports, const struct hmem_neighbour 
 
 	if (!kept)
 		return -FI_ENOMEM;
-	while (!has_room(imports, far->size))
-		drop(imports, TAILQ_FIRST(&imports->by_use));
+	make_room(imports, owner, far->size);
 	ret = hmem_device_import(near, &offer, &kept->import);
 	if (ret) {
 		free(kept);
@@ -125,7 +134,6 @@ int hmem_imports_open(struct hmem_imports *imports, const struct hmem_neighbour 
 	kept->owner = owner;
 	kept->far = *far;
 	imports->count++;
-	imports->bytes += far->size;
 	*import = append(imports, kept);
 	return 0;
 }

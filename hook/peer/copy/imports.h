@@ -15,7 +15,6 @@
 struct hmem_imports {
 	TAILQ_HEAD(hmem_import_list, hmem_kept_import) by_use; /* the longest idle first */
 	unsigned count;
-	uint64_t bytes;
 };
 
 void hmem_imports_init(struct hmem_imports *imports);
