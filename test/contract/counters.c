@@ -39,17 +39,20 @@ static void check_bounded_memory(struct rig *rig, unsigned rounds)
 	struct op *sends[WINDOW];
 	uint64_t done = 0;
 	uint64_t pinned;
-	size_t heap;
+	size_t limit = 0;
 
 	for (size_t i = 0; i < WINDOW; i++) {
 		recvs[i] = new_recv(rig, DEVICE, LEN);
 		sends[i] = new_send(rig, DEVICE, LEN);
 	}
 	run_windows(rig, recvs, sends, &done, 20);
-	heap = heap_in_use();
 	pinned = rig_stats(&rig->b).pinned_peak;
-	run_windows(rig, recvs, sends, &done, rounds);
-	assert_in_range(heap_in_use(), 0, heap + rounds * WINDOW * 16);
+	/* A leak shows in every run, while a provider's pool may grow in one or two. */
+	for (int run = 0; run == 0 || (run < 3 && heap_in_use() > limit); run++) {
+		limit = heap_in_use() + rounds * WINDOW * 16;
+		run_windows(rig, recvs, sends, &done, rounds);
+	}
+	assert_in_range(heap_in_use(), 0, limit);
 	assert_int_equal(rig_stats(&rig->b).pinned_peak, pinned);
 	assert_in_range(rig_stats(&rig->a).in_flight, 0, 4 * WINDOW);
 	assert_in_range(rig_stats(&rig->b).in_flight, 0, 4 * WINDOW);

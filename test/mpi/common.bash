@@ -8,7 +8,7 @@ declare -A MPI_CASES=([device]="Send Isend Ssend wildcards Mprobe Bcast"
 # Each rank of the device job posts one buffer for 6 calls, 11 sizes and 2 directions. The 3 sizes
 # from 256 KiB go by rendezvous. The window job has 4 cases, 11 sizes and 2 calls.
 SIZES=11 LONG_SIZES=3 LONG_BYTES=$(((256 + 1024 + 4096) * 1024))
-DEVICE_OPERATIONS=$((6 * SIZES * 2)) WINDOW_ACCESSES=$((4 * SIZES * 2))
+WINDOW_ACCESSES=$((4 * SIZES * 2))
 
 MPICH_RECIPE=(MPIR_CVAR_CH4_NETMOD=ofi MPIR_CVAR_NOLOCAL=1)
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
