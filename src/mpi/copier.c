@@ -83,8 +83,8 @@ static bool find_row(struct mpi_copier *copier, uintptr_t addr, size_t len)
 static void do_device_rows(struct mpi_copier *copier, struct rows *rows)
 {
 	const size_t room = copier->memory.base + copier->memory.size - rows->user - rows->len;
-	const bool ascends =
-		rows->user_stride >= (int64_t)rows->len && rows->host_stride >= (int64_t)rows->len;
+	const bool ascends = rows->count > 1 && rows->user_stride >= (int64_t)rows->len &&
+			     rows->host_stride >= (int64_t)rows->len;
 	const struct hmem_copy copy = {
 		.direction = copier->action == ACTION_COPY_IN ? HMEM_TO_HOST : HMEM_TO_DEVICE,
 		.device = rows->user,
