@@ -168,10 +168,21 @@ static void copy_file(bool to_file)
 	free(bytes);
 }
 
+/* Past the end of the file, a collective read gives what its aggregator's buffer happened to hold.
+ */
+static void ignore_what_the_file_lacks(void *data)
+{
+	const size_t values = file_len() / sizeof(unsigned) - (size_t)own_offset();
+
+	undefined_from(data, values / shape->values * shape->extent);
+}
+
 static void using_the_file(void)
 {
 	void *data = buffer(span(shape));
 
+	if (variant->short_file && form->collective && rank == RANKS - 1)
+		ignore_what_the_file_lacks(data);
 	if (rank == 0)
 		copy_file(true);
 	MPI_Barrier(WORLD);
