@@ -64,6 +64,9 @@ extern const struct hmem_setting hmem_setting_table[];
 extern const struct hmem_settings hmem_settings_default;
 extern const char *const hmem_runtime_names[HMEM_RUNTIME_COUNT];
 
+/* The copy engines in the order in which they are tried. The provider is the last. */
+extern const enum fi_hook_hmem_copier hmem_copier_order[FI_HOOK_HMEM_PROVIDER + 1];
+
 /* Returns the name of a copy method, or NULL if the value is unknown. */
 const char *hmem_copier_name(enum fi_hook_hmem_copier copier);
 

@@ -59,7 +59,7 @@ enum fi_hook_hmem_reason {
 
 #define FI_HOOK_HMEM_MAX_REASONS 32
 
-/* How a cooperating peer's data is fetched, in the order of preference. */
+/* How a cooperating peer's data is fetched. IPC is tried first, then CMA, then XPMEM. */
 enum fi_hook_hmem_copier {
 	FI_HOOK_HMEM_IPC, /* from its GPU memory, mapped here */
 	FI_HOOK_HMEM_XPMEM,

@@ -28,6 +28,10 @@ const char *const hmem_runtime_names[HMEM_RUNTIME_COUNT] = { "cuda", "hip", "ze"
 
 static const char *const copier_names[] = { "ipc", "xpmem", "cma", "provider" };
 
+/* XPMEM attaches for each copy and then does CMA's work, so it serves only where CMA cannot. */
+const enum fi_hook_hmem_copier hmem_copier_order[] = { FI_HOOK_HMEM_IPC, FI_HOOK_HMEM_CMA,
+						       FI_HOOK_HMEM_XPMEM, FI_HOOK_HMEM_PROVIDER };
+
 const char *hmem_copier_name(enum fi_hook_hmem_copier copier)
 {
 	return (size_t)copier < HMEM_COUNT(copier_names) ? copier_names[copier] : NULL;

@@ -6,6 +6,7 @@
 #include <rdma/fi_errno.h>
 
 #include "cli.h"
+#include "hmem/util.h"
 
 #define COOPERATIVE_MR_MODES (FI_MR_VIRT_ADDR | FI_MR_ALLOCATED)
 #define ALL_MR_MODES (COOPERATIVE_MR_MODES | FI_MR_LOCAL | FI_MR_PROV_KEY | FI_MR_ENDPOINT)
@@ -94,10 +95,10 @@ struct cli_engines_text cli_engines_text(unsigned copiers)
 	struct cli_engines_text result = { "" };
 	char *end = result.text;
 
-	for (int id = 0; id <= FI_HOOK_HMEM_PROVIDER; id++)
-		if (copiers & 1U << id)
+	for (size_t i = 0; i < HMEM_COUNT(hmem_copier_order); i++)
+		if (copiers & 1U << hmem_copier_order[i])
 			end = stpcpy(stpcpy(end, end > result.text ? ", " : ""),
-				     hmem_copier_name(id));
+				     hmem_copier_name(hmem_copier_order[i]));
 	return result;
 }
 

@@ -115,7 +115,9 @@ static void json_cooperation(const struct cli_provider_facts *facts)
 
 	printf("\"peer\": {\"cooperates\": %s, ", json_bool(!obstacle));
 	json_member("why_not", obstacle, ", \"engines\": [");
-	for (int id = 0; !obstacle && id <= FI_HOOK_HMEM_PROVIDER; id++) {
+	for (size_t i = 0; !obstacle && i < HMEM_COUNT(hmem_copier_order); i++) {
+		const enum fi_hook_hmem_copier id = hmem_copier_order[i];
+
 		if (!(facts->cooperation.copiers & 1U << id))
 			continue;
 		printf("%s\"%s\"", separator, hmem_copier_name(id));

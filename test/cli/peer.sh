@@ -50,6 +50,14 @@ info_as_json() {
 		(.cooperates | not) and (.why_not | test("RDM")) and .engines == []'
 }
 
+lists_engines_in_order() {
+	local -x LD_LIBRARY_PATH=$prefix/lib/hmem-hook/sim/xpmem${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+	expect 0 "$fi_hmem" info --peer --provider shm
+	has out 'cma, xpmem, provider$'
+	expect 0 "$fi_hmem" info --peer --provider shm --json
+	json out '.providers[0].peer.engines[-3:] == ["cma", "xpmem", "provider"]'
+}
+
 info_when_off() {
 	expect 0 "$fi_hmem" info --provider shm --json
 	json out '.providers[0].peer | (.cooperates | not) and (.why_not | test("PEER is not set"))'
@@ -104,6 +112,7 @@ FI_OFI_HOOK_HMEM_PEER_ENGINES=knem aside refused 2 'ipc, xpmem and cma' run --pe
 gather
 
 may_read_neighbours || skip "the rest passed, but Level Zero IPC, XPMEM and CMA need ptrace rights"
+aside lists_engines_in_order
 aside pulls_by ipc ze tcp
 FI_OFI_HOOK_HMEM_PEER_ENGINES=cma aside pulls_by cma cuda tcp
 LD_LIBRARY_PATH=$prefix/lib/hmem-hook/sim/xpmem${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} \

@@ -7,6 +7,7 @@
 
 #include "engine.h"
 #include "hmem/log.h"
+#include "hmem/settings.h"
 
 #define HOST_COPIERS (1U << FI_HOOK_HMEM_XPMEM | 1U << FI_HOOK_HMEM_CMA)
 
@@ -19,10 +20,6 @@ static const struct hmem_copier *const engines[ENGINE_COUNT] = {
 	[FI_HOOK_HMEM_XPMEM] = &hmem_xpmem_copier,
 	[FI_HOOK_HMEM_CMA] = &hmem_cma_copier,
 };
-
-/* XPMEM attaches for each copy and then does CMA's work, so it serves only where CMA cannot. */
-static const int preference[ENGINE_COUNT] = { FI_HOOK_HMEM_IPC, FI_HOOK_HMEM_CMA,
-					      FI_HOOK_HMEM_XPMEM };
 
 static uint64_t hash_boot_id(void)
 {
@@ -199,7 +196,7 @@ int hmem_neighbour_copy(struct hmem_neighbour *neighbour, const struct hmem_far_
 	    !hmem_within(offset, len, 0, UINTPTR_MAX - far->addr))
 		return -FI_EOPNOTSUPP;
 	for (size_t i = 0; i < ENGINE_COUNT; i++)
-		if (try_engine(neighbour, preference[i], &reading))
-			return preference[i];
+		if (try_engine(neighbour, hmem_copier_order[i], &reading))
+			return hmem_copier_order[i];
 	return -FI_EOPNOTSUPP;
 }
