@@ -242,11 +242,13 @@ void cli_add_preload(void)
 /* Returns the rest of a list of libraries, from the first that is named like an MPI. */
 static const char *from_first_mpi(const char *list)
 {
-	for (size_t len; *(list += strspn(list, " :")); list += len) {
-		const char *slash = memrchr(list, '/', len = strcspn(list, " :"));
+	for (list += strspn(list, " :"); *list; list += strspn(list, " :")) {
+		const size_t len = strcspn(list, " :");
+		const char *slash = memrchr(list, '/', len);
 
 		if (!strncmp(slash ? slash + 1 : list, "libmpi", strlen("libmpi")))
 			break;
+		list += len;
 	}
 	return list;
 }
