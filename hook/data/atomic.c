@@ -49,10 +49,13 @@ HMEM_INLINE void describe(struct atomic *atomic, struct fid_ep *ep, enum hmem_ki
 
 HMEM_INLINE bool is_host(struct atomic *atomic, uint64_t flags)
 {
-	if (!(flags & HMEM_SLOW_PATH_FLAGS) && hmem_no_runtime() && !hmem_has_slow_path(atomic->ep))
+	/* hook/peer refuses atomics on served regions. */
+	const bool must_post = flags & HMEM_SLOW_PATH_FLAGS || atomic->ep->core->peer;
+
+	if (!must_post && hmem_no_runtime() && !hmem_has_slow_path(atomic->ep))
 		return true;
 	return hmem_scan_lists(atomic->ep, atomic->lists, atomic->list_count, &atomic->scan) &&
-	       !(flags & HMEM_SLOW_PATH_FLAGS);
+	       !must_post;
 }
 
 static size_t elements(const struct hmem_list *list)

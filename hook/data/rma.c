@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Remote reads and writes. Only the local buffers are our concern. */
+/* Remote reads and writes. Only hook/peer cares about their targets. */
 #include "data/scan.h"
 #include "data/tables.h"
 
@@ -105,13 +105,23 @@ static HMEM_OUT_OF_LINE ssize_t post_buffer(struct hmem_ep *ep, enum hmem_kind k
 	return post_vector(ep, kind, form, &iov, &desc, 1, target, context, scan);
 }
 
+HMEM_INLINE bool msg_passes(const struct hmem_ep *ep, const struct fi_msg_rma *msg, uint64_t flags,
+			    struct hmem_scan *scan)
+{
+	bool must_post = flags & HMEM_SLOW_PATH_FLAGS;
+
+	for (size_t i = 0; ep->core->peer && msg->rma_iov && i < msg->rma_iov_count; i++)
+		must_post |= hmem_may_be_served(ep, msg->rma_iov[i].key);
+	return hmem_vector_passes(ep, msg->msg_iov, msg->iov_count, must_post, scan);
+}
+
 static ssize_t rma_read(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t src,
 			uint64_t addr, uint64_t key, void *context)
 {
 	struct hmem_ep *ep = hmem_ep(fid);
 	struct hmem_scan scan;
 
-	if (hmem_buffer_is_host(ep, buf, len, &scan))
+	if (hmem_buffer_passes(ep, buf, len, hmem_may_be_served(ep, key), &scan))
 		return hmem_host_result(
 			ep, HMEM_READ, len,
 			fi_read(ep->object.inner.ep, buf, len, desc, src, addr, key, context));
@@ -125,7 +135,7 @@ static ssize_t rma_readv(struct fid_ep *fid, const struct iovec *iov, void **des
 	struct hmem_ep *ep = hmem_ep(fid);
 	struct hmem_scan scan;
 
-	if (hmem_vector_is_host(ep, iov, count, &scan))
+	if (hmem_vector_passes(ep, iov, count, hmem_may_be_served(ep, key), &scan))
 		return hmem_host_vector_result(
 			ep, HMEM_READ, iov, count,
 			fi_readv(ep->object.inner.ep, iov, desc, count, src, addr, key, context));
@@ -138,7 +148,7 @@ static ssize_t rma_readmsg(struct fid_ep *fid, const struct fi_msg_rma *msg, uin
 	struct hmem_ep *ep = hmem_ep(fid);
 	struct hmem_scan scan;
 
-	if (hmem_msg_is_host(ep, msg->msg_iov, msg->iov_count, flags, &scan))
+	if (msg_passes(ep, msg, flags, &scan))
 		return hmem_host_vector_result(
 			ep, HMEM_READ, msg->msg_iov, msg->iov_count,
 			fi_readmsg(ep->object.inner.ep, msg, hmem_host_flags(ep, flags)));
@@ -151,7 +161,7 @@ static ssize_t rma_write(struct fid_ep *fid, const void *buf, size_t len, void *
 	struct hmem_ep *ep = hmem_ep(fid);
 	struct hmem_scan scan;
 
-	if (hmem_buffer_is_host(ep, buf, len, &scan))
+	if (hmem_buffer_passes(ep, buf, len, hmem_may_be_served(ep, key), &scan))
 		return hmem_host_result(
 			ep, HMEM_WRITE, len,
 			fi_write(ep->object.inner.ep, buf, len, desc, dest, addr, key, context));
@@ -165,7 +175,7 @@ static ssize_t rma_writev(struct fid_ep *fid, const struct iovec *iov, void **de
 	struct hmem_ep *ep = hmem_ep(fid);
 	struct hmem_scan scan;
 
-	if (hmem_vector_is_host(ep, iov, count, &scan))
+	if (hmem_vector_passes(ep, iov, count, hmem_may_be_served(ep, key), &scan))
 		return hmem_host_vector_result(
 			ep, HMEM_WRITE, iov, count,
 			fi_writev(ep->object.inner.ep, iov, desc, count, dest, addr, key, context));
@@ -178,7 +188,7 @@ static ssize_t rma_writemsg(struct fid_ep *fid, const struct fi_msg_rma *msg, ui
 	struct hmem_ep *ep = hmem_ep(fid);
 	struct hmem_scan scan;
 
-	if (hmem_msg_is_host(ep, msg->msg_iov, msg->iov_count, flags, &scan))
+	if (msg_passes(ep, msg, flags, &scan))
 		return hmem_host_vector_result(
 			ep, HMEM_WRITE, msg->msg_iov, msg->iov_count,
 			fi_writemsg(ep->object.inner.ep, msg, hmem_host_flags(ep, flags)));
@@ -191,7 +201,7 @@ static ssize_t rma_inject(struct fid_ep *fid, const void *buf, size_t len, fi_ad
 	struct hmem_ep *ep = hmem_ep(fid);
 	struct hmem_scan scan;
 
-	if (hmem_buffer_is_host(ep, buf, len, &scan))
+	if (hmem_buffer_passes(ep, buf, len, hmem_may_be_served(ep, key), &scan))
 		return hmem_host_result(
 			ep, HMEM_WRITE, len,
 			fi_inject_write(ep->object.inner.ep, buf, len, dest, addr, key));
@@ -206,7 +216,7 @@ static ssize_t rma_writedata(struct fid_ep *fid, const void *buf, size_t len, vo
 	struct hmem_ep *ep = hmem_ep(fid);
 	struct hmem_scan scan;
 
-	if (hmem_buffer_is_host(ep, buf, len, &scan))
+	if (hmem_buffer_passes(ep, buf, len, hmem_may_be_served(ep, key), &scan))
 		return hmem_host_result(ep, HMEM_WRITE, len,
 					fi_writedata(ep->object.inner.ep, buf, len, desc, data,
 						     dest, addr, key, context));
@@ -220,7 +230,7 @@ static ssize_t rma_injectdata(struct fid_ep *fid, const void *buf, size_t len, u
 	struct hmem_ep *ep = hmem_ep(fid);
 	struct hmem_scan scan;
 
-	if (hmem_buffer_is_host(ep, buf, len, &scan))
+	if (hmem_buffer_passes(ep, buf, len, hmem_may_be_served(ep, key), &scan))
 		return hmem_host_result(
 			ep, HMEM_WRITE, len,
 			fi_inject_writedata(ep->object.inner.ep, buf, len, data, dest, addr, key));

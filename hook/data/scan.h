@@ -53,14 +53,31 @@ HMEM_INLINE bool hmem_vector_is_host(const struct hmem_ep *ep, const struct iove
 	       hmem_scan_vector(ep, iov, count, scan);
 }
 
+/* These two work like the two above, but never pass a call on if `must_post` is set. */
+HMEM_INLINE bool hmem_buffer_passes(const struct hmem_ep *ep, const void *buf, size_t len,
+				    bool must_post, struct hmem_scan *scan)
+{
+	if (!must_post)
+		return hmem_buffer_is_host(ep, buf, len, scan);
+	hmem_scan_buffer(ep, buf, len, scan);
+	return false;
+}
+
+HMEM_INLINE bool hmem_vector_passes(const struct hmem_ep *ep, const struct iovec *iov, size_t count,
+				    bool must_post, struct hmem_scan *scan)
+{
+	if (!must_post)
+		return hmem_vector_is_host(ep, iov, count, scan);
+	hmem_scan_vector(ep, iov, count, scan);
+	return false;
+}
+
 /* Works like hmem_vector_is_host(), but also returns false if `flags` need the slow path. */
 HMEM_INLINE bool hmem_msg_is_host(const struct hmem_ep *ep, const struct iovec *iov, size_t count,
 				  uint64_t flags, struct hmem_scan *scan)
 {
-	if (HMEM_LIKELY(!(flags & HMEM_SLOW_PATH_FLAGS)))
-		return hmem_vector_is_host(ep, iov, count, scan);
-	hmem_scan_vector(ep, iov, count, scan);
-	return false;
+	return hmem_vector_passes(ep, iov, count, HMEM_UNLIKELY(flags & HMEM_SLOW_PATH_FLAGS),
+				  scan);
 }
 
 /*

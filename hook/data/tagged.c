@@ -108,7 +108,7 @@ static ssize_t tagged_recv(struct fid_ep *fid, void *buf, size_t len, void *desc
 	struct hmem_ep *ep = hmem_ep(fid);
 	struct hmem_scan scan;
 
-	if (hmem_buffer_is_host(ep, buf, len, &scan))
+	if (hmem_buffer_passes(ep, buf, len, hmem_may_rndv(ep, len), &scan))
 		return hmem_host_result(
 			ep, HMEM_RECV, len,
 			fi_trecv(ep->object.inner.ep, buf, len, desc, src, tag, ignore, context));
@@ -118,13 +118,18 @@ static ssize_t tagged_recv(struct fid_ep *fid, void *buf, size_t len, void *desc
 			   desc, &scan);
 }
 
+HMEM_INLINE bool vector_may_rndv(const struct hmem_ep *ep, const struct iovec *iov, size_t count)
+{
+	return HMEM_UNLIKELY(ep->core->peer) && hmem_may_rndv(ep, hmem_vector_bytes(iov, count));
+}
+
 static ssize_t tagged_recvv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
 			    fi_addr_t src, uint64_t tag, uint64_t ignore, void *context)
 {
 	struct hmem_ep *ep = hmem_ep(fid);
 	struct hmem_scan scan;
 
-	if (hmem_vector_is_host(ep, iov, count, &scan))
+	if (hmem_vector_passes(ep, iov, count, vector_may_rndv(ep, iov, count), &scan))
 		return hmem_host_vector_result(ep, HMEM_RECV, iov, count,
 					       fi_trecvv(ep->object.inner.ep, iov, desc, count, src,
 							 tag, ignore, context));
@@ -136,17 +141,21 @@ static ssize_t tagged_recvv(struct fid_ep *fid, const struct iovec *iov, void **
 HMEM_INLINE ssize_t any_msg(struct hmem_ep *ep, enum hmem_kind kind,
 			    const struct fi_msg_tagged *msg, uint64_t flags)
 {
+	const bool must_post =
+		flags & HMEM_SLOW_PATH_FLAGS ||
+		(kind == HMEM_RECV && vector_may_rndv(ep, msg->msg_iov, msg->iov_count));
 	struct fi_msg_tagged copy;
 	struct hmem_scan scan;
 
-	if (!hmem_msg_is_host(ep, msg->msg_iov, msg->iov_count, flags, &scan)) {
-		if (kind != HMEM_RECV || !(flags & HMEM_MOVES_NO_DATA) || !scan.found)
-			return post_msg(ep, kind, HMEM_FORM_MSG, msg, flags & ~HMEM_INJECT_CALL,
-					&scan);
-		copy = *msg;
-		copy.iov_count = 0;
-		copy.msg_iov = &hmem_no_buffer;
-		msg = &copy;
+	if (!hmem_vector_passes(ep, msg->msg_iov, msg->iov_count, must_post, &scan)) {
+		if (kind == HMEM_RECV && flags & HMEM_MOVES_NO_DATA && scan.found) {
+			copy = *msg;
+			copy.iov_count = 0;
+			copy.msg_iov = &hmem_no_buffer;
+			msg = &copy;
+			scan.found = false;
+		}
+		return post_msg(ep, kind, HMEM_FORM_MSG, msg, flags & ~HMEM_INJECT_CALL, &scan);
 	}
 	flags = hmem_host_flags(ep, flags);
 	return hmem_host_vector_result(ep, kind, msg->msg_iov, msg->iov_count,

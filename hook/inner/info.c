@@ -4,7 +4,8 @@
 #include "hmem/compat.h"
 #include "inner/library.h"
 
-/* Adds RMA only in the directions that are in use, because any other would need a CQ. */
+/* Makes an endpoint the target of reads. Other directions are not added, as they would need a CQ.
+ */
 static uint64_t add_rma(uint64_t caps)
 {
 	const uint64_t out = FI_SEND | FI_READ | FI_WRITE;
@@ -17,7 +18,7 @@ static uint64_t add_rma(uint64_t caps)
 		return caps | FI_RMA;
 	if (caps & (FI_MSG | FI_TAGGED) && !(caps & (FI_SEND | FI_RECV)))
 		caps |= FI_SEND | FI_RECV;
-	return caps | FI_RMA | (caps & out ? FI_READ : 0) | (caps & in ? FI_REMOTE_READ : 0);
+	return caps & in ? caps | FI_RMA | FI_REMOTE_READ : caps;
 }
 
 static uint64_t change_caps(const struct hmem_inner_caps *caps, uint64_t bits)
@@ -68,7 +69,7 @@ void hmem_inner_caps_apply(const struct hmem_inner_caps *caps, struct fi_info *i
 		change_tx_attr(caps, info->tx_attr);
 	if (info->rx_attr)
 		info->rx_attr->caps = change_context_caps(caps, info->rx_attr->caps);
-	if (info->domain_attr && caps->rma)
+	if (info->domain_attr && caps->thread_safe)
 		info->domain_attr->threading = FI_THREAD_SAFE;
 	if (info->domain_attr && caps->hmem)
 		info->domain_attr->mr_mode |= caps->mr_mode;
@@ -76,7 +77,7 @@ void hmem_inner_caps_apply(const struct hmem_inner_caps *caps, struct fi_info *i
 
 static bool changes_caps(const struct hmem_inner_caps *caps, const struct fi_info *info)
 {
-	if (caps->rma || caps->hmem != !!(info->caps & FI_HMEM))
+	if (caps->rma || caps->thread_safe || caps->hmem != !!(info->caps & FI_HMEM))
 		return true;
 	return caps->hmem && ((info->domain_attr && caps->mr_mode & ~info->domain_attr->mr_mode) ||
 			      (info->tx_attr && info->tx_attr->inject_size > caps->inject_size));

@@ -10,9 +10,10 @@
 
 /* The capabilities that one of the provider's objects is opened with. */
 struct hmem_inner_caps {
-	bool hmem;   /* FI_HMEM is added if this is set, and removed if not. */
-	bool rma;    /* FI_RMA and FI_THREAD_SAFE are added, for the protocol between peers. */
-	int mr_mode; /* The mode bits that the provider demands with FI_HMEM. */
+	bool hmem;	    /* FI_HMEM is added if this is set, and removed if not. */
+	bool rma;	    /* FI_RMA is added, so that peers can read the card of hook/peer. */
+	bool thread_safe;   /* FI_THREAD_SAFE is added, for the thread of hook/peer. */
+	int mr_mode;	    /* The mode bits that the provider demands with FI_HMEM. */
 	size_t inject_size; /* The largest inject that the provider allows with FI_HMEM. */
 };
 

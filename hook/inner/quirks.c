@@ -35,6 +35,7 @@ static const struct row {
 
 	{ "*;ofi_rxm/*",     FIRST,    LATEST,   HMEM_QUIRK_IGNORES_DESC,            "rxm/src/rxm_domain.c:511" },
 	{ "*;ofi_rxm/*",     FIRST,    LATEST,   HMEM_QUIRK_HANGS_ON_EMPTY_ZE,       "rxm/src/rxm_msg.c:525" },
+	{ "*;ofi_rxm/*",     FIRST,    LATEST,   HMEM_QUIRK_EMPTY_WRITES_NEED_MRS,   "rxm/src/rxm_rma.c:48" },
 	{ "*;ofi_rxm/*",     V(1, 21), LATEST,   HMEM_QUIRK_CAN_DETECT_IFACE,        "rxm/src/rxm_domain.c:515" },
 	{ "*;ofi_rxm/*",     FIRST,    LATEST,   HMEM_QUIRK_TAKES_DEVICE_OPERANDS,   "rxm/src/rxm_atomic.c:167" },
 
@@ -64,9 +65,10 @@ static const struct row {
 
 	{ "shm/*",           FIRST,    LATEST,   HMEM_QUIRK_SAFE_TO_PROBE,           "util/src/util_mr_map.c:315" },
 	{ "shm/*",           FIRST,    LATEST,   HMEM_QUIRK_NEVER_RECONNECTS,        "shm/src/smr_ep.c:210" },
+	{ "shm/*",           FIRST,    LATEST,   HMEM_QUIRK_PEERS_SHARE_DEV_SHM,     "shm/src/smr_util.c:201" },
 	{ "shm/*",           FIRST,    LATEST,   HMEM_QUIRK_HAS_NO_MR_CACHE,         "shm/src/smr_domain.c:151" },
 	{ "shm/*",           V(1, 20), LATEST,   HMEM_QUIRK_TAKES_DEVICE_OPERANDS,   "shm/src/smr_atomic.c:56" },
-	{ "shm/*",           FIRST,    LATEST,   HMEM_QUIRK_HIDES_RMA_ERRORS,        "shm/src/smr_progress.c:1207" },
+	{ "shm/*",           FIRST,    LATEST,   HMEM_QUIRK_REUSES_STALE_SLOTS,      "shm/src/smr_ep.c:210" },
 	{ "shm/*",           FIRST,    LATEST,   HMEM_QUIRK_SIGNALS_CQ_DATA,         "shm/src/smr_comp.c:68" },
 	{ "shm/*",           FIRST,    LATEST,   HMEM_QUIRK_DEVICE_ONLY_FAILS,       "shm/src/smr_ep.c:391" },
 	{ "shm/*",           FIRST,    V(1, 17), HMEM_QUIRK_NEGATIVE_CQ_ERRORS,      "shm/src/smr_comp.c:74 in 1.17.0" },

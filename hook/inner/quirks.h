@@ -34,6 +34,8 @@ enum hmem_quirk {
 	HMEM_QUIRK_CAN_DETECT_IFACE,
 	/* It never resumes with a peer that has restarted, so -FI_EAGAIN cannot mean that. */
 	HMEM_QUIRK_NEVER_RECONNECTS,
+	/* All its peers are processes of this user on this node, and see the same /dev/shm. */
+	HMEM_QUIRK_PEERS_SHARE_DEV_SHM,
 	/* A trial registration has no side effect, and fails for an iface that libfabric lacks. */
 	HMEM_QUIRK_SAFE_TO_PROBE,
 
@@ -61,8 +63,10 @@ enum hmem_quirk {
 	HMEM_QUIRK_FORGETS_MULTI_RECV_FLAGS,
 	/* An unexpected message loses its remote CQ data, or gets that of another message. */
 	HMEM_QUIRK_GARBLES_CQ_DATA,
-	/* A read that the target refuses can be reported as a success. */
-	HMEM_QUIRK_HIDES_RMA_ERRORS,
+	/* It needs an MR even for a write's empty segment, but takes a vector with no segments. */
+	HMEM_QUIRK_EMPTY_WRITES_NEED_MRS,
+	/* After fi_av_remove(), it gives the next peer that slot, with the state of the last. */
+	HMEM_QUIRK_REUSES_STALE_SLOTS,
 	/* It reports an unsignalled receive if the message has remote CQ data. */
 	HMEM_QUIRK_SIGNALS_CQ_DATA,
 

@@ -30,12 +30,20 @@ static struct av_state *state_of(const struct fid *fid)
 	return HMEM_CONTAINER(fid->ops, struct av_state, fid.ops);
 }
 
+static void forget(const struct av_state *state, const struct fid_av *av, fi_addr_t address)
+{
+	if (state->domain->peer)
+		state->domain->peer_ops->av_remove(state->domain->peer, av, address);
+}
+
 static int av_close(struct fid *fid)
 {
+	const struct fid_av *av = HMEM_CONTAINER(fid, struct fid_av, fid);
 	struct av_state *state = state_of(fid);
 	const int ret = state->fid_ops->close(fid);
 
 	if (!ret) {
+		forget(state, av, FI_ADDR_UNSPEC);
 		hmem_object_release(&state->domain->object);
 		free(state);
 	}
@@ -61,8 +69,25 @@ static const struct fi_ops_av *note_peers(struct av_state *state, size_t count)
 static int av_insert(struct fid_av *av, const void *addr, size_t count, fi_addr_t *fi_addr,
 		     uint64_t flags, void *context)
 {
-	return note_peers(state_of(&av->fid), count)
-		->insert(av, addr, count, fi_addr, flags, context);
+	const struct hmem_domain *domain = state_of(&av->fid)->domain;
+	const struct fi_ops_av *inner = note_peers(state_of(&av->fid), count);
+
+	if (!domain->peer)
+		return inner->insert(av, addr, count, fi_addr, flags, context);
+	return domain->peer_ops->av_insert(
+		domain->peer, inner,
+		&(struct hmem_av_insert){ av, addr, count, fi_addr, flags, context });
+}
+
+static int av_lookup(struct fid_av *av, fi_addr_t fi_addr, void *addr, size_t *len)
+{
+	const struct av_state *state = state_of(&av->fid);
+	const struct hmem_name_buffer name = { addr, addr && len ? *len : 0, len };
+	const int ret = state->av_ops->lookup(av, fi_addr, addr, len);
+
+	if (!ret)
+		state->domain->peer_ops->extend_name(state->domain->peer, av, fi_addr, &name);
+	return ret;
 }
 
 static int av_insertsvc(struct fid_av *av, const char *node, const char *service,
@@ -83,10 +108,11 @@ static int av_remove(struct fid_av *av, fi_addr_t *fi_addr, size_t count, uint64
 {
 	const struct av_state *state = state_of(&av->fid);
 
-	for (size_t i = 0; fi_addr && i < count; i++)
+	for (size_t i = 0; fi_addr && i < count; i++) {
 		hmem_tx_queue_forget(&state->domain->tx_queue, av, fi_addr[i]);
-	if (state->domain->peer && fi_addr)
-		state->domain->peer_ops->av_remove(state->domain->peer, fi_addr, count);
+		if (fi_addr[i] != FI_ADDR_UNSPEC)
+			forget(state, av, fi_addr[i]);
+	}
 	return state->av_ops->remove(av, fi_addr, count, flags);
 }
 
@@ -104,6 +130,8 @@ static void install(struct av_state *state, struct fid_av *av)
 	state->av.ops.insertsvc = av_insertsvc;
 	state->av.ops.insertsym = av_insertsym;
 	state->av.ops.remove = av_remove;
+	if (state->domain->peer)
+		state->av.ops.lookup = av_lookup;
 	av->ops = &state->av.ops;
 }
 

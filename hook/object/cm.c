@@ -4,16 +4,35 @@
 #include <stdlib.h>
 
 #include "inner/fabric.h"
-#include "inner/negotiate.h"
+#include "xfer/ep.h"
+
+/* Returns the state of an endpoint that cooperates with peers, or else NULL. */
+static const struct hmem_ep_core *cooperating_core(struct fid *fid)
+{
+	const struct hmem_ep_core *core =
+		fid->fclass == FI_CLASS_PEP ? NULL : HMEM_SELF(struct hmem_ep, fid)->core;
+
+	return core && core->peer ? core : NULL;
+}
 
 static int cm_setname(fid_t fid, void *addr, size_t len)
 {
+	const struct hmem_ep_core *core = cooperating_core(fid);
+
+	if (core)
+		len = core->domain->peer_ops->plain_name_len(core->domain->peer, addr, len);
 	return fi_setname(HMEM_INNER(fid).fid, addr, len);
 }
 
 static int cm_getname(fid_t fid, void *addr, size_t *len)
 {
-	return fi_getname(HMEM_INNER(fid).fid, addr, len);
+	const struct hmem_ep_core *core = cooperating_core(fid);
+	const struct hmem_name_buffer name = { addr, core && addr && len ? *len : 0, len };
+	const int ret = fi_getname(HMEM_INNER(fid).fid, addr, len);
+
+	if (core && (!ret || ret == -FI_ETOOSMALL))
+		core->domain->peer_ops->extend_own_name(core->peer, &name);
+	return ret;
 }
 
 static int cm_getpeer(struct fid_ep *ep, void *addr, size_t *len)

@@ -117,8 +117,10 @@ static uint64_t cntr_read(struct fid_cntr *fid)
 
 	if (!is_serialized(cntr)) {
 		count = fi_cntr_read(cntr->object.inner.cntr);
-		if (!is_serialized(cntr))
+		if (!is_serialized(cntr)) {
+			hmem_domain_idle(cntr->domain);
 			return count;
+		}
 	}
 	hmem_domain_progress(cntr->domain);
 	pthread_mutex_lock(&cntr->lock);

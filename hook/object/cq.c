@@ -25,6 +25,8 @@ HMEM_INLINE void pass_on(const struct hmem_cq *cq, char *in, char *out, size_t c
 
 		if (in != out && cq->entry_size == sizeof(struct fi_cq_msg_entry))
 			memcpy(out, in, sizeof(struct fi_cq_msg_entry));
+		else if (in != out && cq->entry_size == sizeof(struct fi_cq_data_entry))
+			memcpy(out, in, sizeof(struct fi_cq_data_entry));
 		((struct fi_cq_entry *)(void *)out)->op_context =
 			op ? hmem_op_complete_plain(op) : entry->op_context;
 	}
@@ -54,7 +56,7 @@ HMEM_INLINE ssize_t read_into(struct hmem_cq *cq, const struct hmem_domain *doma
 static HMEM_OUT_OF_LINE ssize_t read_batches(struct hmem_cq *cq, const struct hmem_cq_read *read,
 					     const struct hmem_cq_wait *wait)
 {
-	struct fi_cq_data_entry *wider = NULL;
+	struct fi_cq_tagged_entry *wider = NULL;
 	size_t batch = read->count;
 	size_t done = 0;
 	ssize_t ret;
@@ -107,7 +109,7 @@ HMEM_INLINE ssize_t read_entries(struct fid_cq *fid, void *buf, size_t count, fi
 	struct hmem_cq *cq = HMEM_SELF(struct hmem_cq, fid);
 	const struct hmem_domain *domain = cq->domain;
 	const bool narrows = cq->entry_size != cq->inner_size;
-	struct fi_cq_data_entry wider[USUAL_COUNT];
+	struct fi_cq_tagged_entry wider[USUAL_COUNT];
 	ssize_t ret;
 
 	if (HMEM_UNLIKELY(domain->slow_cq_reads || (count > USUAL_COUNT && narrows)))
@@ -361,10 +363,7 @@ static int open_inner(struct hmem_cq *cq, const struct hmem_domain *wrapper,
 {
 	struct fid_domain *domain = wrapper->object.inner.domain;
 	struct fi_cq_attr *attr = &cq->inner_attr.cq;
-	/*
-	 * hook/peer needs tags too. Its domain is always serialized, and a serialized read can
-	 * narrow entries to any format.
-	 */
+	/* hook/peer needs tags too. */
 	const enum fi_cq_format min = wrapper->peer ? FI_CQ_FORMAT_TAGGED : FI_CQ_FORMAT_DATA;
 	int ret = 0;
 

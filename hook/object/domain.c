@@ -185,17 +185,6 @@ static void read_support(struct hmem_domain *domain, const struct fi_info *info)
 		domain->support.native && !domain->registers_host && !(mr_mode & FI_MR_HMEM);
 }
 
-static int start_cooperating(struct hmem_domain *domain, const struct fi_info *info)
-{
-	const int ret = domain->peer_ops->open(domain, info);
-
-	if (domain->peer) {
-		domain->support.domain.rma = domain->support.endpoints.rma = true;
-		hmem_domain_serialize(domain);
-	}
-	return ret;
-}
-
 /* Decides all that must be known before the provider's domain is opened. */
 static int configure(struct hmem_domain *domain, const struct hmem_fabric *fabric,
 		     const struct fi_info *info)
@@ -217,7 +206,7 @@ static int configure(struct hmem_domain *domain, const struct hmem_fabric *fabri
 
 	domain->drops_more = hmem_device_in_use(settings->runtimes) && !domain->support.native;
 	domain->peer_off_reason = HMEM_SETTING_PREFIX "PEER is not set";
-	return settings->peer ? start_cooperating(domain, info) : 0;
+	return settings->peer ? domain->peer_ops->open(domain, info) : 0;
 }
 
 static int open_inner(struct hmem_domain *domain, struct hmem_fabric *fabric, struct fi_info *info,

@@ -287,6 +287,8 @@ static struct hmem_ep *create_ep(struct hmem_domain *domain, struct hmem_mr_ctx 
 	core->domain = domain;
 	core->attr = domain->ep_attr;
 	core->runtimes = domain->settings.runtimes;
+	core->min_rndv_recv = SIZE_MAX;
+	core->served_key_bits = 1; /* No key has this under an empty mask. */
 	core->mr_ctx = mr_ctx ? mr_ctx : &domain->mr_ctx;
 	if (!mr_ctx && domain->binds_mrs) {
 		core->mr_ctx = hmem_object_alloc(sizeof(*core->mr_ctx));
@@ -405,7 +407,7 @@ static void wrap(struct hmem_ep *ep, struct hmem_object *parent, struct fid_ep *
 	outer->tagged = &hmem_tagged_ops;
 	outer->atomic = &hmem_atomic_ops;
 	outer->collective = &hmem_collective_ops;
-	if (ep->core->domain->peer)
+	if (ep->core->domain->peer && !is_alias(ep))
 		ep->core->domain->peer_ops->ep_open(ep);
 	hmem_directory_add(&ep->object);
 	*opened = outer;

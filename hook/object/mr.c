@@ -29,6 +29,12 @@ static int mirror(struct mr *mr, int ret)
 	if (!mr->renamed)
 		mr->object.outer.mr.key = mr->object.inner.mr->key;
 	list_regions(mr, true);
+	if (mr->stand_in.key != mr->object.inner.mr->key)
+		mr->stand_in.key = mr->object.inner.mr->key;
+	if (mr->owes_key && mr->object.outer.mr.key != FI_KEY_NOTAVAIL) {
+		mr->owes_key = false;
+		mr->domain->peer_ops->mr_note_key(mr->domain->peer, mr->object.outer.mr.key);
+	}
 	return ret;
 }
 
@@ -104,8 +110,7 @@ static int open_mr(struct request *request, struct fid_mr **opened)
 		free(mr);
 		return ret;
 	}
-	if (domain->peer && wants_remote_access(request) && !mr->served)
-		domain->peer_ops->mr_note_key(domain->peer, request->attr.attr.requested_key);
+	mr->owes_key = domain->peer && wants_remote_access(request) && !mr->served;
 	mr->domain = domain;
 	hmem_object_init(&mr->object, &mr_class, &domain->object);
 	if (domain->has_eq)

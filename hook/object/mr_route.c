@@ -115,34 +115,20 @@ static int register_dummy(struct request *request)
 	return ret;
 }
 
+static bool uses_addresses(const struct hmem_domain *domain)
+{
+	return domain->mr_mode & (FI_MR_VIRT_ADDR | HMEM_FI_MR_BASIC);
+}
+
 /*
  * Makes a region that holds the key, and that no access by a peer can lie within. Where peers use
  * virtual addresses any host byte will do, and the providers that do so cannot register an empty
  * range. Where they use offsets, only an empty range is safe.
  */
-static int register_unreachable(struct request *request)
+static int register_unreachable(struct request *request, char *byte)
 {
-	static char elsewhere;
-	const bool by_address = request->domain->mr_mode & (FI_MR_VIRT_ADDR | HMEM_FI_MR_BASIC);
-
-	return register_in_place_of_device(request, &(struct iovec){ &elsewhere, by_address }, 1);
-}
-
-static int register_served(struct request *request)
-{
-	struct mr *mr = request->mr;
-	int ret;
-
-	if (request->attr.attr.auth_key_size)
-		return HMEM_REFUSE(FI_EOPNOTSUPP, "a served device region cannot have an auth_key");
-	ret = register_unreachable(request);
-	if (ret)
-		return ret;
-	ret = request->domain->peer_ops->mr_open(request->domain->peer, &request->attr.attr,
-						 mr->regions, request->device_count, &mr->served);
-	if (ret)
-		hmem_fabric_discard(hmem_domain_fabric(request->domain), mr->object.inner.fid);
-	return ret;
+	return register_in_place_of_device(
+		request, &(struct iovec){ byte, uses_addresses(request->domain) }, 1);
 }
 
 /* Some libraries register every buffer for remote access, also those that no peer will access. */
@@ -150,6 +136,30 @@ static bool is_initiator_only(const struct hmem_domain *domain)
 {
 	return domain->settings.initiator_only ||
 	       (domain->caps & (FI_RMA | FI_ATOMIC) && !hmem_caps_allow_target(domain->caps));
+}
+
+/* Each has a byte of its own, as a provider's cache would otherwise give them all one key. */
+static int register_served(struct request *request)
+{
+	struct hmem_domain *domain = request->domain;
+	struct mr *mr = request->mr;
+	const struct hmem_served_attr served = { &request->attr.attr, mr->regions,
+						 request->device_count, &mr->stand_in };
+	int ret = register_unreachable(request, &mr->stand_in_byte);
+
+	if (ret)
+		return ret;
+	mr->stand_in = (struct fi_rma_iov){ .addr = uses_addresses(domain) ?
+							    (uintptr_t)&mr->stand_in_byte :
+							    0,
+					    .key = mr->object.inner.mr->key };
+	ret = domain->peer_ops->mr_open(domain->peer, &served, &mr->served,
+					&mr->object.outer.mr.key);
+	mr->renamed = !ret;
+	if (!ret || (ret == -FI_EOPNOTSUPP && is_initiator_only(domain)))
+		return 0;
+	hmem_fabric_discard(hmem_domain_fabric(domain), mr->object.inner.fid);
+	return ret;
 }
 
 /*
@@ -171,6 +181,7 @@ static int register_for_staging(struct request *request, enum fi_hook_hmem_reaso
 	const struct fi_mr_attr *attr = &request->attr.attr;
 	struct hmem_domain *domain = request->domain;
 	const bool remote = wants_remote_access(request);
+	static char elsewhere;
 	int ret;
 
 	if (request->managed)
@@ -201,7 +212,7 @@ static int register_for_staging(struct request *request, enum fi_hook_hmem_reaso
 		domain->has_cuda_dummy_mrs = true;
 	if (!remote)
 		return register_dummy(request);
-	return domain->peer ? register_served(request) : register_unreachable(request);
+	return domain->peer ? register_served(request) : register_unreachable(request, &elsewhere);
 }
 
 /* Returns whether the error is about the request, so that host memory would have met it too. */

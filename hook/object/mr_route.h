@@ -12,8 +12,11 @@ struct mr {
 	struct hmem_object *bound_ep; /* The MR holds a reference on this endpoint. */
 	/* This is set if hook/peer serves peers' accesses to the MR. */
 	struct hmem_peer_mr *served;
-	/* The application's key was taken, so the inner MR has one that the hook chose. */
+	struct fi_rma_iov stand_in; /* How a peer names the inner MR of a served region. */
+	char stand_in_byte;	    /* The host memory of that MR. */
+	/* The application's key differs from the inner MR's, as the hook has chosen one of them. */
 	bool renamed;
+	bool owes_key;	  /* hook/peer has yet to be told its key. */
 	bool hides_iface; /* The provider has registered device memory as host memory. */
 	bool listed;	  /* The `regions` are in the domain's tree. */
 	union hmem_mr_attr inner_attr; /* These are kept in case the provider points into them. */

@@ -4,117 +4,74 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "data/scan.h"
 #include "hmem/log.h"
 #include "peer/call.h"
 #include "peer/contact.h"
-#include "peer/lease.h"
-#include "peer/offer.h"
-#include "peer/parcel.h"
-#include "peer/pull.h"
+#include "peer/inbound.h"
+#include "peer/outbound.h"
+#include "peer/packet.h"
+#include "peer/progress.h"
 #include "xfer/cntr.h"
+#include "xfer/post.h"
 
 struct hmem_access {
 	struct hmem_call call;
-	struct hmem_peer_ep *member;
-	struct hmem_link *link;
+	struct hmem_peer_ep *endpoint;
+	struct hmem_conn *conn;
+	struct hmem_xfer xfer; /* Its lists and targets are valid only during the post. */
 	struct hmem_tx_hold hold;
-	fi_addr_t peer;
-	uint64_t flags;
-	uint64_t cq_data;
-	bool needs_knock;
-	bool knocking; /* it is on its link's queue */
-	TAILQ_ENTRY(hmem_access) knock_link;
+	bool is_queued; /* It is on its connection's list of notifications. */
+	TAILQ_ENTRY(hmem_access) link;
 };
-
-static int consult(struct hmem_peer_ep *member, fi_addr_t peer, uint64_t key,
-		   struct hmem_link **link, unsigned *flags)
-{
-	const int ret = hmem_contact_link(member, peer, link);
-
-	return ret ? ret : hmem_lease_check(*link, key, flags);
-}
-
-int hmem_access_route(struct hmem_ep *ep, fi_addr_t peer, uint64_t key)
-{
-	struct hmem_peer_domain *agent = ep->core->domain->peer;
-	struct hmem_link *link;
-	unsigned flags = 0;
-	int ret;
-
-	/* With no CQ we could not read the peer's card. Its provider will refuse a served key. */
-	if (!ep->core->dirs[HMEM_TX].cq)
-		return 0;
-	hmem_agent_enter(agent);
-	ret = consult(ep->core->peer, peer, key, &link, &flags);
-	if (ret == -FI_EAGAIN)
-		hmem_agent_turn(agent);
-	hmem_agent_leave(agent);
-	if (ret)
-		return ret;
-	return flags & HMEM_WIRE_SERVED ? HMEM_ROUTE_SERVED : 0;
-}
 
 static void release(struct hmem_call *call)
 {
 	struct hmem_access *access = HMEM_CONTAINER(call, struct hmem_access, call);
 
-	if (access->knocking)
-		TAILQ_REMOVE(&access->link->knocks, access, knock_link);
-	hmem_tx_queue_remove_hold(access->member->ep->core, &access->hold);
+	if (access->is_queued)
+		TAILQ_REMOVE(&access->conn->notifications, access, link);
+	hmem_tx_queue_remove_hold(access->endpoint->ep->core, &access->hold);
+	access->conn->holds--;
 }
 
-static void finish(struct hmem_job *job, int error)
+static void finish(struct hmem_task *task, int error)
 {
-	struct hmem_access *access = HMEM_CONTAINER(job, struct hmem_access, call.job);
+	struct hmem_access *access = HMEM_CONTAINER(task, struct hmem_access, call.task);
 
-	if (error || !access->needs_knock) {
+	if (error || !task->notifies) {
 		hmem_call_report(&access->call, error);
 		return;
 	}
-	access->knocking = true;
-	TAILQ_INSERT_TAIL(&access->link->knocks, access, knock_link);
-	hmem_link_wake(access->link);
+	access->is_queued = true;
+	TAILQ_INSERT_TAIL(&access->conn->notifications, access, link);
+	hmem_conn_wake(access->conn);
 }
 
 /*
  * The data is there. An empty write now makes the providers do the rest as they always do: the
  * target's entry, with its source, its counter, and our own completion.
  */
-static ssize_t knock(const struct hmem_access *access)
+static ssize_t notify(struct hmem_access *access)
 {
-	struct fid_ep *ep = access->member->ep->object.inner.ep;
-	const struct fi_rma_iov sink = { access->link->far_sink, 0, HMEM_SINK_KEY };
-	const struct iovec iov = hmem_nothing;
-	void *desc = NULL;
-	const struct fi_msg_rma msg = { &iov,
-					&desc,
-					1,
-					access->peer,
-					&sink,
-					1,
-					access->call.result.entry.op_context,
-					access->cq_data };
+	struct hmem_xfer xfer = access->xfer;
 
-	if (!(access->flags & HMEM_INJECT_CALL))
-		return fi_writemsg(ep, &msg, access->flags & ~(FI_MORE | FI_INJECT));
-	if (access->flags & FI_REMOTE_CQ_DATA)
-		return fi_inject_writedata(ep, iov.iov_base, 0, msg.data, msg.addr, sink.addr,
-					   sink.key);
-	return fi_inject_write(ep, iov.iov_base, 0, msg.addr, sink.addr, sink.key);
+	xfer.flags &= ~(FI_MORE | FI_INJECT);
+	xfer.rma_iov = &access->call.task.notify;
+	xfer.rma_iov_count = 1;
+	return hmem_call_empty(access->endpoint->ep, &xfer);
 }
 
-bool hmem_knocks_advance(struct hmem_link *link)
+bool hmem_access_notify(struct hmem_conn *conn)
 {
 	struct hmem_access *access;
 	struct hmem_access *next;
 	bool any = false;
 
-	TAILQ_FOREACH_SAFE(access, &link->knocks, knock_link, next) {
-		ssize_t ret = -link->error;
+	TAILQ_FOREACH_SAFE(access, &conn->notifications, link, next) {
+		ssize_t ret = -conn->error;
 
 		if (!ret)
-			ret = access->member->closing ? -FI_EAGAIN : knock(access);
+			ret = access->endpoint->closing ? -FI_EAGAIN : notify(access);
 		if (ret == -FI_EAGAIN)
 			break;
 		if (!ret && access->call.cntr)
@@ -128,37 +85,68 @@ bool hmem_knocks_advance(struct hmem_link *link)
 	return any;
 }
 
-void hmem_access_on_answer(struct hmem_link *link, const struct hmem_message *message)
+void hmem_access_on_rts(struct hmem_conn *conn, const struct hmem_message *message)
 {
-	struct hmem_pull *pull = hmem_pull_find(link, message->id);
+	struct hmem_inbound *in = hmem_inbound_find(conn, message->id);
 
-	if (!pull)
-		hmem_say(link, &(struct hmem_message){ .verb = HMEM_SAY_DONE,
-						       .id = message->id,
-						       .error = FI_ECANCELED });
-	else if (pull->offered || message->offer.len != pull->view->len)
-		hmem_link_accuse(link, "its answer does not fit the read");
+	if (!in)
+		hmem_conn_send(conn, &(struct hmem_message){ .type = HMEM_MSG_FIN,
+							     .id = message->id,
+							     .error = FI_ECANCELED });
+	else if (in->has_rts || message->rts.len != in->view->len)
+		hmem_conn_reject(conn, "its answer does not fit the read");
 	else
-		hmem_pull_accept(pull, message);
+		hmem_inbound_accept(in, message);
 }
 
-static int check_call(const struct hmem_ep_attr *profile, const struct fi_msg_rma *msg,
-		      uint64_t flags, struct hmem_targets *targets)
+/* Gives 0 and a connection if every target is served, as hmem_contact_route_key() does for one. */
+static int route(struct hmem_peer_ep *endpoint, const struct hmem_xfer *xfer,
+		 struct hmem_conn **conn)
 {
-	const size_t len = hmem_vector_bytes(msg->msg_iov, msg->iov_count);
+	size_t served = 0;
 
-	if (flags & (FI_TRIGGER | FI_FENCE))
+	for (size_t i = 0; i < xfer->rma_iov_count; i++) {
+		const uint64_t key = xfer->rma_iov[i].key;
+		const int ret = hmem_may_be_served(endpoint->ep, key) ?
+					hmem_contact_route_key(endpoint, xfer->addr, key, conn) :
+					HMEM_NOT_FOR_PEERS;
+
+		if (ret < 0)
+			return ret;
+		served += !ret;
+	}
+	if (!served)
+		return HMEM_NOT_FOR_PEERS;
+	if (xfer->family == FI_ATOMIC)
+		return HMEM_REFUSE(
+			FI_EOPNOTSUPP,
+			"the target is a peer's device memory, where staged copies cannot "
+			"be atomic; keep the targets of atomics in host memory");
+	if (served < xfer->rma_iov_count)
+		return HMEM_REFUSE(FI_EOPNOTSUPP, "one operation cannot reach both host and device "
+						  "regions of a peer; post one for each kind");
+	return 0;
+}
+
+static int check_call(const struct hmem_ep_core *core, const struct hmem_xfer *xfer,
+		      struct hmem_targets *targets)
+{
+	const struct hmem_ep_attr *attr = &core->attr;
+	const struct hmem_list *list = xfer->lists;
+	const size_t len = hmem_vector_bytes(list->iov, list->count);
+
+	if (xfer->flags & (FI_TRIGGER | FI_FENCE))
 		return HMEM_REFUSE(
 			FI_EOPNOTSUPP,
 			"an access to a peer's device memory cannot be triggered or fenced");
-	if (msg->iov_count > profile->iov_limit[HMEM_TX] || (msg->iov_count && !msg->msg_iov) ||
-	    msg->rma_iov_count > HMEM_WIRE_MOST_TARGETS)
+	if (list->count > attr->iov_limit[HMEM_TX] || (list->count && !list->iov) ||
+	    xfer->rma_iov_count > HMEM_WIRE_MOST_TARGETS)
 		return HMEM_REFUSE(FI_EINVAL, "cannot post %zu segments to %zu targets",
-				   msg->iov_count, msg->rma_iov_count);
-	targets->count = msg->rma_iov_count;
-	memcpy(targets->iov, msg->rma_iov, targets->count * sizeof(targets->iov[0]));
-	if (len > profile->max_msg_size || (flags & (HMEM_INJECT_CALL | FI_INJECT) &&
-					    profile->inject_size && len > profile->inject_size))
+				   list->count, xfer->rma_iov_count);
+	targets->count = xfer->rma_iov_count;
+	memcpy(targets->iov, xfer->rma_iov, targets->count * sizeof(targets->iov[0]));
+	if (len > attr->max_msg_size ||
+	    (hmem_is_inject(xfer) && attr->inject_size && len > attr->inject_size))
 		return HMEM_REFUSE(FI_EMSGSIZE, "%zu bytes are over max_msg_size or inject_size",
 				   len);
 	if (len != hmem_targets_bytes(targets))
@@ -167,90 +155,115 @@ static int check_call(const struct hmem_ep_attr *profile, const struct fi_msg_rm
 	return 0;
 }
 
+/*
+ * Other transmits to the peer wait for the accesses in flight. Once one has had to, new accesses
+ * wait until those are over and then once more, so that it is not starved.
+ */
+static bool must_yield(struct hmem_conn *conn)
+{
+	return conn->contested && (conn->holds || atomic_exchange(&conn->contested, false));
+}
+
 /* Takes `message` as far as it can go before the access exists. */
 static int prepare(struct hmem_access *access, const struct hmem_targets *targets, char *scratch,
 		   struct hmem_message *message)
 {
-	struct hmem_peer_ep *member = access->member;
-	unsigned terms = 0;
-	int ret = consult(member, access->peer, targets->iov[0].key, &access->link, &terms);
+	const struct hmem_xfer *xfer = &access->xfer;
+	int ret = route(access->endpoint, xfer, &access->conn);
 
 	if (ret)
 		return ret;
-	if (access->link->accesses >= HMEM_WIRE_MOST_ACCESSES ||
-	    hmem_tx_queue_holds_up(member->ep->core, access->peer))
+	if (access->conn->holds >= HMEM_WIRE_MOST_ACCESSES || must_yield(access->conn) ||
+	    hmem_tx_queue_holds_up(access->endpoint->ep->core, xfer->addr))
 		return -FI_EAGAIN;
-	message->id |= ++access->link->last_number;
-	if (message->id & HMEM_ID_READ) {
-		message->verb = HMEM_SAY_READ;
+	message->id = ++access->conn->last_number;
+	if (xfer->kind == HMEM_READ) {
+		message->type = HMEM_MSG_READ;
+		message->id |= HMEM_ID_READ;
 		message->targets = *targets;
 		return 0;
 	}
-	access->needs_knock = access->flags & FI_REMOTE_CQ_DATA || terms & HMEM_WIRE_COUNTS_WRITES;
-	message->flags = access->flags & FI_REMOTE_CQ_DATA ? HMEM_WIRE_CQ_DATA : 0;
-	message->offer.cq_data = access->cq_data;
-	message->offer.targets = *targets;
-	if (access->flags & (HMEM_INJECT_CALL | FI_INJECT))
+	message->flags = xfer->flags & FI_REMOTE_CQ_DATA ? HMEM_WIRE_CQ_DATA : 0;
+	message->rts.cq_data = xfer->data;
+	message->rts.targets = *targets;
+	if (hmem_is_inject(xfer))
 		ret = hmem_view_snapshot(&access->call.view);
-	return ret ? ret : hmem_offer_describe(access->link, access->call.view, scratch, message);
+	return ret ? ret :
+		     hmem_outbound_describe(access->conn, access->call.view, scratch, message);
 }
 
-static void launch(struct hmem_access *access, enum hmem_kind kind, void *context,
-		   const struct hmem_message *message)
+static void launch(struct hmem_access *access, const struct hmem_message *message)
 {
+	struct hmem_ep_core *core = access->endpoint->ep->core;
+	struct hmem_conn *conn = access->conn;
 	struct hmem_call *call = &access->call;
 
-	hmem_call_init_transmit(call, access->member->ep->core, kind, context, access->flags);
-	call->job.finish = finish;
+	hmem_call_init_transmit(call, core, &access->xfer);
+	call->task.finish = finish;
 	call->release = release;
-	call->result.entry.flags = FI_RMA | (kind == HMEM_READ ? FI_READ : FI_WRITE);
-	hmem_call_enlist(call);
-	hmem_tx_queue_add_hold(access->member->ep->core, &access->hold, access->peer);
-	hmem_count_traffic(&call->agent->counters->accesses, call->view->len);
-	if (kind == HMEM_READ) {
-		hmem_pull_start(hmem_pull_create(access->link, message->id, NULL), call->view,
-				&call->job);
-		hmem_say(access->link, message);
+	access->hold =
+		(struct hmem_tx_hold){ .addr = access->xfer.addr, .contested = &conn->contested };
+	hmem_tx_queue_add_hold(core, &access->hold);
+	conn->holds++;
+	hmem_count_traffic(&call->peers->counters->accesses, call->view->len);
+	if (access->xfer.kind == HMEM_READ) {
+		hmem_inbound_start(hmem_inbound_create(conn, message->id, NULL), call->view,
+				   &call->task);
+		hmem_conn_send(conn, message);
 	} else {
-		hmem_offer_make(access->link, message, call->view, &call->job);
+		hmem_outbound_start(conn, message, call->view, &call->task);
 	}
 }
 
-ssize_t hmem_access_start(struct hmem_ep *ep, enum hmem_kind kind, const struct fi_msg_rma *msg,
-			  uint64_t flags)
+/* The buffers are examined with no lock, so the route is found again afterwards. */
+static ssize_t post_served(struct hmem_ep_core *core, const struct hmem_xfer *xfer)
 {
-	struct hmem_message message = { .id = kind == HMEM_READ ? HMEM_ID_READ : 0 };
-	struct hmem_peer_domain *agent = ep->core->domain->peer;
+	struct hmem_peer_domain *peers = core->domain->peer;
+	struct hmem_message message = { 0 };
 	char scratch[HMEM_WIRE_MOST_INLINE];
 	struct hmem_targets targets;
 	struct hmem_access *access;
-	int ret;
+	int ret = check_call(core, xfer, &targets);
 
-	if (kind == HMEM_READ)
-		flags &= ~FI_INJECT; /* as a default flag, it is meant for writes */
-	ret = check_call(&ep->core->attr, msg, flags, &targets);
 	if (ret)
 		return ret;
 	access = malloc(sizeof(*access));
 	if (!access)
 		return -FI_ENOMEM;
-	*access = (struct hmem_access){
-		.member = ep->core->peer, .peer = msg->addr, .flags = flags, .cq_data = msg->data
-	};
-	ret = hmem_view_open(ep->core->runtimes, msg->msg_iov, msg->iov_count, &access->call.view);
-	if (!ret)
-		ret = hmem_view_sync(access->call.view);
-	hmem_agent_enter(agent);
+	*access = (struct hmem_access){ .endpoint = core->peer, .xfer = *xfer };
+	ret = hmem_call_open_view(&access->call, core, xfer);
+	hmem_peers_lock(peers);
 	if (!ret)
 		ret = prepare(access, &targets, scratch, &message);
 	if (!ret)
-		launch(access, kind, msg->context, &message);
+		launch(access, &message);
 	else if (ret == -FI_EAGAIN)
-		hmem_agent_turn(agent);
-	hmem_agent_leave(agent);
+		hmem_peers_progress(peers);
+	hmem_peers_unlock(peers);
 	if (ret) {
 		free(access->call.view);
 		free(access);
 	}
 	return ret;
+}
+
+ssize_t hmem_access_post(struct hmem_ep *ep, const struct hmem_xfer *xfer)
+{
+	struct hmem_peer_domain *peers = ep->core->domain->peer;
+	struct hmem_conn *conn;
+	bool may_be_served = false;
+	int ret;
+
+	for (size_t i = 0; xfer->rma_iov && i < xfer->rma_iov_count; i++)
+		may_be_served |= hmem_may_be_served(ep, xfer->rma_iov[i].key);
+	if (!may_be_served)
+		return HMEM_NOT_FOR_PEERS;
+	hmem_peers_lock(peers);
+	ret = route(ep->core->peer, xfer, &conn);
+	if (ret == -FI_EAGAIN)
+		hmem_peers_progress(peers);
+	hmem_peers_unlock(peers);
+	if (!ret && !ep->core->dirs[HMEM_TX].cq)
+		ret = hmem_ep_provide_cq(ep, HMEM_TX);
+	return ret ? ret : post_served(ep->core, xfer);
 }

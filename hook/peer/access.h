@@ -1,24 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The initiator's side of RMA to served regions. */
+/* The initiator's side of reads and writes of served regions. */
 #ifndef HMEM_HOOK_PEER_ACCESS_H
 #define HMEM_HOOK_PEER_ACCESS_H
 
-#include "peer/link.h"
+#include "peer/conn.h"
 
-/* hmem_access_route() returns this, 0 for the provider, or an error. */
-#define HMEM_ROUTE_SERVED 1
+/* Under no lock: takes an RMA or atomic call, and returns what hmem_peer_ops.post would. */
+ssize_t hmem_access_post(struct hmem_ep *ep, const struct hmem_xfer *xfer);
 
-/* Under no lock: who serves that key of that peer. May be -FI_EAGAIN. */
-int hmem_access_route(struct hmem_ep *ep, fi_addr_t peer, uint64_t key);
+/* Handles the RTS that answers a READ. */
+void hmem_access_on_rts(struct hmem_conn *conn, const struct hmem_message *message);
 
-/* Under no lock. Returns what fi_readmsg() or fi_writemsg() would. Takes HMEM_INJECT_CALL. */
-ssize_t hmem_access_start(struct hmem_ep *ep, enum hmem_kind kind, const struct fi_msg_rma *msg,
-			  uint64_t flags);
-
-/* For the OFFER that answers a READ. */
-void hmem_access_on_answer(struct hmem_link *link, const struct hmem_message *message);
-
-/* Posts the empty writes that are due, or fails them with their link. Returns whether any was. */
-bool hmem_knocks_advance(struct hmem_link *link);
+/* Posts the notifications that are due, or fails them. Returns whether there were any. */
+bool hmem_access_notify(struct hmem_conn *conn);
 
 #endif

@@ -3,64 +3,94 @@
 
 #include <stdlib.h>
 
-#include "data/scan.h"
-#include "peer/offer.h"
-#include "peer/pull.h"
+#include "peer/inbound.h"
+#include "peer/outbound.h"
 #include "xfer/cntr.h"
 #include "xfer/cq.h"
 
-static void finish(struct hmem_job *job, int error)
+static void finish(struct hmem_task *task, int error)
 {
-	hmem_call_report(HMEM_CONTAINER(job, struct hmem_call, job), error);
+	hmem_call_report(HMEM_CONTAINER(task, struct hmem_call, task), error);
 }
 
-void hmem_call_init(struct hmem_call *call, const struct hmem_op_pool *tracker, struct hmem_cq *cq,
+void hmem_call_init(struct hmem_call *call, const struct hmem_op_pool *pool, struct hmem_cq *cq,
 		    struct hmem_cntr *cntr)
 {
-	call->job.finish = finish;
-	call->agent = cq->domain->peer;
-	call->tracker = tracker;
+	call->task.finish = finish;
+	call->peers = cq->domain->peer;
+	call->pool = pool;
 	call->cq = cq;
 	call->cntr = cntr;
 	hmem_object_hold(&cq->object);
 	if (cntr)
 		hmem_object_hold(&cntr->object);
-	call->agent->counters->peer_calls++;
-}
-
-void hmem_call_init_transmit(struct hmem_call *call, const struct hmem_ep_core *port,
-			     enum hmem_kind kind, void *context, uint64_t flags)
-{
-	const struct hmem_ep_dir *side = &port->dirs[HMEM_TX];
-
-	hmem_call_init(call, port->pool, side->cq, port->counters[kind].cntr);
-	call->signalled =
-		!(flags & HMEM_INJECT_CALL) && (flags & FI_COMPLETION || !side->selective);
-	call->result.entry.op_context = context;
-	call->result.source = FI_ADDR_NOTAVAIL;
+	call->peers->counters->peer_calls++;
 }
 
 void hmem_call_enlist(struct hmem_call *call)
 {
-	LIST_INSERT_HEAD(&call->agent->calls, call, link);
+	LIST_INSERT_HEAD(&call->peers->calls, call, link);
 }
 
-void hmem_job_abort(struct hmem_job *job, int error)
+void hmem_call_init_transmit(struct hmem_call *call, const struct hmem_ep_core *core,
+			     const struct hmem_xfer *xfer)
 {
-	if (job->offer)
-		hmem_offer_withdraw(job->offer, error);
-	if (job->pull)
-		hmem_pull_cancel(job->pull, error);
+	static const uint64_t kind_flags[HMEM_KINDS] = {
+		[HMEM_SEND] = FI_SEND, [HMEM_READ] = FI_READ, [HMEM_WRITE] = FI_WRITE
+	};
+	const struct hmem_ep_dir *dir = &core->dirs[HMEM_TX];
+
+	hmem_call_init(call, core->pool, dir->cq, core->counters[xfer->kind].cntr);
+	call->signalled = !(xfer->flags & HMEM_INJECT_CALL) &&
+			  (xfer->flags & FI_COMPLETION || !dir->selective);
+	call->result.entry.op_context = xfer->context;
+	call->result.entry.flags = xfer->family | kind_flags[xfer->kind];
+	call->result.source = FI_ADDR_NOTAVAIL;
+	hmem_call_enlist(call);
 }
 
-/* All but what reporting needs, so that whoever sees the completion finds nothing in flight. */
+int hmem_call_open_view(struct hmem_call *call, const struct hmem_ep_core *core,
+			const struct hmem_xfer *xfer)
+{
+	const int ret =
+		hmem_view_open(core->runtimes, xfer->lists->iov, xfer->lists->count, &call->view);
+
+	return ret ? ret : hmem_view_sync(call->view);
+}
+
+/* Some providers want an address and a descriptor array even for nothing, and keep the vector. */
+ssize_t hmem_call_empty(const struct hmem_ep *ep, struct hmem_xfer *xfer)
+{
+	static const struct iovec nothing = { (void *)&nothing, 0 };
+	static void *no_desc;
+	const bool omits =
+		hmem_has_quirk(ep->core->domain->quirks, HMEM_QUIRK_EMPTY_WRITES_NEED_MRS);
+	struct hmem_list list = hmem_byte_list(xfer->kind, &nothing, &no_desc, !omits);
+
+	if (xfer->form < HMEM_FORM_INJECT &&
+	    (omits || xfer->flags != hmem_implied_flags(ep, xfer->kind, xfer->form)))
+		xfer->form = HMEM_FORM_MSG;
+	xfer->lists = &list;
+	return xfer->call(ep->object.inner.ep, xfer);
+}
+
+void hmem_task_abort(struct hmem_task *task, int error)
+{
+	if (task->out)
+		hmem_outbound_abort(task->out, error);
+	if (task->in)
+		hmem_inbound_cancel(task->in, error);
+}
+
+/* Releases all but what reporting needs, so that whoever sees the completion finds nothing in
+ * flight. */
 static void retire(struct hmem_call *call)
 {
-	hmem_job_abort(&call->job, FI_ECANCELED);
+	hmem_task_abort(&call->task, FI_ECANCELED);
 	if (call->release)
 		call->release(call);
 	LIST_REMOVE(call, link);
-	call->agent->counters->peer_calls--;
+	call->peers->counters->peer_calls--;
 }
 
 static void destroy(struct hmem_call *call)
@@ -79,7 +109,7 @@ void hmem_call_drop(struct hmem_call *call)
 	destroy(call);
 }
 
-/* Under the CQ's lock, so that a reader sees the entry and the count together. */
+/* This is done under the CQ's lock, so that a reader sees the entry and the count together. */
 void hmem_call_report(struct hmem_call *call, int error)
 {
 	struct hmem_comp *result = &call->result;
@@ -104,12 +134,12 @@ void hmem_call_report(struct hmem_call *call, int error)
 	destroy(call);
 }
 
-void hmem_calls_abandon(struct hmem_peer_domain *agent, const struct hmem_op_pool *tracker)
+void hmem_calls_abandon(struct hmem_peer_domain *peers, const struct hmem_op_pool *pool)
 {
 	struct hmem_call *call;
 	struct hmem_call *next;
 
-	LIST_FOREACH_SAFE(call, &agent->calls, link, next)
-		if (call->tracker == tracker)
+	LIST_FOREACH_SAFE(call, &peers->calls, link, next)
+		if (call->pool == pool)
 			hmem_call_drop(call);
 }

@@ -2,43 +2,40 @@
 #include "peer/card.h"
 
 #include <endian.h>
-#include <pthread.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct hmem_card *directory;
+#include <rdma/fi_cm.h>
 
-void hmem_card_write(struct hmem_card *card, uint64_t agent, uint64_t endpoint,
-		     const struct hmem_name *name)
-{
-	*card = (struct hmem_card){ htole64(HMEM_WIRE_STAMP), htole64(agent), htole64(endpoint),
-				    *name };
-	card->name.len = htole64(name->len);
-}
+#include "hmem/log.h"
+#include "peer/peer.h"
 
-const char *hmem_card_find(const struct hmem_card *cards, size_t count, uint64_t endpoint,
-			   uint64_t *agent, struct hmem_name *name)
-{
-	const uint64_t stamp = le64toh(cards->stamp);
+#define FILE_PREFIX "/dev/shm/hmem-hook."
+#define PROOF_FORMAT "hmem-hook.%016" PRIx64
 
-	if (stamp != HMEM_WIRE_STAMP && (uint32_t)stamp == HMEM_WIRE_MAGIC)
-		return "its hmem-hook speaks another version of the protocol";
-	for (const struct hmem_card *card = cards; stamp == HMEM_WIRE_STAMP && card < cards + count;
-	     card++) {
-		if (!card->agent || le64toh(card->endpoint) != endpoint)
-			continue;
-		*agent = le64toh(card->agent);
-		*name = (struct hmem_name){ .len = le64toh(card->name.len) };
-		if (!name->len || name->len >= sizeof(name->bytes))
-			return "its card is malformed";
-		memcpy(name->bytes, card->name.bytes, name->len);
-		return NULL;
-	}
-	return "it has no card for that endpoint";
-}
+enum {
+	PATH_BYTES = 64
+};
 
-uint64_t hmem_card_endpoint(uint32_t addr_format, const char *name, size_t len)
+struct hmem_card_file {
+	int fd; /* This holds the lock that shows its owner to be running. */
+	pid_t owner;
+	char path[PATH_BYTES];
+	LIST_ENTRY(hmem_card_file) link;
+};
+
+static pthread_mutex_t files_lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, hmem_card_file) files;
+
+uint64_t hmem_name_hash(uint32_t addr_format, const char *name, size_t len)
 {
 	uint64_t hash;
 
@@ -56,50 +53,207 @@ uint64_t hmem_card_endpoint(uint32_t addr_format, const char *name, size_t len)
 	return hash ? hash : 1;
 }
 
-static void map_directory(void)
+int hmem_peer_publish(struct hmem_peer_domain *peers)
 {
-	const size_t bytes = HMEM_WIRE_CARDS * sizeof(*directory);
-	/* Without MAP_FIXED the address is a wish, which the kernel grants if it is free. */
-	struct hmem_card *cards = mmap((void *)HMEM_DIRECTORY_ADDRESS, bytes,
-				       PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct fid_mr *mr;
+	int ret;
 
-	if ((uintptr_t)cards == HMEM_DIRECTORY_ADDRESS) {
-		directory = cards;
-		directory->stamp = htole64(HMEM_WIRE_STAMP);
-	} else if (cards != MAP_FAILED) {
-		munmap(cards, bytes);
+	if (peers->discovery != HMEM_BY_READ || peers->card_mr || peers->counts_reads)
+		return 0;
+	ret = fi_mr_reg(peers->domain->object.inner.domain, &peers->card, sizeof(peers->card),
+			FI_REMOTE_READ, 0, hmem_control_card_key(&peers->control), 0, &mr, NULL);
+	if (ret)
+		return HMEM_REFUSE(-ret, "cannot register the card for peers: %s",
+				   fi_strerror(-ret));
+	peers->card_mr = mr;
+	return 0;
+}
+
+void hmem_peer_unpublish(struct hmem_peer_domain *peers)
+{
+	if (peers->card_mr && !fi_close(&peers->card_mr->fid))
+		peers->card_mr = NULL;
+}
+
+void hmem_card_add_key(struct hmem_peer_domain *peers, uint64_t key)
+{
+	const uint64_t count = le64toh(peers->card.key_count);
+
+	peers->card.keys[count % HMEM_CARD_KEYS] = htole64(key);
+	peers->card.key_count = htole64(count + 1);
+}
+
+static void format_path(char *path, uint64_t name_hash)
+{
+	snprintf(path, PATH_BYTES, FILE_PREFIX "%u.%016" PRIx64, (unsigned)geteuid(), name_hash);
+}
+
+/* Returns a descriptor of a file of this user's whose owner is running, and removes a stale one. */
+static int open_live(const char *path)
+{
+	const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+	struct stat status;
+
+	if (fd < 0)
+		return -1;
+	if (!fstat(fd, &status) && status.st_uid == geteuid()) {
+		if (flock(fd, LOCK_SH | LOCK_NB))
+			return fd;
+		/* Its owner may just have replaced it. */
+		if (!fstat(fd, &status) && status.st_nlink)
+			unlink(path);
 	}
+	close(fd);
+	return -1;
 }
 
-bool hmem_cards_map(void)
+bool hmem_card_read_file(uint64_t name_hash, struct hmem_card *card)
 {
-	bool mapped;
+	char path[PATH_BYTES];
+	bool whole;
+	int fd;
 
-	pthread_mutex_lock(&lock);
-	if (!directory)
-		map_directory();
-	mapped = directory != NULL;
-	pthread_mutex_unlock(&lock);
-	return mapped;
+	format_path(path, name_hash);
+	fd = open_live(path);
+	if (fd < 0)
+		return false;
+	whole = read(fd, card, sizeof(*card)) == sizeof(*card);
+	close(fd);
+	return whole;
 }
 
-size_t hmem_cards_enter(const struct hmem_card *card)
+/* Removes the files of processes that were killed. */
+static void remove_stale_files(void)
 {
-	size_t place = 0;
+	char pattern[PATH_BYTES];
+	glob_t found;
 
-	pthread_mutex_lock(&lock);
-	while (place < HMEM_NO_CARD && (!directory || directory[place].agent))
-		place++;
-	if (place < HMEM_NO_CARD)
-		directory[place] = *card;
-	pthread_mutex_unlock(&lock);
-	return place;
+	snprintf(pattern, sizeof(pattern), FILE_PREFIX "%u.*", (unsigned)geteuid());
+	if (glob(pattern, GLOB_NOSORT, NULL, &found))
+		return;
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		const int fd = open_live(found.gl_pathv[i]);
+
+		if (fd >= 0)
+			close(fd);
+	}
+	globfree(&found);
 }
 
-void hmem_cards_strike(size_t place)
+/* Programs often exit with their endpoints open. */
+__attribute__((destructor)) static void remove_own_files(void)
 {
-	pthread_mutex_lock(&lock);
-	if (place < HMEM_NO_CARD)
-		directory[place].agent = 0;
-	pthread_mutex_unlock(&lock);
+	const struct hmem_card_file *file;
+
+	if (pthread_mutex_trylock(&files_lock))
+		return;
+	LIST_FOREACH(file, &files, link)
+		if (file->owner == getpid())
+			unlink(file->path);
+	pthread_mutex_unlock(&files_lock);
+}
+
+static void release_file(struct hmem_card_file *file)
+{
+	pthread_mutex_lock(&files_lock);
+	LIST_REMOVE(file, link);
+	pthread_mutex_unlock(&files_lock);
+	close(file->fd);
+	free(file);
+}
+
+void hmem_card_remove_file(struct hmem_peer_ep *endpoint)
+{
+	struct hmem_card_file *file = endpoint->card_file;
+
+	endpoint->card_file = NULL;
+	if (file && file->owner == getpid())
+		unlink(file->path);
+	if (file)
+		release_file(file);
+}
+
+/* The file gets its name only when it is whole and locked, and replaces any earlier one at once. */
+static int write_file(struct hmem_peer_ep *endpoint)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	const struct hmem_card *card = &endpoint->peers->card;
+	struct hmem_card_file *file = hmem_alloc_nofail(sizeof(*file));
+	char draft[] = FILE_PREFIX "XXXXXX";
+
+	pthread_once(&once, remove_stale_files);
+	format_path(file->path, endpoint->name_hash);
+	file->owner = getpid();
+	file->fd = mkostemp(draft, O_CLOEXEC);
+	if (file->fd < 0 || flock(file->fd, LOCK_EX) ||
+	    write(file->fd, card, sizeof(*card)) != sizeof(*card) || rename(draft, file->path)) {
+		const int error = errno ? errno : FI_ENOSPC;
+
+		if (file->fd >= 0 && !close(file->fd))
+			unlink(draft);
+		free(file);
+		return HMEM_REFUSE(error, "cannot write a card for peers in /dev/shm: %s",
+				   fi_strerror(error));
+	}
+	if (endpoint->card_file)
+		release_file(endpoint->card_file);
+	endpoint->card_file = file;
+	pthread_mutex_lock(&files_lock);
+	LIST_INSERT_HEAD(&files, file, link);
+	pthread_mutex_unlock(&files_lock);
+	return 0;
+}
+
+int hmem_card_complete(struct hmem_peer_domain *peers)
+{
+	struct hmem_peer_ep *endpoint;
+	int ret = 0;
+
+	hmem_card_encode(&peers->card, &peers->who);
+	LIST_FOREACH(endpoint, &peers->endpoints, link)
+		if (!ret && peers->discovery == HMEM_BY_FILE && endpoint->name_hash)
+			ret = write_file(endpoint);
+	return ret;
+}
+
+int hmem_card_follow_name(struct hmem_peer_ep *endpoint)
+{
+	const struct hmem_peer_domain *peers = endpoint->peers;
+	struct fid *inner = endpoint->ep->object.inner.fid;
+	char name[4 * FI_NAME_MAX] = "";
+	size_t len = sizeof(name);
+	uint64_t hash;
+
+	if (inner->fclass != FI_CLASS_EP || fi_getname(inner, name, &len))
+		return 0;
+	hash = hmem_name_hash(peers->addr_format, name, len);
+	if (hash != endpoint->name_hash)
+		hmem_card_remove_file(endpoint);
+	endpoint->name_hash = hash;
+	if (peers->discovery != HMEM_BY_FILE || !peers->uses_gpu || endpoint->card_file)
+		return 0;
+	return write_file(endpoint);
+}
+
+void hmem_card_open_proof(struct hmem_peer_domain *peers)
+{
+	char name[PATH_BYTES];
+
+	if (peers->proof_fd >= 0)
+		close(peers->proof_fd);
+	snprintf(name, sizeof(name), PROOF_FORMAT,
+		 hmem_hash((const char *)&peers->who, sizeof(peers->who)));
+	peers->proof_fd = memfd_create(name, MFD_CLOEXEC);
+}
+
+bool hmem_card_check_proof(const struct hmem_who *who, int64_t pid, uint64_t fd)
+{
+	char expected[PATH_BYTES];
+	char found[PATH_BYTES] = "";
+	char path[PATH_BYTES];
+
+	snprintf(expected, sizeof(expected), "/memfd:" PROOF_FORMAT " (deleted)",
+		 hmem_hash((const char *)who, sizeof(*who)));
+	snprintf(path, sizeof(path), "/proc/%" PRId64 "/fd/%" PRIu64, pid, fd);
+	return readlink(path, found, sizeof(found) - 1) > 0 && !strcmp(found, expected);
 }

@@ -1,37 +1,50 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "peer/contact.h"
 
+#include <endian.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "hmem/log.h"
-#include "peer/errand.h"
-#include "peer/lease.h"
-#include "xfer/cq.h"
+#include "peer/card.h"
+#include "peer/name.h"
+#include "peer/peer.h"
+#include "peer/probe.h"
 
+/* docs/protocol.md explains the first three. */
 enum {
-	/* A cooperating process answers even while it computes, unless it has been stopped. */
-	PROBE_PATIENCE_MS = 30000,
-	/* tcp reads no further behind unexpected messages, whose receives may wait for our send. */
 	MESSAGE_PATIENCE_MS = 2000,
-	/* After this, another process may have the address, and could not redeem our ticket. */
+	CARD_PATIENCE_MS = 3000,
+	CARD_PATIENCE_WITH_GPU_MS = 10000,
+	/* A peer that had no use for a connection is not asked again for this long. */
+	REST_MS = 1000,
+	/* After this, another process may have the address, and would misread an envelope. */
 	LONGEST_TRUSTED_SILENCE_MS = 1000
 };
 
-struct hmem_probe {
-	struct hmem_errand errand;
-	int64_t started;
-	bool warned;
-	size_t count;
-	struct hmem_card cards[];
+/* What the latest look at a peer's card has shown. */
+enum standing {
+	UNKNOWN,
+	NO_CARD,
+	NO_GPU,
+	HAS_CONN
 };
 
 struct hmem_contact {
 	fi_addr_t address;
-	uint64_t endpoint; /* 0 if unknown */
-	struct hmem_link *link;
-	unsigned moves; /* the link's, when the card was read */
+	uint64_t name_hash;
+	enum standing standing;
+	int64_t looked_at;
+	int64_t waiting_since; /* This is 0 unless a call is waiting for the peer. */
+	uint64_t secret;       /* This is the connection's. */
+	unsigned closed_eps;   /* This is its count at the time when the card was read. */
+
 	struct hmem_probe *probe;
-	int64_t waiting_since; /* 0 unless a message is waiting for it */
+	bool has_probed_key; /* A card can vouch only for a key that was known before it was read.
+			      */
+	uint64_t probed_key;
+	struct hmem_key_set host_keys; /* These are of a peer with no connection. */
+	bool knew_gpu;		       /* This process used a GPU when they were learnt. */
 	RB_ENTRY(hmem_contact) node;
 };
 
@@ -42,209 +55,289 @@ static int compare_contacts(const struct hmem_contact *a, const struct hmem_cont
 
 HMEM_TREE(hmem_contact_tree, hmem_contact, node, compare_contacts)
 
-static struct hmem_contact *find(struct hmem_peer_ep *member, fi_addr_t address)
+static struct hmem_contact *find(struct hmem_peer_ep *endpoint, fi_addr_t address)
 {
-	return RB_FIND(hmem_contact_tree, &member->contacts,
-		       &(struct hmem_contact){ .address = address });
+	struct hmem_contact key;
+
+	key.address = address;
+	return RB_FIND(hmem_contact_tree, &endpoint->contacts, &key);
 }
 
-static void drop_probe(struct hmem_peer_domain *agent, struct hmem_contact *contact)
+static struct hmem_contact *find_or_add(struct hmem_peer_ep *endpoint, fi_addr_t address)
 {
-	if (contact->probe)
-		hmem_errand_let_go(agent, &contact->probe->errand);
-	contact->probe = NULL;
-}
+	struct hmem_contact *contact = find(endpoint, address);
 
-static uint64_t identify(const struct hmem_peer_ep *member, fi_addr_t address)
-{
-	char name[4 * FI_NAME_MAX] = "";
-	size_t len = sizeof(name);
-
-	if (!member->av || address == FI_ADDR_UNSPEC ||
-	    fi_av_lookup(member->av, address, name, &len))
-		return 0;
-	return hmem_card_endpoint(member->agent->addr_format, name, hmem_min(len, sizeof(name)));
-}
-
-static ssize_t read_cards(const struct hmem_peer_ep *member, fi_addr_t address,
-			  struct hmem_probe *probe)
-{
-	const struct iovec iov = { probe->cards, probe->count * sizeof(probe->cards[0]) };
-	const struct fi_rma_iov remote = { member->agent->virtual_addresses ?
-						   HMEM_DIRECTORY_ADDRESS :
-						   0,
-					   iov.iov_len, HMEM_CARD_KEY };
-	void *desc = NULL;
-	const struct fi_msg_rma msg = { &iov, &desc, 1, address, &remote, 1, &probe->errand, 0 };
-
-	return fi_readmsg(member->ep->object.inner.ep, &msg, FI_COMPLETION);
-}
-
-static int refuse(const struct hmem_contact *contact, const char *why, const char *detail)
-{
-	return HMEM_REFUSE(
-		FI_ECONNREFUSED,
-		"peer %#llx does not cooperate: %s%s; check that it is running, with this "
-		"release of hmem-hook and " HMEM_SETTING_PREFIX "PEER=1",
-		(unsigned long long)contact->address, why, detail);
-}
-
-static int start_probe(struct hmem_peer_ep *member, struct hmem_contact *contact)
-{
-	struct hmem_peer_domain *agent = member->agent;
-	const size_t count = agent->uses_directory ? HMEM_WIRE_CARDS : 1;
-	struct hmem_probe *probe;
-	int ret;
-
-	contact->endpoint = identify(member, contact->address);
-	if (!contact->endpoint && agent->uses_directory)
-		return HMEM_REFUSE(FI_EINVAL,
-				   "address %#llx is not in the endpoint's address vector",
-				   (unsigned long long)contact->address);
-	probe = calloc(1, sizeof(*probe) + count * sizeof(probe->cards[0]));
-	if (!probe)
-		return -FI_ENOMEM;
-	probe->count = count;
-	probe->started = hmem_now_ms();
-	hmem_errand_begin(member, HMEM_READ, &probe->errand);
-	ret = (int)read_cards(member, contact->address, probe);
-	if (ret)
-		hmem_errand_abort(agent, &probe->errand);
-	else
-		contact->probe = probe;
-	if (!ret || ret == -FI_EAGAIN || ret == -FI_ENOMEM)
-		return ret;
-	return refuse(contact, "reading its card gave: ", fi_strerror(-ret));
-}
-
-/* Where the provider would report a refusal, silence only means that the peer is held up. */
-static int await_probe(const struct hmem_peer_domain *agent, const struct hmem_contact *contact)
-{
-	struct hmem_probe *probe = contact->probe;
-
-	if (hmem_now_ms() - probe->started < PROBE_PATIENCE_MS)
-		return -FI_EAGAIN;
-	if (hmem_has_quirk(agent->domain->quirks, HMEM_QUIRK_HIDES_RMA_ERRORS))
-		return refuse(contact, "reading its card gave: ", fi_strerror(FI_ETIMEDOUT));
-	if (!probe->warned)
-		HMEM_WARN("still waiting to meet peer %#llx: it is stopped, or unexpected messages "
-			  "block the connection; post their receives before the first RMA",
-			  (unsigned long long)contact->address);
-	probe->warned = true;
-	return -FI_EAGAIN;
-}
-
-static int follow_probe(struct hmem_peer_domain *agent, struct hmem_contact *contact)
-{
-	const struct hmem_probe *probe = contact->probe;
-	struct hmem_name name;
-	uint64_t far_agent;
-	const char *fault;
-	int ret;
-
-	if (!hmem_errand_is_done(agent, &probe->errand))
-		return await_probe(agent, contact);
-	if (probe->errand.error)
-		return refuse(contact, "reading its card gave: ", fi_strerror(probe->errand.error));
-	fault = hmem_card_find(probe->cards, probe->count,
-			       agent->uses_directory ? contact->endpoint : 0, &far_agent, &name);
-	ret = fault ? refuse(contact, fault, "") :
-		      hmem_link_reach(agent, far_agent, &name, &contact->link);
-	if (contact->link)
-		contact->moves = contact->link->moves;
-	return ret;
-}
-
-/* Also when its link has failed or moved: another process may have the address by now. */
-static int reach(struct hmem_peer_ep *member, struct hmem_contact *contact)
-{
-	struct hmem_cq *cq = member->ep->core->dirs[HMEM_TX].cq;
-	const bool never_answered = contact->link && !contact->link->far_secret;
-	int ret;
-
-	contact->link = NULL;
-	if (never_answered)
-		return refuse(contact, "its hook does not answer", "");
-	ret = contact->probe ? 0 : start_probe(member, contact);
-	hmem_cq_try_drain(cq);
-	if (ret)
-		return ret;
-	ret = follow_probe(member->agent, contact);
-	if (ret != -FI_EAGAIN)
-		drop_probe(member->agent, contact);
-	return ret;
-}
-
-static struct hmem_contact *add(struct hmem_peer_ep *member, fi_addr_t address)
-{
-	struct hmem_contact *contact = calloc(1, sizeof(*contact));
-
-	if (contact) {
+	if (!contact && (contact = calloc(1, sizeof(*contact)))) {
 		contact->address = address;
-		RB_INSERT(hmem_contact_tree, &member->contacts, contact);
+		RB_INSERT(hmem_contact_tree, &endpoint->contacts, contact);
 	}
 	return contact;
 }
 
-int hmem_contact_link(struct hmem_peer_ep *member, fi_addr_t address, struct hmem_link **link)
+static void settle(struct hmem_contact *contact, enum standing standing)
 {
-	struct hmem_contact *contact = find(member, address);
-	int ret = 0;
+	if (standing == NO_CARD && contact->standing != NO_CARD)
+		HMEM_INFO("peer %#llx does not cooperate: it lacks " HMEM_SETTING_PREFIX
+			  "PEER=1 or this release of hmem-hook, or its name has no suffix",
+			  (unsigned long long)contact->address);
+	contact->standing = standing;
+	contact->looked_at = hmem_now_ms();
+}
 
-	if (!contact && !(contact = add(member, address)))
-		return -FI_ENOMEM;
-	if (!contact->link || contact->link->error || contact->link->moves != contact->moves)
-		ret = reach(member, contact);
-	*link = contact->link; /* NOLINT(clang-analyzer-unix.Malloc): the tree has it */
+static void add_host_key(struct hmem_contact *contact, uint64_t key)
+{
+	if (contact->host_keys.count >= HMEM_MOST_KEYS)
+		hmem_key_set_clear(&contact->host_keys);
+	hmem_key_set_put(&contact->host_keys, key, HMEM_KEY_HOST);
+}
+
+static int connect_to(struct hmem_peer_domain *peers, struct hmem_contact *contact,
+		      const struct hmem_who *who)
+{
+	struct hmem_conn *conn;
+	const int ret = hmem_conn_get(peers, who, &conn);
+
 	if (ret)
 		return ret;
-	return *link && hmem_link_is_up(*link) ? 0 : -FI_EAGAIN;
+	settle(contact, HAS_CONN);
+	contact->secret = conn->secret;
+	contact->closed_eps = conn->closed_eps;
+	hmem_key_set_clear(&contact->host_keys);
+	return 0;
 }
 
-int hmem_contact_link_soon(struct hmem_peer_ep *member, fi_addr_t address, struct hmem_link **link,
-			   uint64_t *endpoint)
+static int use_card(struct hmem_peer_domain *peers, struct hmem_contact *contact,
+		    const struct hmem_card *card)
 {
-	int ret = hmem_contact_link(member, address, link);
-	struct hmem_contact *contact = find(member, address);
+	struct hmem_who who;
+	const enum hmem_card_kind kind = hmem_card_decode(card, &who);
+
+	if (kind == HMEM_CARD_GPU)
+		return connect_to(peers, contact, &who);
+	settle(contact, kind == HMEM_CARD_NO_GPU ? NO_GPU : NO_CARD);
+	for (size_t i = 0; kind == HMEM_CARD_NO_GPU && i < HMEM_CARD_KEYS; i++)
+		if (i < le64toh(card->key_count))
+			add_host_key(contact, le64toh(card->keys[i]));
+	if (contact->has_probed_key)
+		add_host_key(contact, contact->probed_key);
+	return 0;
+}
+
+static int follow_probe(struct hmem_peer_domain *peers, struct hmem_contact *contact)
+{
+	struct hmem_card card;
+	int ret = hmem_probe_poll(contact->probe, &card);
+
+	if (ret)
+		return ret;
+	ret = use_card(peers, contact, &card);
+	hmem_probe_release(contact->probe);
+	contact->probe = NULL;
+	return ret;
+}
+
+/* A name that is too long for a control endpoint is left empty. */
+static bool look_up_name(const struct hmem_peer_ep *endpoint, struct hmem_contact *contact,
+			 struct hmem_name *name)
+{
+	const struct hmem_peer_domain *peers = endpoint->peers;
+	struct fid_av *av = endpoint->ep->core->av;
+	char bytes[4 * FI_NAME_MAX] = "";
+	size_t len = sizeof(bytes);
+
+	if (!av || contact->address == FI_ADDR_UNSPEC ||
+	    fi_av_lookup(av, contact->address, bytes, &len))
+		return false;
+	len = hmem_peer_plain_name_len(peers, bytes, hmem_min(len, sizeof(bytes)));
+	contact->name_hash = hmem_name_hash(peers->addr_format, bytes, len);
+	*name = (struct hmem_name){ .len = len < sizeof(name->bytes) ? len : 0 };
+	memcpy(name->bytes, bytes, name->len);
+	return true;
+}
+
+/* Starts a probe, unless the suffix says enough or there is nothing to read. */
+static int look_afar(struct hmem_peer_ep *endpoint, struct hmem_contact *contact,
+		     const struct hmem_name *name)
+{
+	struct hmem_peer_domain *peers = endpoint->peers;
+	const bool by_address = peers->domain->mr_mode & FI_MR_VIRT_ADDR;
+	struct hmem_name_suffix suffix;
+	struct hmem_who who;
+
+	if (peers->discovery == HMEM_BY_READ)
+		return hmem_probe_start(peers, name, 0, &contact->probe);
+	if (!hmem_name_find_suffix(peers, endpoint->ep->core->av, contact->address, &suffix) ||
+	    !hmem_suffix_decode(name->bytes, name->len, &suffix, &who))
+		return -FI_EADDRNOTAVAIL;
+	if (peers->marks_keys || !contact->has_probed_key)
+		return connect_to(peers, contact, &who);
+	return hmem_probe_start(peers, &who.name, by_address ? le64toh(suffix.card_addr) : 0,
+				&contact->probe);
+}
+
+/* Looks at the peer's card, on behalf of `key` unless that is NULL. It may give -FI_EAGAIN. */
+static int look(struct hmem_peer_ep *endpoint, struct hmem_contact *contact, const uint64_t *key)
+{
+	struct hmem_card card = { 0 };
+	struct hmem_name name;
+	int ret = -FI_EADDRNOTAVAIL;
+
+	if (contact->probe)
+		return follow_probe(endpoint->peers, contact);
+	contact->has_probed_key = key != NULL;
+	contact->probed_key = key ? *key : 0;
+	if (!look_up_name(endpoint, contact, &name))
+		return use_card(endpoint->peers, contact, &card);
+	if (endpoint->peers->discovery != HMEM_BY_FILE)
+		ret = look_afar(endpoint, contact, &name);
+	else if (!hmem_card_read_file(contact->name_hash, &card))
+		card = (struct hmem_card){ .stamp = htole64(HMEM_WIRE_STAMP) };
+	if (ret == -FI_EADDRNOTAVAIL || ret == -FI_EINVAL)
+		return use_card(endpoint->peers, contact, &card);
+	return ret || !contact->probe ? ret : follow_probe(endpoint->peers, contact);
+}
+
+/* A peer on shm can replace its control endpoint, and a HELLO to the old one is then lost. */
+static bool is_superseded(const struct hmem_peer_domain *peers, const struct hmem_contact *contact,
+			  const struct hmem_conn *conn)
+{
+	struct hmem_card card;
+	struct hmem_who who;
+
+	return peers->discovery == HMEM_BY_FILE && !conn->far_secret &&
+	       (!hmem_card_read_file(contact->name_hash, &card) ||
+		hmem_card_decode(&card, &who) != HMEM_CARD_GPU || who.id != conn->far.id);
+}
+
+/* Returns NULL if there is none, or if another process may have the address by now. */
+static struct hmem_conn *conn_of(struct hmem_peer_domain *peers, struct hmem_contact *contact)
+{
+	struct hmem_conn *conn;
+
+	if (contact->standing != HAS_CONN)
+		return NULL;
+	conn = hmem_conn_find(peers, contact->secret);
+	if (conn && !conn->error && is_superseded(peers, contact, conn))
+		hmem_conn_drop(conn);
+	else if (conn && !conn->error && conn->closed_eps == contact->closed_eps)
+		return conn;
+	else if (conn && !conn->far_secret)
+		settle(contact, NO_CARD);
+	if (contact->standing != NO_CARD)
+		settle(contact, UNKNOWN);
+	return NULL;
+}
+
+/* A file is so cheap to read that it needs no rest. */
+static bool is_resting(const struct hmem_peer_domain *peers, const struct hmem_contact *contact)
+{
+	return contact->standing != UNKNOWN && !contact->probe &&
+	       (peers->discovery != HMEM_BY_FILE || contact->standing == NO_CARD) &&
+	       hmem_now_ms() - contact->looked_at < REST_MS;
+}
+
+/* Once the patience has run out, later calls do not wait either, until the peer has answered. */
+static int wait_at_most(struct hmem_contact *contact, int64_t patience)
+{
 	const int64_t now = hmem_now_ms();
-	unsigned flags;
+
+	if (!contact->waiting_since)
+		contact->waiting_since = now;
+	return now - contact->waiting_since > patience ? HMEM_NOT_FOR_PEERS : -FI_EAGAIN;
+}
+
+/* Returns 0 if the peer's hook must be asked about the key. */
+static int route_by_card(struct hmem_peer_ep *endpoint, struct hmem_contact *contact, uint64_t key)
+{
+	const struct hmem_peer_domain *peers = endpoint->peers;
+	int ret;
+
+	/* The processes of a job tend to begin using their GPUs together, and may then reuse keys.
+	 */
+	if (contact->knew_gpu != peers->uses_gpu)
+		hmem_key_set_clear(&contact->host_keys);
+	contact->knew_gpu = peers->uses_gpu;
+	if (hmem_key_set_get(&contact->host_keys, key) ||
+	    (contact->standing == NO_CARD && is_resting(peers, contact)))
+		return HMEM_NOT_FOR_PEERS;
+	ret = look(endpoint, contact, &key);
+	if (ret == -FI_EAGAIN)
+		return wait_at_most(contact,
+				    peers->uses_gpu ? CARD_PATIENCE_WITH_GPU_MS : CARD_PATIENCE_MS);
+	contact->waiting_since = 0;
+	if (ret || contact->standing == HAS_CONN)
+		return ret;
+	return hmem_key_set_get(&contact->host_keys, key) ? HMEM_NOT_FOR_PEERS : -FI_EAGAIN;
+}
+
+int hmem_contact_route_key(struct hmem_peer_ep *endpoint, fi_addr_t address, uint64_t key,
+			   struct hmem_conn **conn)
+{
+	struct hmem_contact *contact = find_or_add(endpoint, address);
+	enum hmem_key_kind kind;
 
 	if (!contact)
-		return ret;
-	*endpoint = contact->endpoint;
+		return -FI_ENOMEM;
+	*conn = conn_of(endpoint->peers, contact);
+	if (!*conn) {
+		const int ret = route_by_card(endpoint, contact, key);
 
-	/* Any question will do. */
-	if (!ret && now - (*link)->heard_at > LONGEST_TRUSTED_SILENCE_MS)
-		ret = hmem_lease_check(*link, HMEM_CARD_KEY, &flags);
-	if (ret != -FI_EAGAIN) {
-		contact->waiting_since = 0;
-		return ret;
+		if (ret)
+			return ret;
+		*conn = conn_of(endpoint->peers, contact);
 	}
-	if (!contact->waiting_since || (*link && (*link)->heard_at > contact->waiting_since))
-		contact->waiting_since = now;
-	return now - contact->waiting_since > MESSAGE_PATIENCE_MS ? HMEM_OVERDUE : ret;
+	if (!*conn || !hmem_conn_is_up(*conn))
+		return -FI_EAGAIN;
+	kind = hmem_keys_query(*conn, key);
+	return kind == HMEM_KEY_SERVED ? 0 :
+	       kind == HMEM_KEY_HOST   ? HMEM_NOT_FOR_PEERS :
+					 -FI_EAGAIN;
 }
 
-static void destroy(struct hmem_peer_ep *member, struct hmem_contact *contact)
+static bool is_surely_there(struct hmem_conn *conn)
 {
-	drop_probe(member->agent, contact);
-	RB_REMOVE(hmem_contact_tree, &member->contacts, contact);
-	free(contact);
+	if (hmem_now_ms() - conn->heard_at <= LONGEST_TRUSTED_SILENCE_MS ||
+	    hmem_neighbour_vital_sign(conn->neighbour) == HMEM_SIGN_ALIVE)
+		return true;
+	if (conn->last_pong == conn->last_ping)
+		hmem_conn_ping(conn);
+	return false;
 }
 
-void hmem_contact_forget(struct hmem_peer_ep *member, fi_addr_t address)
+int hmem_contact_route_message(struct hmem_peer_ep *endpoint, fi_addr_t address,
+			       struct hmem_conn **conn, uint64_t *name_hash)
 {
-	struct hmem_contact *contact = find(member, address);
+	struct hmem_peer_domain *peers = endpoint->peers;
+	struct hmem_contact *contact = find_or_add(endpoint, address);
 
-	if (contact)
-		destroy(member, contact);
+	if (!contact)
+		return -FI_ENOMEM;
+	*conn = conn_of(peers, contact);
+	if (!*conn && !is_resting(peers, contact)) {
+		const int ret = look(endpoint, contact, NULL);
+
+		/* Only the first look is waited for. A message can always be staged instead. */
+		if (ret == -FI_EAGAIN && contact->standing == UNKNOWN)
+			return wait_at_most(contact, MESSAGE_PATIENCE_MS);
+		*conn = conn_of(peers, contact);
+	}
+	if (*conn && (!hmem_conn_is_up(*conn) || !is_surely_there(*conn)))
+		return wait_at_most(contact, MESSAGE_PATIENCE_MS);
+	if (!contact->probe)
+		contact->waiting_since = 0;
+	*name_hash = contact->name_hash;
+	return *conn ? 0 : HMEM_NOT_FOR_PEERS;
 }
 
-void hmem_contacts_forget(struct hmem_peer_ep *member)
+void hmem_contact_forget(struct hmem_peer_ep *endpoint, fi_addr_t address)
 {
 	struct hmem_contact *contact;
-	struct hmem_contact *next;
 
-	RB_FOREACH_SAFE(contact, hmem_contact_tree, &member->contacts, next)
-		destroy(member, contact);
+	while ((contact = address == FI_ADDR_UNSPEC ? RB_ROOT(&endpoint->contacts) :
+						      find(endpoint, address))) {
+		RB_REMOVE(hmem_contact_tree, &endpoint->contacts, contact);
+		hmem_probe_release(contact->probe);
+		hmem_key_set_clear(&contact->host_keys);
+		free(contact);
+	}
 }

@@ -1,22 +1,25 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* From an address in the application's AV to a link, by reading the peer's card. */
+/* From an address in the application's AV to a connection, or to the certainty that none is needed.
+ */
 #ifndef HMEM_HOOK_PEER_CONTACT_H
 #define HMEM_HOOK_PEER_CONTACT_H
 
-#include "peer/link.h"
-
-/* Gives a link that is up, -FI_EAGAIN until there is one, or a logged refusal. */
-int hmem_contact_link(struct hmem_peer_ep *member, fi_addr_t address, struct hmem_link **link);
+#include "peer/conn.h"
 
 /*
- * The same for a message, which has another way to go: gives HMEM_OVERDUE in place of -FI_EAGAIN
- * once the peer has been silent for too long. Sets `endpoint` as for an offer.
+ * Each of these two gives 0 and a connection that is up, HMEM_NOT_FOR_PEERS if the call is to take
+ * the usual path, -FI_EAGAIN until that is known, or a logged error.
  */
-#define HMEM_OVERDUE 1
-int hmem_contact_link_soon(struct hmem_peer_ep *member, fi_addr_t address, struct hmem_link **link,
-			   uint64_t *endpoint);
 
-void hmem_contact_forget(struct hmem_peer_ep *member, fi_addr_t address);
-void hmem_contacts_forget(struct hmem_peer_ep *member);
+/* This is for an access with this key. */
+int hmem_contact_route_key(struct hmem_peer_ep *endpoint, fi_addr_t address, uint64_t key,
+			   struct hmem_conn **conn);
+
+/* This is for a long message. It also gives the hash of the name at that address. */
+int hmem_contact_route_message(struct hmem_peer_ep *endpoint, fi_addr_t address,
+			       struct hmem_conn **conn, uint64_t *name_hash);
+
+/* Forgets what is known about an address. FI_ADDR_UNSPEC means all. */
+void hmem_contact_forget(struct hmem_peer_ep *endpoint, fi_addr_t address);
 
 #endif

@@ -2,47 +2,47 @@
 #include "peer/fetch.h"
 
 #include "hmem/log.h"
-#include "peer/parcel.h"
+#include "peer/packet.h"
 
 #define LEAST_CHUNK (128 * HMEM_KIB)
 
-/* How much an engine copies in one turn, while all else waits. */
+/* How much an engine copies in one step, while all else waits. */
 #define HOST_STRIDE (8 * HMEM_MIB)
 #define DEVICE_STRIDE (64 * HMEM_MIB)
 
-static void count(struct hmem_pull *pull, enum fi_hook_hmem_copier copier, size_t len)
+static void count(struct hmem_inbound *in, enum fi_hook_hmem_copier copier, size_t len)
 {
-	hmem_count(&pull->link->agent->counters->pulled_bytes[copier], len);
-	pull->borrowed |= copier != FI_HOOK_HMEM_PROVIDER;
+	hmem_count(&in->conn->peers->counters->pulled_bytes[copier], len);
+	in->borrowed |= copier != FI_HOOK_HMEM_PROVIDER;
 }
 
-static int store(const struct hmem_pull *pull, size_t offset, char *bytes, size_t len)
+static int store(const struct hmem_inbound *in, size_t offset, char *bytes, size_t len)
 {
-	return hmem_view_copy(pull->view, HMEM_TO_DEVICE, offset, bytes, len,
-			      &pull->link->agent->channel.idler);
+	return hmem_view_copy(in->view, HMEM_TO_DEVICE, offset, bytes, len,
+			      &in->conn->peers->control.progress);
 }
 
-int hmem_fetch_inline(struct hmem_pull *pull)
+int hmem_fetch_inline(struct hmem_inbound *in)
 {
-	count(pull, FI_HOOK_HMEM_PROVIDER, pull->len);
-	return store(pull, 0, pull->bytes, pull->len);
+	count(in, FI_HOOK_HMEM_PROVIDER, in->len);
+	return store(in, 0, in->bytes, in->len);
 }
 
 /* Reads the next part of a bounce buffer from the neighbour, while the GPU takes the last. */
 struct read_ahead {
-	struct hmem_progress_cb idler;
+	struct hmem_progress_cb progress;
 	struct hmem_neighbour *neighbour;
 	const struct hmem_far_memory *far;
 	size_t far_offset;
 	char *bytes;
 	size_t read;
 	size_t wanted;
-	int copier; /* or the error */
+	int copier; /* This is negative after an error. */
 };
 
-static void read_ahead(struct hmem_progress_cb *idler)
+static void read_ahead(struct hmem_progress_cb *progress)
 {
-	struct read_ahead *ahead = HMEM_CONTAINER(idler, struct read_ahead, idler);
+	struct read_ahead *ahead = HMEM_CONTAINER(progress, struct read_ahead, progress);
 	const struct hmem_near_memory near = { (uintptr_t)ahead->bytes + ahead->read, NULL };
 
 	if (ahead->read == ahead->wanted)
@@ -54,14 +54,14 @@ static void read_ahead(struct hmem_progress_cb *idler)
 }
 
 /* Engines for host memory cannot write to a GPU. Returns what hmem_neighbour_copy() would. */
-static int copy_through_bounce(struct hmem_pull *pull, const struct hmem_far_memory *far,
+static int copy_through_bounce(struct hmem_inbound *in, const struct hmem_far_memory *far,
 			       size_t far_offset, size_t offset, size_t len)
 {
-	struct hmem_peer_domain *agent = pull->link->agent;
+	struct hmem_peer_domain *peers = in->conn->peers;
 	struct hmem_bounce *bounce;
-	int ret = hmem_agent_get_bounce(agent, hmem_view_device(pull->view), len, &bounce);
-	struct read_ahead ahead = { .idler.run = read_ahead,
-				    .neighbour = pull->link->neighbour,
+	int ret = hmem_peers_get_bounce(peers, hmem_view_device(in->view), len, &bounce);
+	struct read_ahead ahead = { .progress.run = read_ahead,
+				    .neighbour = in->conn->neighbour,
 				    .far = far,
 				    .far_offset = far_offset,
 				    .wanted = hmem_min(len, LEAST_CHUNK) };
@@ -71,27 +71,27 @@ static int copy_through_bounce(struct hmem_pull *pull, const struct hmem_far_mem
 	ahead.bytes = bounce->data;
 	/* The parts grow, as nothing hides the first read, and each copy has a cost of its own. */
 	for (size_t stored = 0, part; !ret && stored < len; stored += part) {
-		read_ahead(&ahead.idler); /* if the last copy left no time for it */
+		read_ahead(&ahead.progress); /* The last copy may have left no time for it. */
 		part = ahead.read - stored;
 		ahead.wanted = hmem_min(len, 4 * ahead.read);
-		ret = ahead.copier < 0 ? ahead.copier :
-					 hmem_view_copy(pull->view, HMEM_TO_DEVICE, offset + stored,
-							ahead.bytes + stored, part, &ahead.idler);
+		ret = ahead.copier < 0 ?
+			      ahead.copier :
+			      hmem_view_copy(in->view, HMEM_TO_DEVICE, offset + stored,
+					     ahead.bytes + stored, part, &ahead.progress);
 	}
-	hmem_agent_put_bounce(agent, &bounce);
+	hmem_peers_put_bounce(peers, &bounce);
 	return ret ? ret : ahead.copier;
 }
 
 /* Gives -FI_EOPNOTSUPP if no engine can. */
-static int copy_far(struct hmem_pull *pull, const struct hmem_far_memory *far, size_t far_offset,
+static int copy_far(struct hmem_inbound *in, const struct hmem_far_memory *far, size_t far_offset,
 		    size_t offset, size_t len)
 {
-	if (!pull->link->neighbour)
+	if (!in->conn->neighbour)
 		return -FI_EOPNOTSUPP;
 	for (size_t done = 0, part; done < len; done += part) {
 		size_t within;
-		const struct hmem_piece *piece =
-			hmem_view_locate(pull->view, offset + done, &within);
+		const struct hmem_piece *piece = hmem_view_locate(in->view, offset + done, &within);
 		const struct hmem_near_memory near = { piece->addr + within,
 						       hmem_piece_memory(piece) };
 		int ret;
@@ -99,76 +99,75 @@ static int copy_far(struct hmem_pull *pull, const struct hmem_far_memory *far, s
 		part = hmem_min(len - done, piece->len - within);
 		if (far->runtime == HMEM_FAR_HOST && piece->on_device) {
 			part = hmem_min(part, HMEM_WIRE_MOST_CHUNK);
-			ret = copy_through_bounce(pull, far, far_offset + done, offset + done,
-						  part);
+			ret = copy_through_bounce(in, far, far_offset + done, offset + done, part);
 		} else {
-			ret = hmem_neighbour_copy(pull->link->neighbour, far, far_offset + done,
+			ret = hmem_neighbour_copy(in->conn->neighbour, far, far_offset + done,
 						  &near, part);
 		}
 		if (ret < 0)
 			return ret;
-		count(pull, (enum fi_hook_hmem_copier)ret, part);
+		count(in, (enum fi_hook_hmem_copier)ret, part);
 	}
 	return 0;
 }
 
-/* Straight from the owner's buffer. If no engine can, the rest comes in chunks. */
-static int copy_directly(struct hmem_pull *pull)
+/* Copies straight from the owner's buffer. If no engine can, the rest comes in chunks. */
+static int copy_directly(struct hmem_inbound *in)
 {
-	const size_t stride = pull->far.runtime == HMEM_FAR_HOST ? HOST_STRIDE : DEVICE_STRIDE;
-	const size_t len = hmem_min(stride, pull->len - pull->landed);
-	const int ret = copy_far(pull, &pull->far, pull->landed, pull->landed, len);
+	const size_t stride = in->far.runtime == HMEM_FAR_HOST ? HOST_STRIDE : DEVICE_STRIDE;
+	const size_t len = hmem_min(stride, in->len - in->landed);
+	const int ret = copy_far(in, &in->far, in->landed, in->landed, len);
 
 	if (ret == -FI_EOPNOTSUPP) {
-		pull->flags &= ~(unsigned)HMEM_WIRE_FAR;
+		in->flags &= ~(unsigned)HMEM_WIRE_FAR;
 		return 0;
 	}
 	if (!ret)
-		pull->asked = pull->landed += len;
+		in->asked = in->landed += len;
 	return ret;
 }
 
 /* Asks for the chunk that the slot names. */
-static int ask(struct hmem_pull *pull, struct hmem_slot *slot)
+static int ask(struct hmem_inbound *in, struct hmem_slot *slot)
 {
-	struct hmem_link *link = pull->link;
+	struct hmem_conn *conn = in->conn;
 	int ret = 0;
 
 	slot->tag = 0;
-	if (pull->by_provider || !hmem_neighbour_is_readable(link->neighbour)) {
+	if (in->by_provider || !hmem_neighbour_is_readable(conn->neighbour)) {
 		/* Other peers cannot guess it, and it is not HMEM_CONTROL_TAG. */
-		slot->tag = (link->secret + 2 * ++link->last_number) | 1;
-		ret = hmem_agent_get_bounce(link->agent, hmem_view_device(pull->view), slot->len,
+		slot->tag = (conn->secret + 2 * ++conn->last_number) | 1;
+		ret = hmem_peers_get_bounce(conn->peers, hmem_view_device(in->view), slot->len,
 					    &slot->bounce);
 		if (!ret)
-			ret = hmem_receive_chunk(link, slot);
+			ret = hmem_receive_chunk(conn, slot);
 	}
 	slot->state = ret ? HMEM_SLOT_FREE : HMEM_SLOT_ASKED;
 	if (!ret)
-		hmem_say(link,
-			 &(struct hmem_message){ .verb = HMEM_SAY_FETCH,
-						 .id = pull->id,
-						 .fetch = { (uint64_t)(slot - pull->slots),
-							    slot->offset, slot->len, slot->tag } });
+		hmem_conn_send(conn, &(struct hmem_message){ .type = HMEM_MSG_RTR,
+							     .id = in->id,
+							     .rtr = { (uint64_t)(slot - in->slots),
+								      slot->offset, slot->len,
+								      slot->tag } });
 	return ret;
 }
 
 /* A free slot with a length is one whose chunk has yet to be asked for. */
-static int fill_slots(struct hmem_pull *pull)
+static int fill_slots(struct hmem_inbound *in)
 {
-	const size_t chunk = hmem_min(hmem_max(pull->len / (2 * HMEM_WIRE_SLOTS), LEAST_CHUNK),
+	const size_t chunk = hmem_min(hmem_max(in->len / (2 * HMEM_WIRE_SLOTS), LEAST_CHUNK),
 				      HMEM_WIRE_MOST_CHUNK);
 	int result = -FI_EAGAIN;
 
-	for (struct hmem_slot *slot = pull->slots; slot < pull->slots + HMEM_WIRE_SLOTS; slot++) {
+	for (struct hmem_slot *slot = in->slots; slot < in->slots + HMEM_WIRE_SLOTS; slot++) {
 		int ret;
 
 		if (slot->state == HMEM_SLOT_FREE && !slot->len) {
-			slot->offset = pull->asked;
-			slot->len = hmem_min(chunk, pull->len - pull->asked);
-			pull->asked += slot->len;
+			slot->offset = in->asked;
+			slot->len = hmem_min(chunk, in->len - in->asked);
+			in->asked += slot->len;
 		}
-		ret = slot->state == HMEM_SLOT_FREE && slot->len ? ask(pull, slot) : -FI_EAGAIN;
+		ret = slot->state == HMEM_SLOT_FREE && slot->len ? ask(in, slot) : -FI_EAGAIN;
 		if (ret && ret != -FI_EAGAIN)
 			return ret;
 		result = ret ? result : 0;
@@ -176,17 +175,17 @@ static int fill_slots(struct hmem_pull *pull)
 	return result;
 }
 
-static struct hmem_slot *next_answered(struct hmem_pull *pull)
+static struct hmem_slot *next_answered(struct hmem_inbound *in)
 {
 	struct hmem_slot *next = NULL;
 
-	for (struct hmem_slot *slot = pull->slots; slot < pull->slots + HMEM_WIRE_SLOTS; slot++)
+	for (struct hmem_slot *slot = in->slots; slot < in->slots + HMEM_WIRE_SLOTS; slot++)
 		if (slot->state > HMEM_SLOT_ASKED && (!next || slot->offset < next->offset))
 			next = slot;
 	return next;
 }
 
-static int empty_slot(struct hmem_pull *pull, struct hmem_slot *slot)
+static int empty_slot(struct hmem_inbound *in, struct hmem_slot *slot)
 {
 	const struct hmem_far_memory lent = { .addr = slot->far_addr, .runtime = HMEM_FAR_HOST };
 	int ret;
@@ -194,31 +193,31 @@ static int empty_slot(struct hmem_pull *pull, struct hmem_slot *slot)
 	if (slot->state == HMEM_SLOT_FAILED)
 		return HMEM_REFUSE(FI_EIO, "a peer, or the provider, failed to deliver a chunk");
 	if (slot->state == HMEM_SLOT_LENT) {
-		ret = copy_far(pull, &lent, 0, slot->offset, slot->len);
+		ret = copy_far(in, &lent, 0, slot->offset, slot->len);
 	} else {
-		ret = store(pull, slot->offset, slot->bounce->data, slot->len);
-		count(pull, FI_HOOK_HMEM_PROVIDER, slot->len);
+		ret = store(in, slot->offset, slot->bounce->data, slot->len);
+		count(in, FI_HOOK_HMEM_PROVIDER, slot->len);
 	}
 	if (ret == -FI_EOPNOTSUPP) {
-		pull->by_provider = true;
+		in->by_provider = true;
 		slot->state = HMEM_SLOT_FREE;
 		return 0;
 	}
 	if (!ret)
-		pull->landed += slot->len;
-	hmem_slot_clear(pull->link->agent, slot);
+		in->landed += slot->len;
+	hmem_slot_clear(in->conn->peers, slot);
 	return ret;
 }
 
-int hmem_fetch_more(struct hmem_pull *pull)
+int hmem_fetch_more(struct hmem_inbound *in)
 {
-	struct hmem_slot *slot = next_answered(pull);
+	struct hmem_slot *slot = next_answered(in);
 	int ret;
 
-	if (pull->flags & HMEM_WIRE_FAR)
-		return copy_directly(pull);
-	ret = slot ? empty_slot(pull, slot) : 0;
+	if (in->flags & HMEM_WIRE_FAR)
+		return copy_directly(in);
+	ret = slot ? empty_slot(in, slot) : 0;
 	if (!ret)
-		ret = fill_slots(pull);
+		ret = fill_slots(in);
 	return slot && ret == -FI_EAGAIN ? 0 : ret;
 }

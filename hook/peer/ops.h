@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The one name by which the rest of the hook reaches this folder. docs/protocol.md has the design.
- */
+/* The one name by which the rest of the hook reaches this folder. */
 #ifndef HMEM_HOOK_PEER_OPS_H
 #define HMEM_HOOK_PEER_OPS_H
 

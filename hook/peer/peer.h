@@ -5,30 +5,32 @@
 
 #include "xfer/cq.h"
 #include "xfer/ep.h"
-#include "xfer/route.h"
 
 int hmem_peer_open(struct hmem_domain *domain, const struct fi_info *info);
-int hmem_peer_publish(struct hmem_peer_domain *agent);
-void hmem_peer_unpublish(struct hmem_peer_domain *agent);
-void hmem_peer_close(struct hmem_peer_domain *agent);
-unsigned hmem_peer_copiers(const struct hmem_peer_domain *agent);
-void hmem_peer_flush(struct hmem_peer_domain *agent);
-void hmem_peer_drive(struct hmem_peer_domain *agent);
-void hmem_peer_settle(struct hmem_peer_domain *agent);
-void hmem_peer_join(struct hmem_ep *ep);
-int hmem_peer_bind(struct hmem_peer_ep *member, struct fid *other, uint64_t flags);
-int hmem_peer_enable(struct hmem_peer_ep *member);
-void hmem_peer_pause(struct hmem_peer_ep *member, bool paused);
-void hmem_peer_leave(struct hmem_peer_ep *member);
-int hmem_peer_close_counter(struct hmem_peer_domain *agent, struct hmem_cntr *cntr);
-void hmem_peer_forget(struct hmem_peer_domain *agent, const fi_addr_t *addresses, size_t count);
-bool hmem_peer_intercept(struct hmem_peer_domain *agent, struct hmem_comp *held);
-bool hmem_peer_take_ticket(struct hmem_cq *cq, struct hmem_op *op, struct hmem_comp *held,
-			   const struct hmem_completion *completion);
-int hmem_peer_serve(struct hmem_peer_domain *agent, const struct fi_mr_attr *attr,
-		    const struct hmem_region *device, size_t device_count,
-		    struct hmem_peer_mr **served);
-void hmem_peer_unserve(struct hmem_peer_domain *agent, struct hmem_peer_mr *served);
-void hmem_peer_note_native(struct hmem_peer_domain *agent, uint64_t key);
+int hmem_peer_publish(struct hmem_peer_domain *peers);
+void hmem_peer_unpublish(struct hmem_peer_domain *peers);
+void hmem_peer_close(struct hmem_peer_domain *peers);
+unsigned hmem_peer_copiers(struct hmem_peer_domain *peers);
+void hmem_peer_flush(struct hmem_peer_domain *peers);
+void hmem_peer_progress(struct hmem_peer_domain *peers);
+void hmem_peer_sync(struct hmem_peer_domain *peers);
+void hmem_peer_ep_open(struct hmem_ep *ep);
+int hmem_peer_ep_bind(struct hmem_peer_ep *endpoint, struct fid *other, uint64_t flags);
+int hmem_peer_ep_enable(struct hmem_peer_ep *endpoint);
+void hmem_peer_ep_pause(struct hmem_peer_ep *endpoint, bool paused);
+void hmem_peer_ep_close(struct hmem_peer_ep *endpoint);
+void hmem_peer_extend_own_name(struct hmem_peer_ep *endpoint, const struct hmem_name_buffer *name);
+void hmem_peer_extend_name(struct hmem_peer_domain *peers, const struct fid_av *av,
+			   fi_addr_t address, const struct hmem_name_buffer *name);
+size_t hmem_peer_plain_name_len(const struct hmem_peer_domain *peers, const char *name, size_t len);
+int hmem_peer_av_insert(struct hmem_peer_domain *peers, const struct fi_ops_av *inner,
+			const struct hmem_av_insert *call);
+void hmem_peer_av_remove(struct hmem_peer_domain *peers, const struct fid_av *av,
+			 fi_addr_t address);
+int hmem_peer_cntr_close(struct hmem_peer_domain *peers, struct hmem_cntr *cntr);
+int hmem_peer_mr_open(struct hmem_peer_domain *peers, const struct hmem_served_attr *region,
+		      struct hmem_peer_mr **opened, uint64_t *key);
+void hmem_peer_mr_close(struct hmem_peer_domain *peers, struct hmem_peer_mr *served);
+void hmem_peer_mr_note_key(struct hmem_peer_domain *peers, uint64_t key);
 
 #endif

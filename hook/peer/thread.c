@@ -1,19 +1,18 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * Who takes the turns. A program that polls takes them itself. The agent's thread takes over when
- * it does not: for a passive target, and for a program that sleeps on a wait object.
- */
+#include "peer/thread.h"
+
 #include <stdlib.h>
 
+#include "hmem/host.h"
 #include "hmem/log.h"
 #include "hmem/thread.h"
-#include "peer/link.h"
+#include "peer/conn.h"
 #include "peer/peer.h"
-#include "xfer/ep.h"
+#include "peer/progress.h"
 
 enum {
-	READS_PER_COLD_TURN = 8,
-	READS_OF_A_POLLER = 16, /* between two looks of the thread */
+	READS_PER_COLD_POLL = 8,
+	READS_OF_A_POLLER = 16, /* These come between two looks of the thread. */
 	SHORTEST_NAP_US = 20,
 	LONGEST_NAP_US = 1000,
 	EXIT_PATIENCE_MS = 500,
@@ -23,78 +22,105 @@ enum {
 static pthread_mutex_t running_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, hmem_peer_domain) running;
 
-void hmem_agent_enter(struct hmem_peer_domain *agent)
+void hmem_peers_lock(struct hmem_peer_domain *peers)
 {
-	if (!pthread_mutex_trylock(&agent->lock))
+	if (!pthread_mutex_trylock(&peers->lock))
 		return;
-	agent->waiters++;
-	pthread_mutex_lock(&agent->lock);
-	agent->waiters--;
+	peers->waiters++;
+	pthread_mutex_lock(&peers->lock);
+	peers->waiters--;
 }
 
-void hmem_agent_leave(struct hmem_peer_domain *agent)
+void hmem_peers_unlock(struct hmem_peer_domain *peers)
 {
-	pthread_mutex_unlock(&agent->lock);
+	pthread_mutex_unlock(&peers->lock);
 }
 
-static bool try_to_enter(struct hmem_peer_domain *agent)
+static bool try_to_lock(struct hmem_peer_domain *peers)
 {
-	return !agent->waiters && !pthread_mutex_trylock(&agent->lock);
+	return !peers->waiters && !pthread_mutex_trylock(&peers->lock);
 }
 
-void hmem_peer_drive(struct hmem_peer_domain *agent)
+static bool is_new_tick(struct hmem_peer_domain *peers)
 {
-	const unsigned reads = atomic_load_explicit(&agent->reads, memory_order_relaxed) + 1;
+	const int64_t now = hmem_coarse_ms();
 
-	atomic_store_explicit(&agent->reads, reads, memory_order_relaxed);
-	if ((agent->hot || reads % READS_PER_COLD_TURN == 0) && try_to_enter(agent)) {
-		hmem_agent_turn(agent);
-		hmem_agent_leave(agent);
+	return peers->polled_at != now && atomic_exchange(&peers->polled_at, now) != now;
+}
+
+/* Until there is a connection, only a HELLO can come, and one look in each tick is enough. */
+void hmem_peer_progress(struct hmem_peer_domain *peers)
+{
+	const unsigned reads = atomic_load_explicit(&peers->reads, memory_order_relaxed) + 1;
+
+	if (!peers->has_control && hmem_no_runtime())
+		return;
+	atomic_store_explicit(&peers->reads, reads, memory_order_relaxed);
+	if (!peers->hot && !(peers->has_connected && reads % READS_PER_COLD_POLL == 0)) {
+		if (!is_new_tick(peers))
+			return;
+		hmem_peers_notice_gpu(peers);
+	}
+	if (try_to_lock(peers)) {
+		hmem_peers_progress(peers);
+		hmem_peers_unlock(peers);
 	}
 }
 
-void hmem_agent_tend(struct hmem_peer_domain *agent)
+void hmem_peers_drain_cqs(struct hmem_peer_domain *peers)
 {
-	const struct hmem_peer_ep *member;
+	const struct hmem_peer_ep *endpoint;
 
-	if (pthread_mutex_trylock(&agent->tending))
+	if (pthread_mutex_trylock(&peers->drain_lock))
 		return;
-	LIST_FOREACH(member, &agent->tended, tended_link) {
-		struct hmem_cq *tx = hmem_ep_cq(member->ep->core, HMEM_TX);
-		struct hmem_cq *rx = hmem_ep_cq(member->ep->core, HMEM_RX);
+	LIST_FOREACH(endpoint, &peers->enabled_eps, enabled_link) {
+		struct hmem_cq *tx = hmem_ep_cq(endpoint->ep->core, HMEM_TX);
+		struct hmem_cq *rx = hmem_ep_cq(endpoint->ep->core, HMEM_RX);
 
 		if (rx && !rx->off_limits)
 			hmem_cq_try_drain(rx);
 		if (tx && tx != rx && !tx->off_limits)
 			hmem_cq_try_drain(tx);
 	}
-	pthread_mutex_unlock(&agent->tending);
+	pthread_mutex_unlock(&peers->drain_lock);
 }
 
-void hmem_peer_settle(struct hmem_peer_domain *agent)
+void hmem_peer_sync(struct hmem_peer_domain *peers)
 {
-	pthread_mutex_lock(&agent->tending);
-	pthread_mutex_unlock(&agent->tending);
+	pthread_mutex_lock(&peers->drain_lock);
+	pthread_mutex_unlock(&peers->drain_lock);
+}
+
+/*
+ * Driving the application's endpoints makes the provider buffer all that arrives, which takes away
+ * its back-pressure. So the thread does that only while a peer may be waiting for it: to read the
+ * card, to deliver a notification, or to match an envelope.
+ */
+static void drain_for_peers(struct hmem_peer_domain *peers)
+{
+	const bool awaits_first_sender = peers->discovery == HMEM_BY_READ && !peers->has_connected;
+
+	if (peers->region_count ||
+	    (peers->domain->op_table.rndv_recvs && (peers->unmatched || awaits_first_sender)))
+		hmem_peers_drain_cqs(peers);
 }
 
 /* Returns how long to sleep next. */
-static unsigned stand_in(struct hmem_peer_domain *agent, unsigned last_nap)
+static unsigned stand_in(struct hmem_peer_domain *peers, unsigned last_nap)
 {
 	bool worked;
 	bool moving;
 
-	if (!try_to_enter(agent))
+	if (!try_to_lock(peers))
 		return LONGEST_NAP_US;
-	worked = hmem_agent_turn(agent);
-	moving = agent->active_offers.all > agent->active_offers.stalled ||
-		 agent->active_pulls.all > agent->active_pulls.stalled;
-	hmem_agent_leave(agent);
+	worked = hmem_peers_progress(peers);
+	moving = peers->active_outbound.all > peers->active_outbound.stalled ||
+		 peers->active_inbound.all > peers->active_inbound.stalled;
+	hmem_peers_unlock(peers);
 	if (worked)
 		return 0;
-
-	/* Peers read our card, and send their tickets, through the application's endpoints. */
-	hmem_agent_tend(agent);
-	if (moving && agent->hot)
+	drain_for_peers(peers);
+	if (moving && peers->hot)
 		return SHORTEST_NAP_US;
 	return (unsigned)hmem_min(last_nap + last_nap / 2 + SHORTEST_NAP_US, LONGEST_NAP_US);
 }
@@ -102,38 +128,38 @@ static unsigned stand_in(struct hmem_peer_domain *agent, unsigned last_nap)
 /* A process whose main thread has called pthread_exit() ends with its last thread. */
 static void stop_if_nobody_else_is_left(void)
 {
-	struct hmem_peer_domain *agent;
+	struct hmem_peer_domain *peers;
 	size_t ours = 0;
 
 	if (pthread_mutex_trylock(&running_lock))
 		return;
-	LIST_FOREACH(agent, &running, running_link)
-		ours += agent->thread_owner == getpid();
+	LIST_FOREACH(peers, &running, running_link)
+		ours += peers->thread_owner == getpid();
 	if (hmem_only_threads_left(ours))
-		LIST_FOREACH(agent, &running, running_link)
-			agent->stopping = true;
+		LIST_FOREACH(peers, &running, running_link)
+			peers->stopping = true;
 	pthread_mutex_unlock(&running_lock);
 }
 
 static void *run(void *data)
 {
-	struct hmem_peer_domain *agent = data;
+	struct hmem_peer_domain *peers = data;
 	int64_t next_check = hmem_deadline(LAST_THREAD_CHECK_MS);
 	unsigned last_reads = 0;
 	unsigned nap = LONGEST_NAP_US;
 
-	while (!agent->stopping) {
+	while (!peers->stopping) {
 		unsigned reads;
 
 		if (nap)
 			usleep(nap);
 		hmem_thread_begin_work();
-		reads = agent->reads;
+		reads = peers->reads;
 		if (reads - last_reads < READS_OF_A_POLLER) {
-			nap = stand_in(agent, nap);
+			nap = stand_in(peers, nap);
 		} else {
 			/* It may not be reading the CQs of every endpoint. */
-			hmem_agent_tend(agent);
+			drain_for_peers(peers);
 			nap = LONGEST_NAP_US;
 		}
 		last_reads = reads;
@@ -146,48 +172,48 @@ static void *run(void *data)
 	return NULL;
 }
 
-/* So that a peer's last operation can complete. The application may yet use the domain. */
-static void say_last_words(struct hmem_peer_domain *agent, int64_t deadline)
+/* This lets a peer's last operation complete. The application may yet use the domain. */
+static void say_last_words(struct hmem_peer_domain *peers, int64_t deadline)
 {
 	bool waiting = true;
 
-	while (waiting && hmem_time_left(deadline, 1) && !pthread_mutex_trylock(&agent->lock)) {
-		const struct hmem_link *link;
+	while (waiting && hmem_time_left(deadline, 1) && !pthread_mutex_trylock(&peers->lock)) {
+		const struct hmem_conn *conn;
 
 		waiting = false;
-		TAILQ_FOREACH(link, &agent->busy_links, busy_link)
-			waiting |= !TAILQ_EMPTY(&link->outbox);
+		TAILQ_FOREACH(conn, &peers->busy_conns, busy_link)
+			waiting |= !TAILQ_EMPTY(&conn->outbox);
 		if (waiting)
-			hmem_agent_turn(agent);
-		hmem_agent_leave(agent);
+			hmem_peers_progress(peers);
+		hmem_peers_unlock(peers);
 	}
 }
 
-/* Before the providers shut down, and may run again. exit() may have been called under a lock. */
+/* This runs before the providers shut down, perhaps twice, and perhaps under one of the locks. */
 static void stop_at_exit(void)
 {
 	const int64_t deadline = hmem_deadline(EXIT_PATIENCE_MS);
-	struct hmem_peer_domain *agent;
+	struct hmem_peer_domain *peers;
 
 	if (pthread_mutex_trylock(&running_lock))
 		return;
-	LIST_FOREACH(agent, &running, running_link)
-		agent->stopping = true;
-	LIST_FOREACH(agent, &running, running_link) {
-		while (agent->thread_owner == getpid() && hmem_time_left(deadline, 1)) {
-			if (pthread_tryjoin_np(agent->thread, NULL)) {
+	LIST_FOREACH(peers, &running, running_link)
+		peers->stopping = true;
+	LIST_FOREACH(peers, &running, running_link) {
+		while (peers->thread_owner == getpid() && hmem_time_left(deadline, 1)) {
+			if (pthread_tryjoin_np(peers->thread, NULL)) {
 				usleep(LONGEST_NAP_US);
 				continue;
 			}
-			agent->thread_owner = 0;
-			say_last_words(agent, deadline);
+			peers->thread_owner = 0;
+			say_last_words(peers, deadline);
 		}
 	}
 	pthread_mutex_unlock(&running_lock);
 }
 
 /* Exit handlers run last first, and a runtime registers its own when it is initialised. */
-void hmem_agents_precede_at_exit(enum hmem_runtime_id runtime)
+void hmem_peers_stop_before_runtime(enum hmem_runtime_id runtime)
 {
 	static atomic_bool registered[HMEM_RUNTIME_COUNT];
 
@@ -195,30 +221,30 @@ void hmem_agents_precede_at_exit(enum hmem_runtime_id runtime)
 		registered[runtime] = !atexit(stop_at_exit);
 }
 
-int hmem_agent_start_thread(struct hmem_peer_domain *agent)
+int hmem_peers_start_thread(struct hmem_peer_domain *peers)
 {
 	static bool stops_at_exit;
-	const int error = hmem_thread_create(&agent->thread, run, agent);
+	const int error = hmem_thread_create(&peers->thread, run, peers);
 
 	if (error)
 		return HMEM_REFUSE(FI_ENOMEM, "cannot start a thread: %s", fi_strerror(error));
-	pthread_setname_np(agent->thread, "hmem-hook-peer");
+	pthread_setname_np(peers->thread, "hmem-hook-peer");
 	pthread_mutex_lock(&running_lock);
-	agent->thread_owner = getpid();
-	LIST_INSERT_HEAD(&running, agent, running_link);
+	peers->thread_owner = getpid();
+	LIST_INSERT_HEAD(&running, peers, running_link);
 	if (!stops_at_exit)
 		stops_at_exit = !atexit(stop_at_exit);
 	pthread_mutex_unlock(&running_lock);
 	return 0;
 }
 
-void hmem_agent_stop_thread(struct hmem_peer_domain *agent)
+void hmem_peers_stop_thread(struct hmem_peer_domain *peers)
 {
 	pthread_mutex_lock(&running_lock);
-	if (agent->running_link.le_prev)
-		LIST_REMOVE(agent, running_link);
+	if (peers->running_link.le_prev)
+		LIST_REMOVE(peers, running_link);
 	pthread_mutex_unlock(&running_lock);
-	agent->stopping = true;
-	if (agent->thread_owner == getpid())
-		pthread_join(agent->thread, NULL);
+	peers->stopping = true;
+	if (peers->thread_owner == getpid())
+		pthread_join(peers->thread, NULL);
 }

@@ -6,7 +6,7 @@
 
 #include "hmem/host.h"
 #include "hmem/log.h"
-#include "peer/agent.h"
+#include "peer/thread.h"
 
 static size_t view_bytes(size_t room)
 {
@@ -30,7 +30,7 @@ int hmem_view_add(struct hmem_view *view, unsigned runtimes, uintptr_t addr, siz
 	piece.on_device = !hmem_surely_host((const void *)addr) &&
 			  hmem_device_query(runtimes, (const void *)addr, &piece.memory);
 	if (piece.on_device) {
-		hmem_agents_precede_at_exit(piece.memory.runtime);
+		hmem_peers_stop_before_runtime(piece.memory.runtime);
 		ret = hmem_device_check_bounds(&piece.memory, addr, len);
 	}
 	if (ret)
@@ -106,7 +106,7 @@ const struct hmem_memory *hmem_view_device(const struct hmem_view *view)
 }
 
 int hmem_view_copy(const struct hmem_view *view, enum hmem_copy_direction direction, size_t offset,
-		   char *host, size_t len, struct hmem_progress_cb *idler)
+		   char *host, size_t len, struct hmem_progress_cb *progress)
 {
 	int ret = 0;
 
@@ -119,7 +119,7 @@ int hmem_view_copy(const struct hmem_view *view, enum hmem_copy_direction direct
 						.len = hmem_min(len - done, piece->len - within) };
 
 		if (piece->on_device)
-			ret = hmem_device_copy(&piece->memory, &copy, idler);
+			ret = hmem_device_copy(&piece->memory, &copy, progress);
 		else if (direction == HMEM_TO_HOST)
 			memcpy(copy.host, (const void *)copy.device, copy.len);
 		else

@@ -9,7 +9,7 @@
 
 struct hmem_piece {
 	uintptr_t addr;
-	size_t len; /* never 0 */
+	size_t len; /* This is never 0. */
 	bool on_device;
 	struct hmem_memory memory;
 };
@@ -20,13 +20,13 @@ struct hmem_view {
 	struct hmem_piece pieces[];
 };
 
-/* An empty view with room for that many pieces, or NULL. */
+/* Returns an empty view with room for that many pieces, or NULL. */
 struct hmem_view *hmem_view_alloc(size_t room);
 
 /* Appends a buffer, and checks its bounds. */
 int hmem_view_add(struct hmem_view *view, unsigned runtimes, uintptr_t addr, size_t len);
 
-/* Both of the above. */
+/* Does both of the above, for a vector. */
 int hmem_view_open(unsigned runtimes, const struct iovec *iov, size_t count,
 		   struct hmem_view **view);
 
@@ -36,16 +36,16 @@ int hmem_view_sync(struct hmem_view *view);
 /* Replaces the view with one that owns a copy of its bytes. On failure it stays as it was. */
 int hmem_view_snapshot(struct hmem_view **view);
 
-/* The piece with the byte at `offset`, which must exist, and how far into it that is. */
+/* Returns the piece with the byte at `offset`, which must exist, and how far into it that is. */
 const struct hmem_piece *hmem_view_locate(const struct hmem_view *view, size_t offset,
 					  size_t *within);
 
-/* What bounce buffers for this view should be pinned for. NULL if it is all host memory. */
+/* Returns the memory to pin bounce buffers for, or NULL if the view is all host memory. */
 const struct hmem_memory *hmem_view_device(const struct hmem_view *view);
 
 /* HMEM_TO_HOST fills `host` from the view, and HMEM_TO_DEVICE fills the view. */
 int hmem_view_copy(const struct hmem_view *view, enum hmem_copy_direction direction, size_t offset,
-		   char *host, size_t len, struct hmem_progress_cb *idler);
+		   char *host, size_t len, struct hmem_progress_cb *progress);
 
 static inline const struct hmem_memory *hmem_piece_memory(const struct hmem_piece *piece)
 {

@@ -91,14 +91,10 @@ static void complete(struct hmem_cq *cq, struct hmem_comp_node *node, struct hme
 static bool is_taken_by_peer_protocol(struct hmem_cq *cq, struct hmem_comp_node *node,
 				      struct hmem_op *op)
 {
-	const struct hmem_domain *domain = cq->domain;
-	struct hmem_completion completion;
+	const struct hmem_completion completion = describe(cq, node);
 
-	if (!op)
-		return domain->peer_ops->take_entry(domain->peer, &node->comp);
-	completion = describe(cq, node);
-	return op->flags & HMEM_OP_MAY_RNDV &&
-	       domain->peer_ops->take_rndv(cq, op, &node->comp, &completion);
+	return (!op || op->flags & HMEM_OP_MAY_RNDV) &&
+	       cq->domain->peer_ops->take_entry(cq, op, &node->comp, &completion);
 }
 
 /* This is step 1, for one entry. */

@@ -143,6 +143,9 @@ static inline void hmem_domain_idle(struct hmem_domain *domain)
 {
 	if (atomic_load_explicit(&domain->needs_sweeps, memory_order_relaxed))
 		hmem_domain_sweep(domain);
+	/* A serialized domain has already made this progress, in hmem_domain_progress(). */
+	if (HMEM_UNLIKELY(domain->peer) && !domain->serialized)
+		domain->peer_ops->progress(domain->peer);
 }
 
 /* Whether a queued transmit depends on the application's polling, so that it must not sleep. */

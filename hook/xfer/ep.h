@@ -52,6 +52,11 @@ struct hmem_ep_core {
 	 */
 	atomic_uint slow_path_reasons;
 	unsigned runtimes; /* Those whose memory the endpoint looks for. */
+	/* hook/peer must see a tagged receive of at least this many bytes. */
+	atomic_size_t min_rndv_recv;
+	/* It must also see an access whose key, under the mask, is `served_key_bits`. */
+	uint64_t served_key_mask;
+	uint64_t served_key_bits;
 	bool is_shared_rx;
 	bool closing; /* Nothing queued may be posted. The transmit queue's lock guards it. */
 	LIST_HEAD(, hmem_tx_hold) holds; /* That lock guards these too. */
@@ -98,6 +103,19 @@ HMEM_INLINE bool hmem_has_slow_path(const struct hmem_ep *ep)
 {
 	return HMEM_UNLIKELY(
 		atomic_load_explicit(&ep->core->slow_path_reasons, memory_order_relaxed));
+}
+
+/* Whether a tagged receive of this length may match the start of a rendezvous. */
+HMEM_INLINE bool hmem_may_rndv(const struct hmem_ep *ep, size_t len)
+{
+	return HMEM_UNLIKELY(len >=
+			     atomic_load_explicit(&ep->core->min_rndv_recv, memory_order_relaxed));
+}
+
+/* Whether this key may name a region that a peer's hook serves. */
+HMEM_INLINE bool hmem_may_be_served(const struct hmem_ep *ep, uint64_t key)
+{
+	return HMEM_UNLIKELY((key & ep->core->served_key_mask) == ep->core->served_key_bits);
 }
 
 /* Returns the flags that apply to a call of a form which takes none. */

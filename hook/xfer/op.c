@@ -95,6 +95,8 @@ static HMEM_OUT_OF_LINE void account_for_flags(struct hmem_op *op, bool active)
 	struct hmem_op_table *table = &op->pool->domain->op_table;
 	const size_t change = active ? 1 : (size_t)-1;
 
+	if (op->flags & HMEM_OP_MAY_RNDV)
+		table->rndv_recvs += change;
 	if (op->flags & HMEM_OP_COPIES_BACK) {
 		table->copy_backs += change;
 		if (op->kind == HMEM_READ)

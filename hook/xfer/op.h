@@ -106,6 +106,7 @@ TAILQ_HEAD(hmem_op_list, hmem_op);
 struct hmem_op_table {
 	struct hmem_arena arena;
 	atomic_size_t copy_backs;	  /* How many records have HMEM_OP_COPIES_BACK. */
+	atomic_size_t rndv_recvs;	  /* How many have HMEM_OP_MAY_RNDV. */
 	atomic_size_t user_context_count; /* The length of `user_context_ops`. */
 
 	pthread_mutex_t lock; /* Guards the arena and the lists. Nothing is taken under it. */

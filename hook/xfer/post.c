@@ -250,7 +250,9 @@ static int prepare_completion(struct hmem_ep *ep, struct attempt *attempt)
 	if (ret)
 		return ret;
 	attempt->op_flags = choose_op_flags(core, attempt);
-	if (attempt->op_flags || attempt->route.reason || core->pool->adjusts[kind])
+	/* hook/peer serializes the domain by itself, before a rendezvous can start. */
+	if (attempt->op_flags & ~HMEM_OP_MAY_RNDV || attempt->route.reason ||
+	    core->pool->adjusts[kind])
 		hmem_domain_serialize(core->domain);
 	if (attempt->op_flags & ANY_UNSIGNALLED && dir->cq &&
 	    ++dir->unsignalled_posts % UNSIGNALLED_POSTS_PER_DRAIN == 0)
@@ -437,10 +439,15 @@ ssize_t hmem_post(struct hmem_ep *ep, struct hmem_xfer *xfer, const struct hmem_
 	const struct iovec *iov = xfer->lists->iov;
 	void **desc = xfer->lists->desc;
 	void *context = xfer->context;
-	struct hmem_op *op =
-		is_routine(ep, xfer, scan) ? hmem_op_get_cached(pool, xfer, scan) : NULL;
+	struct hmem_op *op;
 	ssize_t ret;
 
+	if (HMEM_UNLIKELY(ep->core->peer) && !xfer->rndv) {
+		ret = pool->domain->peer_ops->post(ep, xfer, scan);
+		if (ret != HMEM_NOT_FOR_PEERS)
+			return ret;
+	}
+	op = is_routine(ep, xfer, scan) ? hmem_op_get_cached(pool, xfer, scan) : NULL;
 	if (!op)
 		return post_in_full(ep, xfer, scan);
 	if (HMEM_UNLIKELY(pool->adjusts[xfer->kind]))

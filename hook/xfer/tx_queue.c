@@ -23,9 +23,6 @@ enum {
  */
 #define MIN_POLLED_BYTES (64 * HMEM_KIB)
 
-/* The bits above these can name a receive context of the peer. */
-#define ADDRESS_BITS (UINT64_MAX >> 16)
-
 static atomic_bool exiting;
 static atomic_uint threads_retrying;
 
@@ -266,9 +263,8 @@ bool hmem_tx_queue_holds_up(struct hmem_ep_core *core, fi_addr_t addr)
 	return found;
 }
 
-void hmem_tx_queue_add_hold(struct hmem_ep_core *core, struct hmem_tx_hold *hold, fi_addr_t addr)
+void hmem_tx_queue_add_hold(struct hmem_ep_core *core, struct hmem_tx_hold *hold)
 {
-	hold->addr = addr;
 	pthread_mutex_lock(&queue_of(core)->lock);
 	LIST_INSERT_HEAD(&core->holds, hold, link);
 	core->slow_path_reasons++;
@@ -291,8 +287,10 @@ static bool is_held(struct hmem_ep_core *core, fi_addr_t addr)
 		return false;
 	pthread_mutex_lock(&queue_of(core)->lock);
 	LIST_FOREACH(hold, &core->holds, link)
-		if (addr == FI_ADDR_UNSPEC || !((hold->addr ^ addr) & ADDRESS_BITS))
+		if (addr == FI_ADDR_UNSPEC || !((hold->addr ^ addr) & HMEM_ADDRESS_BITS))
 			break;
+	if (hold)
+		hmem_set_flag(hold->contested);
 	pthread_mutex_unlock(&queue_of(core)->lock);
 	return hold != NULL;
 }
@@ -467,7 +465,7 @@ void hmem_tx_queue_forget(struct hmem_tx_queue *queue, const struct fid_av *av, 
 		busy = false;
 		pthread_mutex_lock(&queue->lock);
 		TAILQ_FOREACH(tx, &queue->all, link) {
-			if (tx->core->av != av || (tx->xfer.addr ^ addr) & ADDRESS_BITS ||
+			if (tx->core->av != av || (tx->xfer.addr ^ addr) & HMEM_ADDRESS_BITS ||
 			    tx->state == HMEM_QUEUED_POSTED)
 				continue;
 			busy |= tx->busy;

@@ -20,6 +20,9 @@ struct hmem_ep_core;
 
 #define HMEM_CHUNKS_IN_FLIGHT 4
 
+/* The bits above these can name a receive context of the peer. */
+#define HMEM_ADDRESS_BITS (UINT64_MAX >> 16)
+
 enum hmem_queued_state {
 	HMEM_QUEUED_REFUSED,	/* Its one record is ready, and the provider is tried again. */
 	HMEM_QUEUED_CHUNKING,	/* More chunks are to be posted. */
@@ -65,6 +68,7 @@ struct hmem_queued_tx {
 /* An access that hook/peer does in the provider's place, and that later transmits must not pass. */
 struct hmem_tx_hold {
 	fi_addr_t addr;
+	atomic_bool *contested; /* This is set whenever a transmit is refused because of it. */
 	LIST_ENTRY(hmem_tx_hold) link;
 };
 
@@ -84,7 +88,7 @@ void hmem_tx_queue_init(struct hmem_tx_queue *queue);
 void hmem_tx_queue_destroy(struct hmem_tx_queue *queue);
 
 /* While a hold is there, transmits to its peer wait. These may be called under any lock. */
-void hmem_tx_queue_add_hold(struct hmem_ep_core *core, struct hmem_tx_hold *hold, fi_addr_t addr);
+void hmem_tx_queue_add_hold(struct hmem_ep_core *core, struct hmem_tx_hold *hold);
 void hmem_tx_queue_remove_hold(struct hmem_ep_core *core, struct hmem_tx_hold *hold);
 
 /*

@@ -76,7 +76,7 @@ struct hmem_scan {
 /* What hook/peer keeps with a receive that may match the start of a rendezvous. */
 struct hmem_rndv_recv {
 	uint64_t flags;
-	uint64_t ticket;
+	uint64_t token;
 	uint32_t iov_count;
 	unsigned runtimes;
 };

@@ -46,6 +46,7 @@ struct hmem_settings {
 	bool initiator_only;
 	bool peer;
 	unsigned peer_copiers;
+	bool peer_ipc_cache;
 	enum hmem_report report;
 	char report_path[PATH_MAX];
 };

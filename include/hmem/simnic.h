@@ -35,6 +35,7 @@ struct simnic_switches {
 	size_t iov_limit;    /* 0 for 8 */
 	size_t max_msg_size; /* 0 for no limit */
 	size_t mr_key_size;  /* 0 for 8 */
+	size_t cq_data_size; /* 0 for the profile's */
 	size_t queue_depth;  /* transmits outstanding before -FI_EAGAIN; 0 for no limit */
 	size_t pin_budget;   /* bytes of device memory registered at once; 0 for no limit */
 	bool dmabuf_only;    /* refuses device memory that is given by address */

@@ -183,6 +183,11 @@ static bool parse_peer_engines(char *text, struct hmem_settings *settings)
 	return parse_set(text, copier_names, FI_HOOK_HMEM_PROVIDER, &settings->peer_copiers);
 }
 
+static bool parse_peer_ipc_cache(char *text, struct hmem_settings *settings)
+{
+	return parse_switch(text, &settings->peer_ipc_cache);
+}
+
 static bool parse_cache_count(char *text, struct hmem_settings *settings)
 {
 	return !strpbrk(text, "bB") && hmem_parse_size(text, &settings->cache_max_count);
@@ -237,10 +242,13 @@ const struct hmem_setting hmem_setting_table[] = {
 	  "Let staged device memory be registered for remote access, on the promise that no peer "
 	  "reads or writes it (default: off)" },
 	{ "PEER", parse_peer, SWITCH_FORMS,
-	  "Cooperate with the hook in other processes, which must all set this: device memory as "
+	  "Cooperate with the hook in other processes that set this too: device memory as "
 	  "an RMA target, pipelined tagged messages and same-node copies (default: off)" },
 	{ "PEER_ENGINES", parse_peer_engines, "all, none, or a list of ipc, xpmem and cma",
 	  "Same-node copy engines that PEER may use (default: all)" },
+	{ "PEER_IPC_CACHE", parse_peer_ipc_cache, SWITCH_FORMS,
+	  "Keep peers' CUDA IPC handles open between transfers, which is faster, but can make the "
+	  "program's own cuIpcOpenMemHandle fail (default: off)" },
 	{ NULL, NULL, NULL, NULL }
 };
 

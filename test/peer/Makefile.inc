@@ -6,7 +6,7 @@ check_PROGRAMS += $(PEER_TESTS)
 TESTS += $(PEER_TESTS)
 EXTRA_DIST += test/peer/peers.h
 
-test_peer_strangers_SOURCES = test/peer/strangers.c hook/peer/card.c hook/peer/wire.c
+test_peer_strangers_SOURCES = test/peer/strangers.c hook/peer/wire.c
 
 test_peer_copiers_LDADD = hook/libcopy.a src/libclient.a src/libhmem.a $(FABRIC_LIBS) $(CMOCKA_LIBS)
 test_peer_copiers_SOURCES = \

@@ -57,6 +57,7 @@ static void play(struct rig *rig, void (*role)(struct rig *rig))
 	scene_abort_on_failure();
 	alarm(CHILD_SECONDS);
 	scene_load(rig);
+	rig_device(rig, 1); /* Until it uses its GPU, peers stage what they send to it. */
 	scene_open(rig, &(struct rig_options){ .caps = PEER_CAPS, .remote_peer = true });
 	OK(fi_getname(&rig->a.ep->fid, board->names[me], &len));
 	meet(NULL);

@@ -1,13 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Long tagged messages between cooperating hooks. */
-#include <unistd.h>
-
 #include "peers.h"
 
-#include "peer/wire.h"
-
-#define TICKETED (AS_PEERS & ~ON_SOCKETS)
-#define TICKET_LIKE hmem_ticket(0x123456, 1)
+#define RNDV (AS_PEERS & ~ON_SOCKETS)
+#define CQ_DATA 0x9e7b0001
 
 static void delivers_from_and_to_any_memory(struct rig *rig)
 {
@@ -46,7 +42,7 @@ static void reports_length_tag_data_and_source(struct rig *rig)
 		fi_addr_t source = FI_ADDR_NOTAVAIL;
 
 		recv->args.ignore = UINT64_MAX;
-		send->args.cq_data = TICKET_LIKE;
+		send->args.cq_data = CQ_DATA;
 		post_tagged(rig, recv, CALL_TRECV, 0, 0);
 		post_tagged(rig, send, CALL_TSEND, UINT64_MAX >> 1, flags);
 		assert_int_equal(RETRY(rig, fi_cq_readfrom(rig->b.cq[RX], &entry, 1, &source)), 1);
@@ -55,7 +51,7 @@ static void reports_length_tag_data_and_source(struct rig *rig)
 				 FI_TAGGED | FI_RECV | flags);
 		assert_int_equal(entry.len, LONG);
 		assert_int_equal(entry.tag, UINT64_MAX >> 1);
-		assert_int_equal(entry.data, flags ? TICKET_LIKE : 0);
+		assert_int_equal(entry.data, flags ? CQ_DATA : 0);
 		assert_int_equal(source, rig->b.peer);
 		expect_data(recv, send);
 		assert_int_equal(rig_done(rig, rig->a.cq[TX], send).flags, FI_TAGGED | FI_SEND);
@@ -165,6 +161,22 @@ static void truncates_to_what_fits(struct rig *rig)
 	expect_all_quiet(rig);
 }
 
+/* It has no record, so the hook does not know its buffer. */
+static void truncates_a_short_receive_from_before_the_first_contact(struct rig *rig)
+{
+	struct fi_cq_err_entry entry;
+	const struct op *recv;
+	const struct op *send;
+
+	OPEN(rig, .caps = PEER_CAPS);
+	recv = trecv(rig, HOST, 100, 3);
+	send = tsend(rig, DEVICE, LONG, 3);
+	entry = expect_error(rig, rig->b.cq[RX], recv, FI_ETRUNC);
+	assert_true(entry.len == 0 && entry.olen == LONG);
+	rig_done(rig, rig->a.cq[TX], send);
+	expect_all_quiet(rig);
+}
+
 static void cancels_a_receive_until_it_is_matched(struct rig *rig)
 {
 	OPEN(rig, .caps = PEER_CAPS);
@@ -263,7 +275,7 @@ static void peeks_and_claims_see_the_real_message(struct rig *rig)
 	expect_all_quiet(rig);
 }
 
-static void takes_no_empty_message_for_an_earlier_ticket(struct rig *rig)
+static void takes_no_empty_message_for_an_earlier_envelope(struct rig *rig)
 {
 	struct op *probe;
 	struct op *send;
@@ -306,42 +318,6 @@ static void discarding_completes_the_sender(struct rig *rig)
 	rig_done(rig, rig->a.cq[TX], send);
 	rig_expect_blank(op->buf, LONG);
 	expect_all_quiet(rig);
-}
-
-/* The receiver with no hook shows what a real ticket is, for the application to try to pass off. */
-static void leaves_every_cq_data_value_to_the_application(struct rig *rig)
-{
-	static const enum call_form forms[] = { FORM_DATA, FORM_INJECT_DATA, FORM_MSG };
-	struct fi_cq_err_entry entry;
-	struct op *pending;
-	struct op *bare;
-	uint64_t ticket;
-
-	OPEN(rig, .caps = PEER_CAPS);
-	bare = new_recv(rig, HOST, 0);
-	POST(rig, fi_trecv((struct fid_ep *)rig->b.hook->unwrap(&rig->b.ep->fid), bare->buf, 1,
-			   NULL, FI_ADDR_UNSPEC, 9, 0, bare));
-	pending = tsend(rig, DEVICE, LONG, 9);
-	entry = rig_done(rig, rig->b.cq[RX], bare);
-	ticket = entry.data;
-	assert_true(hmem_is_ticket(entry.len, ticket));
-	for (size_t i = 0; i < 2 * HMEM_COUNT(forms); i++) {
-		const struct op *recv = trecv(rig, DEVICE, LONG, 0);
-		struct op *send = new_send(rig, HOST, i % 2);
-
-		send->args.cq_data = ticket;
-		send->args.flags = FI_REMOTE_CQ_DATA | FI_COMPLETION;
-		POST(rig, op_call(rig->a.ep, send, CALL_TSEND, forms[i / 2]));
-		entry = rig_done(rig, rig->b.cq[RX], recv);
-		assert_true(entry.len == i % 2 && entry.data == ticket &&
-			    entry.flags & FI_REMOTE_CQ_DATA);
-		expect_data(recv, send);
-		if (forms[i / 2] != FORM_INJECT_DATA)
-			rig_done(rig, rig->a.cq[TX], send);
-	}
-	rig_expect_quiet(rig, rig->a.cq[TX]);
-	assert_non_null(pending);
-	assert_int_equal(rig_stats(&rig->a).in_flight, 1);
 }
 
 static void needs_little_bounce_memory_for_many_long_messages(struct rig *rig)
@@ -410,7 +386,7 @@ static void fails_the_receive_of_a_message_whose_sender_closed(struct rig *rig)
 	skip_if(mishandles_unexpected(rig));
 	OPEN(rig, .caps = PEER_CAPS);
 	send = tsend(rig, DEVICE, LONG, 1);
-	exchange(rig, HOST);
+	exchange(rig, DEVICE);
 	close_ep(&rig->a.ep);
 	rig_free(rig, send->buf);
 	recv = trecv(rig, DEVICE, LONG, 1);
@@ -442,7 +418,7 @@ static void fails_the_send_of_a_message_whose_receiver_closed(struct rig *rig)
 	expect_error(rig, rig->a.cq[TX], sends[1], FI_ECONNRESET);
 }
 
-/* tcp reads nothing, not even the request for a card, behind an unexpected untagged message. */
+/* tcp reads nothing more from a connection behind an unexpected untagged message. */
 static void does_not_wait_for_a_peer_that_waits_for_it(struct rig *rig)
 {
 	struct op *sends[2];
@@ -456,22 +432,7 @@ static void does_not_wait_for_a_peer_that_waits_for_it(struct rig *rig)
 	await_all(rig, rig->b.cq[RX], recvs, 2);
 	await_all(rig, rig->a.cq[TX], sends, 2);
 	expect_data(recvs[1], sends[1]);
-}
-
-/* Another process may have its address by now, and a ticket would cost that one a receive. */
-static void sends_no_ticket_to_a_silent_peer_unasked(struct rig *rig)
-{
-	struct op *recv;
-	struct op *send;
-
-	OPEN(rig, .caps = PEER_CAPS);
-	expect_delivery(rig, trecv(rig, DEVICE, LONG, 0), tsend(rig, DEVICE, LONG, 0));
-	recv = trecv(rig, DEVICE, LONG, 0);
-	send = new_send(rig, DEVICE, LONG);
-	usleep(1500000);
-	assert_int_equal(op_call(rig->a.ep, send, CALL_TSEND, FORM_PLAIN), -FI_EAGAIN);
-	expect_delivery(rig, recv, post_tagged(rig, send, CALL_TSEND, 0, 0));
-	assert_int_equal(rig_stats(&rig->a).rendezvous.operations, 2);
+	assert_int_equal(rig_stats(&rig->a).rendezvous.operations, 1);
 }
 
 static void a_failed_copy_is_an_error_at_both_ends(struct rig *rig)
@@ -499,28 +460,27 @@ static void a_failed_copy_is_an_error_at_both_ends(struct rig *rig)
 int main(void)
 {
 	static const struct rig_test tests[] = {
-		RIG_TEST(delivers_from_and_to_any_memory, TICKETED),
-		RIG_TEST(reports_length_tag_data_and_source, TICKETED),
-		RIG_TEST(keeps_its_place_in_the_matching_order, TICKETED),
-		RIG_TEST(completes_the_sender_only_once_received, TICKETED),
-		RIG_TEST(gathers_and_scatters, TICKETED),
+		RIG_TEST(delivers_from_and_to_any_memory, RNDV),
+		RIG_TEST(reports_length_tag_data_and_source, RNDV),
+		RIG_TEST(keeps_its_place_in_the_matching_order, RNDV),
+		RIG_TEST(completes_the_sender_only_once_received, RNDV),
+		RIG_TEST(gathers_and_scatters, RNDV),
 		RIG_TEST(gathers_and_scatters, ON_NIC_STAGED | ONLY_AS_PEERS, WITH_HIP | WITH_ZE),
-		RIG_TEST(truncates_to_what_fits, TICKETED),
-		RIG_TEST(cancels_a_receive_until_it_is_matched, TICKETED),
-		RIG_TEST(counts_each_message_once_when_it_is_there, TICKETED),
-		RIG_TEST(peeks_and_claims_see_the_real_message, TICKETED),
-		RIG_TEST(takes_no_empty_message_for_an_earlier_ticket, TICKETED),
+		RIG_TEST(truncates_to_what_fits, RNDV),
+		RIG_TEST(cancels_a_receive_until_it_is_matched, RNDV),
+		RIG_TEST(counts_each_message_once_when_it_is_there, RNDV),
+		RIG_TEST(peeks_and_claims_see_the_real_message, RNDV),
+		RIG_TEST(takes_no_empty_message_for_an_earlier_envelope, RNDV),
 		RIG_TEST(stages_as_usual_where_cq_data_is_unreliable, ON_SOCKETS | ONLY_AS_PEERS),
-		RIG_TEST(discarding_completes_the_sender, TICKETED),
-		RIG_TEST(leaves_every_cq_data_value_to_the_application, TICKETED),
+		RIG_TEST(discarding_completes_the_sender, RNDV),
+		RIG_TEST(truncates_a_short_receive_from_before_the_first_contact, RNDV),
 		RIG_TEST(needs_little_bounce_memory_for_many_long_messages, ON_RXM | ONLY_AS_PEERS),
-		RIG_TEST(wakes_a_sleeping_reader, TICKETED),
-		RIG_TEST(sends_to_itself, TICKETED),
-		RIG_TEST(fails_the_receive_of_a_message_whose_sender_closed, TICKETED),
-		RIG_TEST(fails_the_send_of_a_message_whose_receiver_closed, TICKETED),
+		RIG_TEST(wakes_a_sleeping_reader, RNDV),
+		RIG_TEST(sends_to_itself, RNDV),
+		RIG_TEST(fails_the_receive_of_a_message_whose_sender_closed, RNDV),
+		RIG_TEST(fails_the_send_of_a_message_whose_receiver_closed, RNDV),
 		RIG_TEST(does_not_wait_for_a_peer_that_waits_for_it, ON_TCP | ONLY_AS_NEIGHBOURS),
-		RIG_TEST(sends_no_ticket_to_a_silent_peer_unasked, ON_RXM | ONLY_OVER_THE_WIRE),
-		RIG_TEST(a_failed_copy_is_an_error_at_both_ends, TICKETED),
+		RIG_TEST(a_failed_copy_is_an_error_at_both_ends, RNDV),
 	};
 
 	return scene_main(tests, HMEM_COUNT(tests));

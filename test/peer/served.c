@@ -15,11 +15,19 @@ struct window {
 static struct window open_window(struct rig *rig, char *buf, size_t len, uint64_t access,
 				 uint64_t key)
 {
-	const bool virtual = rig->b.info->domain_attr->mr_mode & FI_MR_VIRT_ADDR;
-	struct window window = { buf, { virtual ? (uintptr_t)buf : 0, len, key }, NULL };
+	const int mr_mode = rig->b.info->domain_attr->mr_mode;
+	struct window window = { buf,
+				 { mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)buf : 0, len, 0 },
+				 NULL };
 
 	OK(fi_mr_reg(rig->b.domain, buf, len, access, 0, key, 0, &window.mr, NULL));
-	assert_int_equal(fi_mr_key(window.mr), key);
+	if (mr_mode & FI_MR_ENDPOINT) {
+		OK(fi_mr_bind(window.mr, &rig->b.ep->fid, 0));
+		OK(fi_mr_enable(window.mr));
+	}
+	window.remote.key = fi_mr_key(window.mr);
+	assert_true(mr_mode & FI_MR_PROV_KEY ? window.remote.key <= UINT32_MAX :
+					       window.remote.key == key);
 	return window;
 }
 
@@ -205,22 +213,69 @@ static void serves_a_program_that_is_slow_to_retry(struct rig *rig)
 	rig_done(rig, rig->a.cq[TX], write);
 }
 
-/* The answer to a renewal goes unused too, and must not be taken for the sign of a slow program. */
-static void asks_for_no_long_lease_after_a_pause(struct rig *rig)
+static void asks_about_a_key_only_once(struct rig *rig)
 {
-	struct window window;
-	struct op *write;
+	struct op *writes[2];
 
 	OPEN(rig, .caps = PEER_CAPS);
-	window = device_window(rig);
-	write = new_access(rig, CALL_WRITE, HOST, window.remote, 0, 8);
+	writes[0] = new_access(rig, CALL_WRITE, HOST, device_window(rig).remote, 0, 8);
+	writes[1] = new_access(rig, CALL_WRITE, HOST, rig_expose(rig, &rig->b, rig_host(rig, 8), 8),
+			       0, 8);
+	for (size_t i = 0; i < 2; i++)
+		rig_done(rig, rig->a.cq[TX], op_post(rig, rig->a.ep, writes[i], CALL_WRITE, 0));
+	usleep(300000);
+	for (size_t i = 0; i < 2; i++) {
+		OK(op_call(rig->a.ep, writes[i], CALL_WRITE, FORM_PLAIN));
+		rig_done(rig, rig->a.cq[TX], writes[i]);
+	}
+}
+
+/* The target forgets what it has said when there is too much, and the initiator must do so too. */
+static void follows_a_key_among_very_many(struct rig *rig)
+{
+	char *host = rig_host(rig, 8);
+	struct window window;
+
+	OPEN(rig, .caps = PEER_CAPS);
+	for (uint64_t key = 1; key <= 1100; key++) {
+		window = open_window(rig, host, 8, HMEM_FI_REMOTE_ACCESS, key);
+		write_and_read_back(rig, &window, HOST, 0, 8);
+		OK(fi_close(&window.mr->fid));
+	}
+	window = open_window(rig, rig_device(rig, 8), 8, HMEM_FI_REMOTE_ACCESS, 1);
+	write_and_read_back(rig, &window, HOST, 0, 8);
+	OK(fi_close(&window.mr->fid));
+}
+
+static void lets_a_message_pass_a_stream_of_writes(struct rig *rig)
+{
+	enum {
+		WINDOW = 16
+	};
+	struct fi_cq_err_entry entry;
+	struct op *write;
+	struct op *send;
+	struct op *recv;
+	int in_flight = 0;
+	int posted = 0;
+
+	OPEN(rig, .caps = PEER_CAPS);
+	write = new_access(rig, CALL_WRITE, HOST, device_window(rig).remote, 0, LEN);
 	rig_done(rig, rig->a.cq[TX], op_post(rig, rig->a.ep, write, CALL_WRITE, 0));
-	usleep(60000);
-	rig_done(rig, rig->a.cq[TX], op_post(rig, rig->a.ep, write, CALL_WRITE, 0));
-	sleep(2);
-	rig_done(rig, rig->a.cq[TX], op_post(rig, rig->a.ep, write, CALL_WRITE, 0));
-	sleep(2);
-	assert_int_equal(op_call(rig->a.ep, write, CALL_WRITE, FORM_PLAIN), -FI_EAGAIN);
+	exchange(rig, HOST);
+	recv = post_recv(rig, HOST, 8, 0);
+	send = new_send(rig, HOST, 8);
+	do {
+		in_flight -= rig_poll(rig->a.cq[TX], &entry);
+		for (; in_flight < WINDOW && !op_call(rig->a.ep, write, CALL_WRITE, FORM_PLAIN);
+		     posted++)
+			in_flight++;
+		assert_in_range(posted, 0, WINDOW);
+		rig_progress(rig);
+	} while (op_call(rig->a.ep, send, CALL_SEND, FORM_PLAIN) == -FI_EAGAIN);
+	for (; in_flight >= 0; in_flight--)
+		OK(rig_wait(rig, rig->a.cq[TX]).err);
+	rig_done(rig, rig->b.cq[RX], recv);
 }
 
 static void keeps_the_order_of_what_follows_a_write(struct rig *rig)
@@ -354,8 +409,6 @@ static void counts_remote_writes(struct rig *rig)
 	OK(fi_cntr_open(rig->b.domain, &attr, &rig->b.cntr[RX], NULL));
 	for (struct node *node = &rig->a; node <= &rig->b; node++)
 		OK(fi_endpoint(node->domain, node->info, &node->ep, NULL));
-	assert_int_equal(fi_ep_bind(rig->b.ep, &rig->b.cntr[RX]->fid, FI_REMOTE_READ),
-			 -FI_EOPNOTSUPP);
 	OK(fi_ep_bind(rig->b.ep, &rig->b.cntr[RX]->fid, FI_REMOTE_WRITE));
 	rig_bind(rig, &rig->a, rig->a.ep);
 	rig_bind(rig, &rig->b, rig->b.ep);
@@ -448,9 +501,13 @@ int main(void)
 		RIG_TEST(takes_every_call, AS_PEERS),
 		RIG_TEST(scatters_over_several_regions, AS_PEERS),
 		RIG_TEST(checks_rights_and_bounds, AS_PEERS),
-		RIG_TEST(follows_a_key_from_host_to_device_and_back, AS_PEERS),
+		RIG_TEST(follows_a_key_from_host_to_device_and_back,
+			 AS_PEERS & ~ON_STRICT_STAGED & ~ON_VERBS),
 		RIG_TEST(serves_a_program_that_is_slow_to_retry, ON_NIC_STAGED | ONLY_AS_PEERS),
-		RIG_TEST(asks_for_no_long_lease_after_a_pause, ON_NIC_STAGED | ONLY_AS_NEIGHBOURS),
+		RIG_TEST(asks_about_a_key_only_once,
+			 ON_RXM | ON_SHM | ON_RDMA | ONLY_AS_NEIGHBOURS),
+		RIG_TEST(follows_a_key_among_very_many, ON_NIC_STAGED | ONLY_AS_NEIGHBOURS),
+		RIG_TEST(lets_a_message_pass_a_stream_of_writes, ON_RXM | ONLY_AS_PEERS),
 		RIG_TEST(keeps_the_order_of_what_follows_a_write, AS_PEERS),
 		RIG_TEST(queues_more_than_it_serves_at_once, AS_PEERS),
 		RIG_TEST(serves_while_the_target_makes_no_call, AS_PEERS),

@@ -214,7 +214,8 @@ static void read_remotely(struct life *life)
 	close_fid(life, mr);
 }
 
-/* Between peers, first contact gives -FI_EAGAIN, and a lost link can fail one call after another.
+/* Between peers, first contact gives -FI_EAGAIN, and a lost connection can fail one call after
+ * another.
  */
 #define PERSIST(life, call) \
 	for (int tries_ = 0; RETRY((life)->rig, call); tries_++) { \
@@ -315,7 +316,6 @@ static void live(struct life life)
 	close_node(&life, &rig->b);
 }
 
-/* Between peers, the process's directory of cards stays mapped. */
 static void expect_nothing_left(int descriptors, long allocations, long mapped_bytes)
 {
 	assert_int_equal(nic->violations + sim()->faults, 0);
@@ -356,7 +356,7 @@ static void survives_each_failure(struct rig *rig)
 	descriptors = scene_open_descriptors();
 	allocations = allocator.live;
 	mapped_bytes = allocator.mapped_bytes;
-	assert_in_range(mapped_bytes, 0, rig->peers ? 16 * HMEM_KIB : 0);
+	assert_int_equal(mapped_bytes, 0);
 	do {
 		arm(sweep, ++nth);
 		live(life);

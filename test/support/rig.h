@@ -61,24 +61,32 @@ enum rig_target {
 	ON_VERBS_MSG = 1 << 12,	      /* verbs' own connected endpoints */
 	ON_EFA = 1 << 13,
 	ON_PSM3 = 1 << 14,
+	/* The NIC as staged cxi has it: FI_MR_ENDPOINT, and own keys of 4 bytes. Only peers use it.
+	 */
+	ON_BOUND_STAGED = 1 << 15,
 
 	ON_DIRECT = ON_NIC_DIRECT | ON_STRICT_DIRECT,
 	ON_BOTH_PATHS = ON_NIC_DIRECT | ON_NIC_STAGED,
-	ON_NIC = ON_BOTH_PATHS | ON_STRICT_DIRECT | ON_STRICT_STAGED,
+	ON_NIC = ON_BOTH_PATHS | ON_STRICT_DIRECT | ON_STRICT_STAGED | ON_BOUND_STAGED,
 	ON_VERBS_RDM = ON_VERBS_RXM | ON_VERBS_RXM_LOCAL,
 	ON_VERBS = ON_VERBS_RDM | ON_VERBS_MSG,
 	ON_BEDS = ON_VERBS | ON_EFA | ON_PSM3,
 	ON_REAL = ON_RXM | ON_TCP | ON_SHM | ON_SOCKETS | ON_BEDS,
 	ON_ALL = ON_NIC | ON_REAL,
 
-	/* On staged targets with no bed, a test can run in each way of enum rig_cooperation. */
+	/*
+	 * On the targets of AS_PEERS, a test can run in each way of enum rig_cooperation. The
+	 * strict NIC then has keys and CQ data of 4 bytes, as efa does.
+	 */
 	NOT_ALONE = 1 << 26,
 	ONLY_AS_NEIGHBOURS = NOT_ALONE | 1 << 27,
 	ONLY_OVER_THE_WIRE = NOT_ALONE | 1 << 28,
 	ONLY_AS_PEERS = ONLY_AS_NEIGHBOURS | ONLY_OVER_THE_WIRE,
 	AND_AS_PEERS = ONLY_AS_PEERS & ~NOT_ALONE,
 	ON_STAGED = ON_NIC_STAGED | ON_REAL,
-	AS_PEERS = ON_STAGED | ONLY_AS_PEERS
+	/* On these, names carry a suffix. */
+	ON_RDMA = ON_STRICT_STAGED | ON_BOUND_STAGED | ON_VERBS_RDM,
+	AS_PEERS = (ON_STAGED & ~ON_BEDS) | ON_RDMA | ONLY_AS_PEERS
 };
 
 /* How the rig asks for a target. Zero is the default for each member after the provider. */

@@ -19,7 +19,7 @@ enum {
 static const char *const settings[] = { "MODE",		  "RUNTIMES",	     "CACHE_MAX_COUNT",
 					"CACHE_MAX_SIZE", "BOUNCE_MAX_SIZE", "STATS",
 					"PEER",		  "PEER_ENGINES",    "INITIATOR_ONLY",
-					"HIP_WAIT" };
+					"HIP_WAIT",	  "PEER_IPC_CACHE" };
 
 struct instance {
 	struct rig rig;
@@ -102,12 +102,18 @@ static int set_up(void **state)
 	nic->switches = (struct simnic_switches){ 0 };
 	nic->violations = 0;
 	nic->open_mrs = 0;
-	nic->switches.no_hmem = rig->target & (ON_NIC_STAGED | ON_STRICT_STAGED);
+	nic->switches.no_hmem = rig->target & (ON_NIC_STAGED | ON_STRICT_STAGED | ON_BOUND_STAGED);
 	if (rig->target & (ON_STRICT_DIRECT | ON_STRICT_STAGED)) {
 		nic->switches.mr_mode =
 			FI_MR_LOCAL | FI_MR_ENDPOINT | FI_MR_PROV_KEY | FI_MR_VIRT_ADDR;
 		nic->switches.mode = FI_CONTEXT2 | FI_ASYNC_IOV;
 	}
+	if (rig->target == ON_BOUND_STAGED)
+		nic->switches.mr_mode = FI_MR_ENDPOINT;
+	if (rig->peers && rig->target & ON_RDMA)
+		nic->switches.mr_key_size = sizeof(uint32_t);
+	if (rig->peers && rig->target == ON_STRICT_STAGED)
+		nic->switches.cq_data_size = sizeof(uint32_t);
 	if (rig->target == ON_TCP && fi_version() < FI_VERSION(1, 18))
 		rig->provider = "net";
 	rig->direct = rig->target & ON_DIRECT ||
@@ -149,8 +155,8 @@ static bool runs_on(const struct rig_test *test, enum rig_target target, enum ri
 	    !((test->runtimes ? test->runtimes : rig_usual_runtime()) & rig_runtime))
 		return false;
 	if (peers == ALONE)
-		return !(test->targets & NOT_ALONE);
-	return target & ON_STAGED & ~ON_BEDS &&
+		return !(test->targets & NOT_ALONE) && target != ON_BOUND_STAGED;
+	return target & AS_PEERS &&
 	       (test->targets & NOT_ALONE << peers || getenv("HMEM_TEST_PEERS"));
 }
 

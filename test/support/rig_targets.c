@@ -22,6 +22,7 @@ const struct rig_description rig_targets[] = {
 	{ ON_NIC_STAGED, "staged", SIMNIC_PROVIDER, .mr_mode = MR_PLAIN },
 	{ ON_STRICT_DIRECT, "strict-direct", SIMNIC_PROVIDER, .mr_mode = MR_PLAIN },
 	{ ON_STRICT_STAGED, "strict-staged", SIMNIC_PROVIDER, .mr_mode = MR_PLAIN },
+	{ ON_BOUND_STAGED, "bound-staged", SIMNIC_PROVIDER, .mr_mode = MR_PLAIN },
 	{ ON_RXM, "rxm", "tcp;ofi_rxm", .mr_mode = MR_PLAIN, .source = LOOPBACK },
 	{ ON_TCP, "tcp", "tcp", .mr_mode = MR_PLAIN, .source = LOOPBACK },
 	{ ON_SHM, "shm", "shm", .mr_mode = MR_PLAIN },

@@ -104,7 +104,7 @@ void hmem_copiers_sweep(struct hmem_copiers *copiers)
 
 void hmem_copiers_flush(struct hmem_copiers *copiers)
 {
-	hmem_imports_close(&copiers->imports, NULL);
+	hmem_imports_close(&copiers->imports, NULL, NULL);
 }
 
 static void report_once(const struct hmem_neighbour *neighbour, int id, int error)
@@ -161,6 +161,12 @@ void hmem_neighbour_forget(struct hmem_neighbour *neighbour)
 			engines[id]->forget(neighbour);
 	hmem_process_close(&neighbour->process);
 	free(neighbour);
+}
+
+void hmem_neighbour_unmap(struct hmem_neighbour *neighbour, const struct hmem_far_memory *far)
+{
+	if (neighbour)
+		hmem_imports_close(&neighbour->copiers->imports, neighbour, far);
 }
 
 bool hmem_neighbour_is_readable(const struct hmem_neighbour *neighbour)

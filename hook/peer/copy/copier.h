@@ -87,6 +87,9 @@ struct hmem_neighbour *hmem_neighbour_meet(struct hmem_copiers *copiers,
 /* Takes NULL. */
 void hmem_neighbour_forget(struct hmem_neighbour *neighbour);
 
+/* Closes the IPC handle of this allocation, if it is open. Takes NULL. */
+void hmem_neighbour_unmap(struct hmem_neighbour *neighbour, const struct hmem_far_memory *far);
+
 /* Whether an engine can read its host memory. Takes NULL. */
 bool hmem_neighbour_is_readable(const struct hmem_neighbour *neighbour);
 

@@ -138,13 +138,14 @@ int hmem_imports_open(struct hmem_imports *imports, const struct hmem_neighbour 
 	return 0;
 }
 
-void hmem_imports_close(struct hmem_imports *imports, const struct hmem_neighbour *owner)
+void hmem_imports_close(struct hmem_imports *imports, const struct hmem_neighbour *owner,
+			const struct hmem_far_memory *far)
 {
 	struct hmem_kept_import *kept;
 	struct hmem_kept_import *next;
 
 	TAILQ_FOREACH_SAFE(kept, &imports->by_use, link, next)
-		if (!owner || kept->owner == owner)
+		if ((!owner || kept->owner == owner) && (!far || overlaps(&kept->far, far)))
 			drop(imports, kept);
 }
 

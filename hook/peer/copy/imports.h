@@ -33,8 +33,9 @@ int hmem_imports_open(struct hmem_imports *imports, const struct hmem_neighbour 
 		      const struct hmem_far_memory *far, const struct hmem_memory *near,
 		      const struct hmem_import **import);
 
-/* Those of one neighbour, or with NULL all. */
-void hmem_imports_close(struct hmem_imports *imports, const struct hmem_neighbour *owner);
+/* Closes the mappings of this owner that overlap this allocation. NULL for either means any. */
+void hmem_imports_close(struct hmem_imports *imports, const struct hmem_neighbour *owner,
+			const struct hmem_far_memory *far);
 
 void hmem_imports_sweep(struct hmem_imports *imports);
 

@@ -52,7 +52,7 @@ static int ipc_meet(struct hmem_neighbour *neighbour)
 
 static void ipc_forget(struct hmem_neighbour *neighbour)
 {
-	hmem_imports_close(&neighbour->copiers->imports, neighbour);
+	hmem_imports_close(&neighbour->copiers->imports, neighbour, NULL);
 }
 
 static int find_or_open(struct hmem_neighbour *neighbour, const struct hmem_reading *reading,

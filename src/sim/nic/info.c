@@ -95,6 +95,8 @@ static uint64_t choose_caps(const struct wishes *wishes)
 
 static size_t cq_data_size(void)
 {
+	if (simnic_switches()->cq_data_size)
+		return simnic_switches()->cq_data_size;
 	return simnic_profile()->cq_data_size ? simnic_profile()->cq_data_size : sizeof(uint64_t);
 }
 
