@@ -16,8 +16,10 @@ enum {
 	MESSAGE_PATIENCE_MS = 2000,
 	CARD_PATIENCE_MS = 3000,
 	CARD_PATIENCE_WITH_GPU_MS = 10000,
-	/* A peer that had no use for a connection is not asked again for this long. */
-	REST_MS = 1000,
+	/* A peer that had no use for a connection is asked again, less and less often. */
+	SHORTEST_REST_MS = 4,
+	LOOKS_WITHOUT_REST = 3,
+	MOST_DOUBLINGS = 14,
 	/* After this, another process may have the address, and would misread an envelope. */
 	LONGEST_TRUSTED_SILENCE_MS = 1000
 };
@@ -35,9 +37,10 @@ struct hmem_contact {
 	uint64_t name_hash;
 	enum standing standing;
 	int64_t looked_at;
-	int64_t waiting_since; /* This is 0 unless a call is waiting for the peer. */
-	uint64_t secret;       /* This is the connection's. */
-	unsigned closed_eps;   /* This is its count at the time when the card was read. */
+	unsigned fruitless_looks; /* This many in a row have not led to a connection. */
+	int64_t waiting_since;	  /* This is 0 unless a call is waiting for the peer. */
+	uint64_t secret;	  /* This is the connection's. */
+	unsigned closed_eps;	  /* This is its count at the time when the card was read. */
 
 	struct hmem_probe *probe;
 	bool has_probed_key; /* A card can vouch only for a key that was known before it was read.
@@ -80,6 +83,12 @@ static void settle(struct hmem_contact *contact, enum standing standing)
 		HMEM_INFO("peer %#llx does not cooperate: it lacks " HMEM_SETTING_PREFIX
 			  "PEER=1 or this release of hmem-hook, or its name has no suffix",
 			  (unsigned long long)contact->address);
+	if (standing == NO_CARD || standing == NO_GPU)
+		contact->fruitless_looks++;
+	else
+		contact->fruitless_looks = 0;
+	if (standing != HAS_CONN)
+		contact->waiting_since = 0;
 	contact->standing = standing;
 	contact->looked_at = hmem_now_ms();
 }
@@ -115,9 +124,10 @@ static int use_card(struct hmem_peer_domain *peers, struct hmem_contact *contact
 	if (kind == HMEM_CARD_GPU)
 		return connect_to(peers, contact, &who);
 	settle(contact, kind == HMEM_CARD_NO_GPU ? NO_GPU : NO_CARD);
-	for (size_t i = 0; kind == HMEM_CARD_NO_GPU && i < HMEM_CARD_KEYS; i++)
-		if (i < le64toh(card->key_count))
-			add_host_key(contact, le64toh(card->keys[i]));
+	if (kind != HMEM_CARD_NO_GPU)
+		return 0;
+	for (size_t i = 0; i < hmem_min(le64toh(card->key_count), HMEM_CARD_KEYS); i++)
+		add_host_key(contact, le64toh(card->keys[i]));
 	if (contact->has_probed_key)
 		add_host_key(contact, contact->probed_key);
 	return 0;
@@ -128,9 +138,10 @@ static int follow_probe(struct hmem_peer_domain *peers, struct hmem_contact *con
 	struct hmem_card card;
 	int ret = hmem_probe_poll(contact->probe, &card);
 
-	if (ret)
+	if (ret == -FI_EAGAIN)
 		return ret;
-	ret = use_card(peers, contact, &card);
+	if (!ret)
+		ret = use_card(peers, contact, &card);
 	hmem_probe_release(contact->probe);
 	contact->probe = NULL;
 	return ret;
@@ -231,9 +242,11 @@ static struct hmem_conn *conn_of(struct hmem_peer_domain *peers, struct hmem_con
 /* A file is so cheap to read that it needs no rest. */
 static bool is_resting(const struct hmem_peer_domain *peers, const struct hmem_contact *contact)
 {
-	return contact->standing != UNKNOWN && !contact->probe &&
-	       (peers->discovery != HMEM_BY_FILE || contact->standing == NO_CARD) &&
-	       hmem_now_ms() - contact->looked_at < REST_MS;
+	if (contact->probe || contact->fruitless_looks <= LOOKS_WITHOUT_REST ||
+	    peers->discovery == HMEM_BY_FILE)
+		return false;
+	return hmem_now_ms() - contact->looked_at <
+	       SHORTEST_REST_MS << hmem_min(contact->fruitless_looks, MOST_DOUBLINGS);
 }
 
 /* Once the patience has run out, later calls do not wait either, until the peer has answered. */
@@ -250,6 +263,7 @@ static int wait_at_most(struct hmem_contact *contact, int64_t patience)
 static int route_by_card(struct hmem_peer_ep *endpoint, struct hmem_contact *contact, uint64_t key)
 {
 	const struct hmem_peer_domain *peers = endpoint->peers;
+	const bool had_no_card = contact->standing == NO_CARD;
 	int ret;
 
 	/* The processes of a job tend to begin using their GPUs together, and may then reuse keys.
@@ -258,13 +272,15 @@ static int route_by_card(struct hmem_peer_ep *endpoint, struct hmem_contact *con
 		hmem_key_set_clear(&contact->host_keys);
 	contact->knew_gpu = peers->uses_gpu;
 	if (hmem_key_set_get(&contact->host_keys, key) ||
-	    (contact->standing == NO_CARD && is_resting(peers, contact)))
+	    (had_no_card && is_resting(peers, contact)))
 		return HMEM_NOT_FOR_PEERS;
 	ret = look(endpoint, contact, &key);
+	/* A missing card may have been a passing fault, but the second look is not waited for. */
+	if (contact->standing == NO_CARD)
+		return HMEM_NOT_FOR_PEERS;
 	if (ret == -FI_EAGAIN)
 		return wait_at_most(contact,
 				    peers->uses_gpu ? CARD_PATIENCE_WITH_GPU_MS : CARD_PATIENCE_MS);
-	contact->waiting_since = 0;
 	if (ret || contact->standing == HAS_CONN)
 		return ret;
 	return hmem_key_set_get(&contact->host_keys, key) ? HMEM_NOT_FOR_PEERS : -FI_EAGAIN;
@@ -288,6 +304,7 @@ int hmem_contact_route_key(struct hmem_peer_ep *endpoint, fi_addr_t address, uin
 	}
 	if (!*conn || !hmem_conn_is_up(*conn))
 		return -FI_EAGAIN;
+	contact->waiting_since = 0;
 	kind = hmem_keys_query(*conn, key);
 	return kind == HMEM_KEY_SERVED ? 0 :
 	       kind == HMEM_KEY_HOST   ? HMEM_NOT_FOR_PEERS :
@@ -323,7 +340,7 @@ int hmem_contact_route_message(struct hmem_peer_ep *endpoint, fi_addr_t address,
 	}
 	if (*conn && (!hmem_conn_is_up(*conn) || !is_surely_there(*conn)))
 		return wait_at_most(contact, MESSAGE_PATIENCE_MS);
-	if (!contact->probe)
+	if (*conn)
 		contact->waiting_since = 0;
 	*name_hash = contact->name_hash;
 	return *conn ? 0 : HMEM_NOT_FOR_PEERS;

@@ -67,26 +67,24 @@ int hmem_probe_start(struct hmem_peer_domain *peers, const struct hmem_name *nam
 	return 0;
 }
 
-static void post(struct hmem_probe *probe)
-{
-	struct hmem_control *control = &probe->peers->control;
-	const ssize_t ret = fi_read(control->ep, probe->buffer->data, sizeof(struct hmem_card),
-				    probe->buffer->desc, probe->far->address, probe->card_addr,
-				    hmem_control_card_key(control), &probe->op);
-
-	probe->posted = !ret;
-	probe->failures += ret && ret != -FI_EAGAIN && ret != -FI_ENOMEM;
-}
-
 int hmem_probe_poll(struct hmem_probe *probe, struct hmem_card *card)
 {
-	if (!probe->posted && !probe->has_card && probe->failures < TRIES)
-		post(probe);
+	struct hmem_control *control = &probe->peers->control;
+	ssize_t ret;
+
 	if (probe->has_card)
 		memcpy(card, probe->buffer->data, sizeof(*card));
 	else
 		*card = (struct hmem_card){ 0 };
-	return probe->has_card || probe->failures >= TRIES ? 0 : -FI_EAGAIN;
+	if (probe->has_card || probe->failures >= TRIES)
+		return 0;
+	if (probe->posted)
+		return -FI_EAGAIN;
+	ret = fi_read(control->ep, probe->buffer->data, sizeof(*card), probe->buffer->desc,
+		      probe->far->address, probe->card_addr, hmem_control_card_key(control),
+		      &probe->op);
+	probe->posted = !ret;
+	return ret ? (int)ret : -FI_EAGAIN;
 }
 
 void hmem_probe_release(struct hmem_probe *probe)

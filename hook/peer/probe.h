@@ -9,7 +9,10 @@
 int hmem_probe_start(struct hmem_peer_domain *peers, const struct hmem_name *name, uint64_t addr,
 		     struct hmem_probe **probe);
 
-/* Gives -FI_EAGAIN until it is over. It then gives the card, which is blank if there is none. */
+/*
+ * Gives -FI_EAGAIN until it is over, and then the card, which is blank if the peer has refused the
+ * read. Any other error is this side's own.
+ */
 int hmem_probe_poll(struct hmem_probe *probe, struct hmem_card *card);
 
 /* Frees it, now or when the provider has finished with it. It takes NULL. */

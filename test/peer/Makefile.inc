@@ -1,7 +1,7 @@
 # These test hooks that cooperate, and the same-node copy engines.
 PEER_TESTS = \
-	test/peer/copiers test/peer/host_only test/peer/processes test/peer/rendezvous \
-	test/peer/served test/peer/strangers
+	test/peer/copiers test/peer/crowd test/peer/host_only test/peer/names test/peer/processes \
+	test/peer/rendezvous test/peer/served test/peer/strangers test/peer/thread
 check_PROGRAMS += $(PEER_TESTS)
 TESTS += $(PEER_TESTS)
 EXTRA_DIST += test/peer/peers.h

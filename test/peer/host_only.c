@@ -1,139 +1,214 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Cooperation must leave a process free to fork, to end, and to live within its limits. */
-#include <pthread.h>
-#include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
+/* A job with no device memory must not notice that its hooks would cooperate. */
+#include <dirent.h>
 #include <unistd.h>
 
 #include "peers.h"
 
-enum {
-	FORKS = 400,
-	CHILD_SECONDS = 20
+static int count_threads(void)
+{
+	DIR *tasks = opendir("/proc/self/task");
+	int count = 0;
+
+	assert_non_null(tasks);
+	while (readdir(tasks))
+		count++;
+	closedir(tasks);
+	return count;
+}
+
+struct footprint {
+	int threads;
+	int descriptors;
 };
 
-/* The sanitizers have threads and vast mappings of their own. */
-static void skip_under_a_sanitizer(void)
+static struct footprint footprint_of_messages(struct rig *rig, bool cooperates)
 {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-	rig_skip_if(true, "this cannot run under a sanitizer");
-#endif
-}
+	struct footprint footprint;
 
-static void pass_a_message(struct rig *rig)
-{
-	const struct op *recv = trecv(rig, HOST, 8, 1);
-	const struct op *send = tsend(rig, HOST, 8, 1);
-
-	rig_done(rig, rig->a.cq[TX], send);
-	rig_done(rig, rig->b.cq[RX], recv);
-	expect_data(recv, send);
-}
-
-/* The pauses differ, so that the forks meet the threads at all points of their work. */
-static void lets_a_forked_child_read_the_cqs(struct rig *rig)
-{
-	skip_under_a_sanitizer();
+	rig_set("PEER", cooperates ? "1" : NULL);
 	OPEN(rig, .caps = PEER_CAPS);
-	for (unsigned i = 0; i < FORKS; i++) {
-		struct fi_cq_err_entry entry;
-		int status;
-		pid_t child;
+	for (size_t len = 8; len < 2 * LONG; len *= 512)
+		expect_delivery(rig, trecv(rig, HOST, len, 1), tsend(rig, HOST, len, 1));
+	footprint = (struct footprint){ count_threads(), scene_open_descriptors() };
+	rig_close(rig);
+	return footprint;
+}
 
-		usleep(i * 37 % 1000);
-		child = fork();
-		if (!child) {
-			alarm(CHILD_SECONDS);
-			for (enum side side = TX; side <= RX; side++)
-				if (fi_cq_read(rig->a.cq[side], &entry, 1) != -FI_EAGAIN ||
-				    fi_cq_read(rig->b.cq[side], &entry, 1) != -FI_EAGAIN)
-					_exit(1);
-			_exit(0);
-		}
-		assert_int_equal(waitpid(child, &status, 0), child);
-		assert_int_equal(status, 0);
+static void has_no_more_threads_or_descriptors(struct rig *rig)
+{
+	const struct footprint alone = footprint_of_messages(rig, false);
+	const struct footprint cooperating = footprint_of_messages(rig, true);
+
+	assert_int_equal(cooperating.threads, alone.threads);
+	assert_int_equal(cooperating.descriptors, alone.descriptors);
+}
+
+static void posts_a_short_receive_unchanged(struct rig *rig)
+{
+	struct op *recv;
+
+	OPEN(rig, .caps = PEER_CAPS);
+	recv = new_recv(rig, HOST, 256 * HMEM_KIB - 1);
+	OK(op_call(rig->b.ep, recv, CALL_TRECV, FORM_PLAIN));
+	assert_string_equal(nic->last_post.call, "fi_trecv");
+	assert_ptr_equal(nic->last_post.context, recv);
+	assert_int_equal(rig_stats(&rig->b).in_flight, 0);
+	expect_delivery(rig, recv, tsend(rig, HOST, 8, 0));
+}
+
+static struct op *new_host_write(struct rig *rig)
+{
+	return new_access(rig, CALL_WRITE, HOST, rig_expose(rig, &rig->b, rig_host(rig, 8), 8), 0,
+			  8);
+}
+
+/* Where the provider chooses the keys, or the card is a file, not even the first call waits. */
+static void asks_a_peer_at_most_once(struct rig *rig)
+{
+	struct op *writes[4];
+	int threads;
+
+	OPEN(rig, .caps = PEER_CAPS);
+	exchange(rig, HOST);
+	threads = count_threads();
+	for (size_t i = 0; i < HMEM_COUNT(writes); i++)
+		writes[i] = new_host_write(rig);
+	if (!(rig->target & (ON_SHM | ON_STRICT_STAGED | ON_VERBS)))
+		rig_done(rig, rig->a.cq[TX], op_post(rig, rig->a.ep, writes[0], CALL_WRITE, 0));
+	for (size_t i = 0; i < HMEM_COUNT(writes); i++) {
+		OK(op_call(rig->a.ep, writes[i], CALL_WRITE, FORM_PLAIN));
+		rig_done(rig, rig->a.cq[TX], writes[i]);
+		usleep(i ? 0 : 200000);
 	}
-	pass_a_message(rig);
+	assert_int_equal(count_threads(), threads);
 }
 
-/* Once its own threads have gone, no signal but SIGKILL could end the child. */
-static void leave_by_pthread_exit(struct rig *rig)
+/* tcp reads nothing more from a connection behind an unexpected untagged message. */
+static void writes_behind_an_unexpected_message(struct rig *rig)
 {
-	struct sigevent kill_it = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL };
-	timer_t timer;
+	int64_t started;
+	struct op *ops[2];
 
-	OK(timer_create(CLOCK_MONOTONIC, &kill_it, &timer));
-	OK(timer_settime(timer, 0, &(struct itimerspec){ .it_value.tv_sec = CHILD_SECONDS }, NULL));
 	OPEN(rig, .caps = PEER_CAPS);
-	pass_a_message(rig);
-	pthread_exit(NULL);
+	exchange(rig, HOST);
+	ops[0] = post_send(rig, HOST, LEN, 0);
+	started = now_ms();
+	ops[1] = op_post(rig, rig->a.ep, new_host_write(rig), CALL_WRITE, 0);
+	/* This tells an answer from giving up, which takes three seconds. */
+	assert_in_range(now_ms() - started, 0, 2900);
+	rig_done(rig, rig->b.cq[RX], post_recv(rig, HOST, LEN, 0));
+	await_all(rig, rig->a.cq[TX], ops, 2);
 }
 
-static void ends_with_the_programs_last_thread(struct rig *rig)
+static void writes_to_a_target_that_makes_no_call(struct rig *rig)
 {
-	skip_under_a_sanitizer();
-	scene_in_child(rig, leave_by_pthread_exit);
-}
+	const int64_t deadline = hmem_deadline(PATIENCE_MS);
+	struct fi_cq_err_entry entry;
+	struct op *write;
 
-/* The C library takes the default from `ulimit -s` when the program starts. */
-static void open_with_vast_stacks(struct rig *rig)
-{
-	pthread_attr_t attr;
-
-	OK(pthread_attr_init(&attr));
-	OK(pthread_attr_setstacksize(&attr, (size_t)1 << 47));
-	OK(pthread_setattr_default_np(&attr));
 	OPEN(rig, .caps = PEER_CAPS);
-	pass_a_message(rig);
+	exchange(rig, HOST);
+	write = new_host_write(rig);
+	while (op_call(rig->a.ep, write, CALL_WRITE, FORM_PLAIN) == -FI_EAGAIN)
+		assert_true(!rig_poll(rig->a.cq[TX], &entry) && hmem_time_left(deadline, 1));
+	rig_done(rig, rig->a.cq[TX], write);
+}
+
+/* A sender that is refused for this long is being held back, as nothing else is running. */
+static void keeps_the_back_pressure(struct rig *rig)
+{
+	const size_t most = 64 * HMEM_MIB / HMEM_KIB;
+	struct fi_cq_err_entry entry;
+	int64_t deadline;
+	struct op *send;
+	size_t sent = 0;
+
+	OPEN(rig, .caps = PEER_CAPS);
+	/* With a GPU, this starts the threads. */
+	expect_delivery(rig, trecv(rig, gpu ? DEVICE : HOST, LONG, 0),
+			tsend(rig, gpu ? DEVICE : HOST, LONG, 0));
+	send = new_send(rig, HOST, HMEM_KIB);
+	for (deadline = hmem_deadline(300); sent < most && hmem_time_left(deadline, 1);) {
+		if (!op_call(rig->a.ep, send, CALL_TSEND, FORM_PLAIN)) {
+			deadline = hmem_deadline(300);
+			sent++;
+		}
+		rig_poll(rig->a.cq[TX], &entry);
+	}
+	assert_in_range(sent, 1, most - 1);
+}
+
+static void counts_remote_reads(struct rig *rig)
+{
+	struct fi_cntr_attr attr = { .wait_obj = FI_WAIT_UNSPEC };
+	struct fi_rma_iov region;
+	struct fid_mr *mr;
+
+	OPEN(rig, .caps = PEER_CAPS | FI_RMA_EVENT, .no_endpoints = true);
+	OK(fi_cntr_open(rig->b.domain, &attr, &rig->b.cntr[RX], NULL));
+	for (struct node *node = &rig->a; node <= &rig->b; node++)
+		OK(fi_endpoint(node->domain, node->info, &node->ep, NULL));
+	OK(fi_ep_bind(rig->b.ep, &rig->b.cntr[RX]->fid, HMEM_FI_REMOTE_ACCESS));
+	rig_bind(rig, &rig->a, rig->a.ep);
+	rig_bind(rig, &rig->b, rig->b.ep);
+	rig->a.peer = rig_address(&rig->a, rig->b.ep);
+	rig->b.peer = rig_address(&rig->b, rig->a.ep);
+	region = rig_expose(rig, &rig->b, rig_host(rig, LEN), LEN);
+	for (uint64_t count = 1; count <= 3; count++) {
+		rig_done(rig, rig->a.cq[TX], post_access(rig, CALL_READ, HOST, region, 0, LEN));
+		rig_wait_count(rig, rig->b.cntr[RX], count);
+		rig_expect_quiet(rig, rig->b.cq[RX]);
+		assert_int_equal(fi_cntr_read(rig->b.cntr[RX]), count);
+	}
+	assert_int_equal(fi_cntr_readerr(rig->b.cntr[RX]), 0);
+	if (gpu)
+		assert_int_equal(fi_mr_reg(rig->b.domain, rig_device(rig, LEN), LEN, FI_REMOTE_READ,
+					   0, 99, 0, &mr, NULL),
+				 -FI_EOPNOTSUPP);
+}
+
+static void load_a_gpu_and_serve(struct rig *rig)
+{
+	struct op *write;
+	char *region;
+
+	OPEN(rig, .caps = PEER_CAPS);
+	rig_done(rig, rig->a.cq[TX], op_post(rig, rig->a.ep, new_host_write(rig), CALL_WRITE, 0));
+	scene_load(rig);
+	region = rig_device(rig, LONG);
+	write = post_access(rig, CALL_WRITE, HOST, rig_expose(rig, &rig->b, region, LONG), 0, LONG);
+	rig_done(rig, rig->a.cq[TX], write);
+	rig_expect(region, LONG, write->seed);
+	expect_delivery(rig, trecv(rig, DEVICE, LONG, 0), tsend(rig, DEVICE, LONG, 0));
+	assert_int_equal(rig_stats(&rig->a).rendezvous.operations, 1);
 	rig_close(rig);
 }
 
-static void starts_under_a_large_stack_limit(struct rig *rig)
+static void cooperates_once_a_gpu_comes_into_use(struct rig *rig)
 {
-	scene_in_child(rig, open_with_vast_stacks);
-}
-
-static size_t mapped_bytes(void)
-{
-	FILE *file = fopen("/proc/self/statm", "re");
-	char line[128];
-
-	assert_true(file && fgets(line, sizeof(line), file));
-	fclose(file);
-	return strtoul(line, NULL, 10) * (size_t)getpagesize();
-}
-
-static void receive_with_little_room(struct rig *rig)
-{
-	struct rlimit limit;
-
-	OPEN(rig, .caps = PEER_CAPS);
-	limit.rlim_cur = limit.rlim_max = mapped_bytes() + 128 * HMEM_MIB;
-	OK(setrlimit(RLIMIT_AS, &limit));
-	pass_a_message(rig);
-	rig_close(rig);
-}
-
-static void receives_under_a_limit_on_address_space(struct rig *rig)
-{
-	skip_under_a_sanitizer();
-	scene_in_child(rig, receive_with_little_room);
+	scene_in_child(rig, load_a_gpu_and_serve);
 }
 
 int main(void)
 {
+	enum {
+		ON_ONE_NODE = ON_RXM | ON_TCP | ON_SHM | ONLY_AS_NEIGHBOURS,
+		ON_ANY_NIC = ON_NIC_STAGED | ON_STRICT_STAGED | ON_BOUND_STAGED | ONLY_AS_NEIGHBOURS
+	};
 	const struct rig_test tests[] = {
-		RIG_TEST(lets_a_forked_child_read_the_cqs, ON_RXM | ONLY_AS_NEIGHBOURS,
+		RIG_TEST(has_no_more_threads_or_descriptors, ON_ONE_NODE, WITH_NO_GPU),
+		RIG_TEST(posts_a_short_receive_unchanged, ON_ANY_NIC, WITH_NO_GPU | WITH_CUDA),
+		RIG_TEST(asks_a_peer_at_most_once, ON_ONE_NODE | ON_ANY_NIC | ON_VERBS_RDM,
 			 WITH_NO_GPU),
-		RIG_TEST(ends_with_the_programs_last_thread, ON_NIC_STAGED | ONLY_AS_NEIGHBOURS,
+		RIG_TEST(writes_behind_an_unexpected_message, ON_ONE_NODE, WITH_NO_GPU | WITH_CUDA),
+		RIG_TEST(writes_to_a_target_that_makes_no_call, ON_RXM | ONLY_AS_NEIGHBOURS,
 			 WITH_NO_GPU),
-		RIG_TEST(starts_under_a_large_stack_limit, ON_NIC_STAGED | ONLY_AS_NEIGHBOURS,
-			 WITH_NO_GPU),
-		RIG_TEST(receives_under_a_limit_on_address_space, ON_SHM | ONLY_AS_NEIGHBOURS,
-			 WITH_NO_GPU),
+		RIG_TEST(keeps_the_back_pressure, ON_RXM | ONLY_AS_NEIGHBOURS,
+			 WITH_NO_GPU | WITH_CUDA),
+		RIG_TEST(counts_remote_reads, ON_SHM | ON_SOCKETS | ONLY_AS_NEIGHBOURS,
+			 WITH_NO_GPU | WITH_CUDA),
+		SCENE_LOADING(cooperates_once_a_gpu_comes_into_use, ON_ONE_NODE | ON_ANY_NIC, CUDA),
 	};
 
 	return scene_main(tests, HMEM_COUNT(tests));

@@ -154,6 +154,43 @@ static void takes_one_copy_on_one_node(struct rig *rig)
 	OK(run_pair(rig, expect_one_copy, send_big));
 }
 
+static void expect_mappings(struct rig *rig, int count)
+{
+	const struct op *recv = trecv(rig, DEVICE, BIG, 0);
+
+	meet(rig);
+	rig_done(rig, rig->b.cq[RX], recv);
+	assert_int_equal(sim()->ipc_mappings, count);
+	assert_int_equal(rig_stats(&rig->b).pulled_bytes[FI_HOOK_HMEM_IPC], BIG);
+	meet(rig);
+}
+
+/* While it is mapped, the program could not open a handle for that address itself. */
+static void expect_no_mapping(struct rig *rig)
+{
+	expect_mappings(rig, 0);
+}
+
+static void expect_a_mapping(struct rig *rig)
+{
+	expect_mappings(rig, 1);
+}
+
+static void send_and_stay(struct rig *rig)
+{
+	meet(rig);
+	rig_done(rig, rig->a.cq[TX], tsend(rig, DEVICE, BIG, 0));
+	meet(rig);
+}
+
+static void keeps_a_cuda_mapping_only_if_asked(struct rig *rig)
+{
+	rig_need_simulator();
+	OK(run_pair(rig, expect_no_mapping, send_and_stay));
+	rig_set("PEER_IPC_CACHE", "on");
+	OK(run_pair(rig, expect_a_mapping, send_and_stay));
+}
+
 static void use_another_gpu(void)
 {
 	rig_skip_if(hmem_gpu_count(gpu) < 2, "this needs two GPUs");
@@ -354,14 +391,10 @@ static void send_past_a_stalled_write(struct rig *rig)
 
 	meet(rig);
 	write = new_access(rig, CALL_WRITE, DEVICE, board->region, 0, BIG);
-	/* A stopped peer cannot answer for the key, so its last answer must still be good. */
-	do {
-		kill(board->pid, SIGCONT);
-		rig_done(rig, rig->a.cq[TX],
-			 post_access(rig, CALL_WRITE, HOST, board->region, 0, 8));
-		kill(board->pid, SIGSTOP);
-		await_stop(rig, board->pid);
-	} while (op_call(rig->a.ep, write, CALL_WRITE, FORM_PLAIN) == -FI_EAGAIN);
+	rig_done(rig, rig->a.cq[TX], post_access(rig, CALL_WRITE, HOST, board->region, 0, 8));
+	kill(board->pid, SIGSTOP);
+	await_stop(rig, board->pid);
+	OK(op_call(rig->a.ep, write, CALL_WRITE, FORM_PLAIN));
 	assert_int_equal(op_call(rig->a.ep, later, CALL_TSEND, FORM_PLAIN), -FI_EAGAIN);
 	recv = trecv(rig, HOST, 8, 1);
 	rig->a.peer = rig_address(&rig->a, rig->a.ep);
@@ -433,6 +466,8 @@ int main(void)
 		SCENE_LOADING(takes_one_copy_on_one_node, ON_RXM | ONLY_AS_NEIGHBOURS, HIP5),
 		SCENE_LOADING(takes_one_copy_on_one_node, ON_RXM | ONLY_AS_NEIGHBOURS, HIP7),
 		SCENE_LOADING(takes_one_copy_on_one_node, ON_RXM | ONLY_AS_NEIGHBOURS, ZE),
+		SCENE_LOADING(keeps_a_cuda_mapping_only_if_asked, ON_RXM | ONLY_AS_NEIGHBOURS,
+			      CUDA),
 		SCENE_LOADING(crosses_from_one_gpu_to_another, ON_RXM | ONLY_AS_NEIGHBOURS, CUDA),
 		SCENE_LOADING(falls_through_when_ipc_is_forbidden, ON_RXM | ONLY_AS_NEIGHBOURS,
 			      CUDA),

@@ -122,6 +122,10 @@ static void gathers_and_scatters(struct rig *rig)
 			list->iov[i].iov_len = lens[side][i];
 			list->iov[i].iov_base =
 				((i + side) % 2 ? rig_device : rig_host)(rig, lens[side][i]);
+			list->desc[i] = (i + side) % 2 || !lens[side][i] ?
+						NULL :
+						rig_desc(rig, side == TX ? &rig->a : &rig->b,
+							 list->iov[i].iov_base);
 			if (side == TX)
 				rig_write(list->iov[i].iov_base, bytes + at, lens[side][i]);
 		}

@@ -4,6 +4,7 @@
  * the protocol itself, over its ordinary endpoint.
  */
 #include <endian.h>
+#include <unistd.h>
 
 #include "peer/wire.h"
 #include "peers.h"
@@ -336,6 +337,38 @@ static void fails_an_envelope_whose_rts_can_no_longer_come(struct rig *rig)
 	expect_error(rig, rig->b.cq[RX], recv, FI_ECONNRESET);
 }
 
+/* Its address may be another process's by now, and an envelope would cost that one a receive. */
+static void sends_no_envelope_to_a_silent_peer_unasked(struct rig *rig)
+{
+	struct forger *forger = open_forger(rig);
+	struct hmem_card *card = memset(rig_host(rig, sizeof(*card)), 0, sizeof(*card));
+	struct op *send = op_new(rig, &rig->b, DEVICE, LONG);
+	struct hmem_who who = { .id = FORGERS_ID };
+	size_t len = sizeof(who.name.bytes);
+	struct fi_cq_err_entry entry;
+	int64_t deadline = 0;
+
+	OK(fi_getname(&rig->a.ep->fid, who.name.bytes, &len));
+	who.name.len = len;
+	card->stamp = htole64(HMEM_WIRE_STAMP);
+	hmem_card_encode(card, &who);
+	rig->next_key = HMEM_CARD_KEY - 1;
+	rig_expose(rig, &rig->a, card, sizeof(*card));
+	send->args.tag = CHUNK_TAG;
+	usleep(1100000);
+	POST(rig, fi_trecv(rig->a.ep, forger->bytes, sizeof(forger->bytes), NULL, FI_ADDR_UNSPEC,
+			   HMEM_CONTROL_TAG, 0, &forger->context));
+	while (!rig_poll(rig->a.cq[RX], &entry)) {
+		assert_int_equal(op_call(rig->b.ep, send, CALL_TSEND, FORM_PLAIN), -FI_EAGAIN);
+		assert_true(rig_retry(rig, &deadline));
+	}
+	say(forger, (struct hmem_message){ .type = HMEM_MSG_PONG, .id = 1 });
+	op_post(rig, rig->b.ep, send, CALL_TSEND, 0);
+	hear(forger, HMEM_MSG_RTS);
+	leave(forger);
+	expect_error(rig, rig->b.cq[TX], send, FI_ECONNRESET);
+}
+
 /* More than are served at one time, and none ever delivers. */
 static void is_not_held_up_by_peers_that_have_stopped(struct rig *rig)
 {
@@ -418,6 +451,8 @@ int main(void)
 		RIG_TEST(ignores_strangers_and_ends_at_a_malformed_message, FORGED),
 		RIG_TEST(leaves_every_cq_data_value_to_the_application, FORGED),
 		RIG_TEST(fails_an_envelope_whose_rts_can_no_longer_come, FORGED),
+		RIG_TEST(sends_no_envelope_to_a_silent_peer_unasked,
+			 ON_NIC_STAGED | ONLY_AS_NEIGHBOURS),
 		RIG_TEST(is_not_held_up_by_peers_that_have_stopped, ON_RXM | ONLY_AS_NEIGHBOURS),
 		RIG_TEST(outlasts_a_storm_of_nonsense, FORGED),
 	};

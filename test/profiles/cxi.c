@@ -51,6 +51,37 @@ static void write_with_data(struct rig *rig, char *from, void *desc)
 	rig_expect(to, SIZE, 1);
 }
 
+static void peers_serve_and_pipeline_what_is_staged(struct rig *rig)
+{
+	const size_t len = HMEM_MIB;
+	char *from = rig_device(rig, len);
+	char *to = rig_device(rig, len);
+	struct fi_context2 contexts[2];
+	struct fi_cq_err_entry entry;
+	struct fi_rma_iov target;
+
+	rig_set("PEER", "1");
+	rig_set("MODE", "stage");
+	profile_open(rig, &(struct rig_options){ .caps = FI_TAGGED | FI_RMA });
+	target = rig_expose(rig, &rig->b, to, len);
+	rig_fill(from, len, 1);
+	POST(rig, fi_writedata(rig->a.ep, from, len, NULL, CQ_DATA, rig->a.peer, target.addr,
+			       target.key, &contexts[TX]));
+	entry = rig_done(rig, rig->b.cq[RX], NULL);
+	assert_true(entry.data == CQ_DATA && entry.len == len);
+	rig_done(rig, rig->a.cq[TX], &contexts[TX]);
+	rig_expect(to, len, 1);
+
+	rig_fill(from, len, 2);
+	POST(rig, fi_trecv(rig->b.ep, to, len, NULL, FI_ADDR_UNSPEC, 1, 0, &contexts[RX]));
+	POST(rig, fi_tsend(rig->a.ep, from, len, NULL, rig->a.peer, 1, &contexts[TX]));
+	rig_done(rig, rig->b.cq[RX], &contexts[RX]);
+	rig_done(rig, rig->a.cq[TX], &contexts[TX]);
+	rig_expect(to, len, 2);
+	assert_int_equal(rig_stats(&rig->a).rendezvous.operations, 1);
+	assert_int_equal(rig_stats(&rig->b).served.operations, 1);
+}
+
 static void writedata_keeps_its_form_with_a_descriptor(struct rig *rig)
 {
 	char *from = rig_device(rig, SIZE);
@@ -283,6 +314,7 @@ int main(void)
 	static const uint32_t versions[] = { FI_VERSION(1, 15), FI_VERSION(1, 20) };
 	static const struct rig_test tests[] = {
 		RIG_TEST(the_profile_has_the_habits, ON_NIC_DIRECT),
+		RIG_TEST(peers_serve_and_pipeline_what_is_staged, ON_NIC_DIRECT),
 		RIG_TEST(writedata_keeps_its_form_with_a_descriptor, ON_NIC_DIRECT),
 		RIG_TEST(writedata_keeps_its_form_with_no_descriptor, ON_NIC_DIRECT),
 		RIG_TEST(unsignalled_writedata_of_a_gpu_aware_program_works, ON_NIC_DIRECT),

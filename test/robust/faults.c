@@ -214,16 +214,14 @@ static void read_remotely(struct life *life)
 	close_fid(life, mr);
 }
 
-/* Between peers, first contact gives -FI_EAGAIN, and a lost connection can fail one call after
- * another.
- */
+/* Between peers, first contact gives -FI_EAGAIN, and a lost connection can fail several calls. */
 #define PERSIST(life, call) \
 	for (int tries_ = 0; RETRY((life)->rig, call); tries_++) { \
 		excuse(life); \
 		assert_true(tries_ < MOST_TRIES); \
 	}
 
-/* A receive outlives a failed send if its ticket never came. */
+/* A receive outlives a failed send if its envelope never came. */
 static bool try_rendezvous(struct life *life)
 {
 	const struct rig *rig = life->rig;

@@ -116,14 +116,26 @@ static void cancel_a_receive(struct worker *worker)
 	assert_int_equal(await(worker, &job), FI_ECANCELED);
 }
 
+/* 1.17's net takes no lock when it registers or closes an MR. */
+static pthread_mutex_t mr_lock = PTHREAD_MUTEX_INITIALIZER;
+
+#define MR_CALL(rig, call) \
+	do { \
+		const bool locks_ = (rig)->target == ON_TCP && fi_version() < FI_VERSION(1, 18); \
+\
+		OK(locks_ &&pthread_mutex_lock(&mr_lock)); \
+		OK(call); \
+		OK(locks_ &&pthread_mutex_unlock(&mr_lock)); \
+	} while (0)
+
 static void register_briefly(struct worker *worker)
 {
 	struct fid_mr *mr;
 
-	OK(fi_mr_reg(worker->rig->a.domain, worker->buf[TX], LONGEST, FI_SEND, 0, worker->index + 1,
-		     0, &mr, NULL));
+	MR_CALL(worker->rig, fi_mr_reg(worker->rig->a.domain, worker->buf[TX], LONGEST, FI_SEND, 0,
+				       worker->index + 1, 0, &mr, NULL));
 	exchange_message(worker);
-	OK(fi_close(&mr->fid));
+	MR_CALL(worker->rig, fi_close(&mr->fid));
 }
 
 static void access_a_served_region(struct worker *worker)
@@ -136,18 +148,23 @@ static void access_a_served_region(struct worker *worker)
 	struct job jobs[2] = { 0 };
 	struct fid_mr *mr;
 
-	OK(fi_mr_reg(rig->b.domain, worker->buf[RX], LONGEST, FI_REMOTE_READ | FI_REMOTE_WRITE, 0,
-		     worker->index, 0, &mr, NULL));
+	MR_CALL(worker->rig,
+		fi_mr_reg(rig->b.domain, worker->buf[RX], LONGEST, FI_REMOTE_READ | FI_REMOTE_WRITE,
+			  0, worker->index, 0, &mr, NULL));
+	if (rig->b.info->domain_attr->mr_mode & FI_MR_ENDPOINT) {
+		OK(fi_mr_bind(mr, &worker->ep[RX]->fid, 0));
+		OK(fi_mr_enable(mr));
+	}
 	rig_fill(worker->buf[TX], len, seed);
 	POST(rig, fi_write(worker->ep[TX], worker->buf[TX], len, NULL, worker->peer, addr,
-			   worker->index, &jobs[0]));
+			   fi_mr_key(mr), &jobs[0]));
 	OK(await(worker, &jobs[0]));
 	rig_fill(worker->buf[TX], len, seed + 1);
 	POST(rig, fi_read(worker->ep[TX], worker->buf[TX], len, NULL, worker->peer, addr,
-			  worker->index, &jobs[1]));
+			  fi_mr_key(mr), &jobs[1]));
 	OK(await(worker, &jobs[1]));
 	rig_expect(worker->buf[TX], len, seed);
-	OK(fi_close(&mr->fid));
+	MR_CALL(worker->rig, fi_close(&mr->fid));
 }
 
 static void reallocate(struct worker *worker, enum side side)

@@ -156,6 +156,8 @@ static bool runs_on(const struct rig_test *test, enum rig_target target, enum ri
 		return false;
 	if (peers == ALONE)
 		return !(test->targets & NOT_ALONE) && target != ON_BOUND_STAGED;
+	if (target & ON_BEDS && getenv("HMEM_TEST_HMEM_PROVIDER"))
+		return false;
 	return target & AS_PEERS &&
 	       (test->targets & NOT_ALONE << peers || getenv("HMEM_TEST_PEERS"));
 }
