@@ -35,7 +35,7 @@ static const struct row {
 
 	{ "*;ofi_rxm/*",     FIRST,    LATEST,   HMEM_QUIRK_IGNORES_DESC,            "rxm/src/rxm_domain.c:511" },
 	{ "*;ofi_rxm/*",     FIRST,    LATEST,   HMEM_QUIRK_HANGS_ON_EMPTY_ZE,       "rxm/src/rxm_msg.c:525" },
-	{ "*;ofi_rxm/*",     FIRST,    LATEST,   HMEM_QUIRK_EMPTY_WRITES_NEED_MRS,   "rxm/src/rxm_rma.c:48" },
+	{ "*;ofi_rxm/*",     FIRST,    LATEST,   HMEM_QUIRK_EMPTY_SEGMENTS_NEED_MRS, "rxm/src/rxm_rma.c:48" },
 	{ "*;ofi_rxm/*",     V(1, 21), LATEST,   HMEM_QUIRK_CAN_DETECT_IFACE,        "rxm/src/rxm_domain.c:515" },
 	{ "*;ofi_rxm/*",     FIRST,    LATEST,   HMEM_QUIRK_TAKES_DEVICE_OPERANDS,   "rxm/src/rxm_atomic.c:167" },
 

@@ -63,8 +63,8 @@ enum hmem_quirk {
 	HMEM_QUIRK_FORGETS_MULTI_RECV_FLAGS,
 	/* An unexpected message loses its remote CQ data, or gets that of another message. */
 	HMEM_QUIRK_GARBLES_CQ_DATA,
-	/* It needs an MR even for a write's empty segment, but takes a vector with no segments. */
-	HMEM_QUIRK_EMPTY_WRITES_NEED_MRS,
+	/* An empty segment needs an MR, unless it is injected. Only a send may have no segment. */
+	HMEM_QUIRK_EMPTY_SEGMENTS_NEED_MRS,
 	/* After fi_av_remove(), it gives the next peer that slot, with the state of the last. */
 	HMEM_QUIRK_REUSES_STALE_SLOTS,
 	/* It reports an unsignalled receive if the message has remote CQ data. */

@@ -107,13 +107,15 @@ static int av_insertsym(struct fid_av *av, const char *node, size_t nodes, const
 static int av_remove(struct fid_av *av, fi_addr_t *fi_addr, size_t count, uint64_t flags)
 {
 	const struct av_state *state = state_of(&av->fid);
+	int ret;
 
-	for (size_t i = 0; fi_addr && i < count; i++) {
+	for (size_t i = 0; fi_addr && i < count; i++)
 		hmem_tx_queue_forget(&state->domain->tx_queue, av, fi_addr[i]);
+	ret = state->av_ops->remove(av, fi_addr, count, flags);
+	for (size_t i = 0; !ret && fi_addr && i < count; i++)
 		if (fi_addr[i] != FI_ADDR_UNSPEC)
 			forget(state, av, fi_addr[i]);
-	}
-	return state->av_ops->remove(av, fi_addr, count, flags);
+	return ret;
 }
 
 static void install(struct av_state *state, struct fid_av *av)

@@ -8,7 +8,6 @@
 #include "object/cntr.h"
 #include "object/mr_route.h"
 
-/* Under FI_MR_ENDPOINT the key and descriptor appear only when the MR is bound and enabled. */
 static void list_regions(struct mr *mr, bool listed)
 {
 	struct hmem_regions *regions = &mr->domain->regions;
@@ -23,6 +22,7 @@ static void list_regions(struct mr *mr, bool listed)
 	mr->listed = listed;
 }
 
+/* Under FI_MR_ENDPOINT the key and descriptor appear only when the MR is bound and enabled. */
 static int mirror(struct mr *mr, int ret)
 {
 	mr->object.outer.mr.mem_desc = mr->object.inner.mr->mem_desc;

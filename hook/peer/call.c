@@ -63,12 +63,16 @@ ssize_t hmem_call_empty(const struct hmem_ep *ep, struct hmem_xfer *xfer)
 {
 	static const struct iovec nothing = { (void *)&nothing, 0 };
 	static void *no_desc;
-	const bool omits =
-		hmem_has_quirk(ep->core->domain->quirks, HMEM_QUIRK_EMPTY_WRITES_NEED_MRS);
-	struct hmem_list list = hmem_byte_list(xfer->kind, &nothing, &no_desc, !omits);
+	const bool needs_mr =
+		hmem_has_quirk(ep->core->domain->quirks, HMEM_QUIRK_EMPTY_SEGMENTS_NEED_MRS);
+	struct hmem_list list = hmem_byte_list(xfer->kind, &nothing, &no_desc, 1);
 
+	if (needs_mr && xfer->kind == HMEM_SEND)
+		list.count = 0;
+	else if (needs_mr && xfer->form < HMEM_FORM_INJECT)
+		xfer->flags |= FI_INJECT;
 	if (xfer->form < HMEM_FORM_INJECT &&
-	    (omits || xfer->flags != hmem_implied_flags(ep, xfer->kind, xfer->form)))
+	    (needs_mr || xfer->flags != hmem_implied_flags(ep, xfer->kind, xfer->form)))
 		xfer->form = HMEM_FORM_MSG;
 	xfer->lists = &list;
 	return xfer->call(ep->object.inner.ep, xfer);

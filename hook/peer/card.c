@@ -83,6 +83,14 @@ void hmem_card_add_key(struct hmem_peer_domain *peers, uint64_t key)
 	peers->card.key_count = htole64(count + 1);
 }
 
+bool hmem_card_has_key(const struct hmem_peer_domain *peers, uint64_t key)
+{
+	for (size_t i = 0; i < hmem_min(le64toh(peers->card.key_count), HMEM_CARD_KEYS); i++)
+		if (le64toh(peers->card.keys[i]) == key)
+			return true;
+	return false;
+}
+
 static void format_path(char *path, uint64_t name_hash)
 {
 	snprintf(path, PATH_BYTES, FILE_PREFIX "%u.%016" PRIx64, (unsigned)geteuid(), name_hash);
@@ -210,9 +218,12 @@ int hmem_card_complete(struct hmem_peer_domain *peers)
 	int ret = 0;
 
 	hmem_card_encode(&peers->card, &peers->who);
-	LIST_FOREACH(endpoint, &peers->endpoints, link)
-		if (!ret && peers->discovery == HMEM_BY_FILE && endpoint->name_hash)
-			ret = write_file(endpoint);
+	LIST_FOREACH(endpoint, &peers->endpoints, link) {
+		if (ret || peers->discovery != HMEM_BY_FILE || !endpoint->name_hash)
+			continue;
+		ret = write_file(endpoint);
+		peers->file_known_at = hmem_coarse_ms() + HMEM_NO_FILE_MS + 1;
+	}
 	return ret;
 }
 
@@ -230,7 +241,7 @@ int hmem_card_follow_name(struct hmem_peer_ep *endpoint)
 	if (hash != endpoint->name_hash)
 		hmem_card_remove_file(endpoint);
 	endpoint->name_hash = hash;
-	if (peers->discovery != HMEM_BY_FILE || !peers->uses_gpu || endpoint->card_file)
+	if (peers->discovery != HMEM_BY_FILE || !peers->has_full_card || endpoint->card_file)
 		return 0;
 	return write_file(endpoint);
 }

@@ -8,11 +8,17 @@
 
 #include "peer/domain.h"
 
+/* A peer that has found no file does not look again for this long, so a new one is waited out. */
+#define HMEM_NO_FILE_MS 40
+
 /* Returns a hash that is the same for a name from fi_getname() and from fi_av_lookup(). */
 uint64_t hmem_name_hash(uint32_t addr_format, const char *name, size_t len);
 
 /* Lists a host key on the card of a process that uses no GPU. */
 void hmem_card_add_key(struct hmem_peer_domain *peers, uint64_t key);
+
+/* Returns whether it lists this key. */
+bool hmem_card_has_key(const struct hmem_peer_domain *peers, uint64_t key);
 
 /* Puts `who` on the card, and writes the file of each endpoint that needs one. */
 int hmem_card_complete(struct hmem_peer_domain *peers);

@@ -130,7 +130,9 @@ void hmem_conn_send_bye(struct hmem_conn *conn)
 	conn->sent_bye = true;
 	if (conn->addr ||
 	    !hmem_control_get_addr(&conn->peers->control, &conn->far.name, &conn->addr))
-		hmem_conn_send(conn, &(struct hmem_message){ .type = HMEM_MSG_BYE });
+		hmem_conn_send(conn, &(struct hmem_message){
+					     .type = HMEM_MSG_BYE,
+					     .flags = conn->messages ? 0 : HMEM_WIRE_SETTLED });
 }
 
 void hmem_conn_reject(struct hmem_conn *conn, const char *fault)
@@ -149,7 +151,7 @@ void hmem_conn_drop(struct hmem_conn *conn)
 /* The answer tells a closing peer that all that it sent has arrived. */
 void hmem_conn_on_bye(struct hmem_conn *conn, const struct hmem_message *message)
 {
-	conn->got_bye = true;
+	conn->is_settled = message->flags & HMEM_WIRE_SETTLED;
 	hmem_conn_fail(conn, FI_ECONNRESET, "it has closed its domain, or given up on us");
 	if (!conn->sent_bye)
 		hmem_conn_send_bye(conn);
@@ -328,10 +330,11 @@ static bool is_unreachable(const struct hmem_conn *conn, int64_t now)
 static void nudge(struct hmem_conn *conn, enum hmem_vital_sign sign, int64_t now)
 {
 	const bool expects = expects_answers(conn);
+	const bool is_due = conn->early_envelopes ||
+			    now - conn->heard_at >= (expects ? BUSY_PING_MS : IDLE_PING_MS);
 
-	if (!TAILQ_EMPTY(&conn->outbox) || conn->sends_posted ||
-	    (!expects && sign == HMEM_SIGN_ALIVE) ||
-	    now - conn->heard_at < (expects ? BUSY_PING_MS : IDLE_PING_MS))
+	if (!is_due || (!expects && sign == HMEM_SIGN_ALIVE) ||
+	    (!conn->early_envelopes && (!TAILQ_EMPTY(&conn->outbox) || conn->sends_posted)))
 		return;
 	if (conn->far_secret)
 		hmem_conn_ping(conn);
@@ -370,13 +373,11 @@ static void destroy(struct hmem_conn *conn)
 /* Until an ended connection is freed, a late envelope fails its receive, as it should. */
 static void tidy(struct hmem_conn *conn)
 {
-	const bool may_have_envelopes = !conn->got_bye || !RB_EMPTY(&conn->inbound);
-
 	if (conn->busy || !TAILQ_EMPTY(&conn->posted))
 		return;
 	hmem_control_put_addr(&conn->peers->control, &conn->addr);
 	if (!conn->early_envelopes &&
-	    (!may_have_envelopes || conn->peers->ended_count > MOST_ENDED_CONNS))
+	    (conn->is_settled || conn->peers->ended_count > MOST_ENDED_CONNS))
 		destroy(conn);
 }
 

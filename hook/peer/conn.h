@@ -53,7 +53,7 @@ struct hmem_conn {
 	int error;  /* Once this is set, the next round of progress ends its work. */
 	bool ended; /* That has been done. */
 	bool sent_bye;
-	bool got_bye;
+	bool is_settled; /* Its BYE has said that no envelope can come any more. */
 	bool seemed_dead;
 	bool busy;	     /* It is on the domain's list of those with work. */
 	unsigned closed_eps; /* This counts the peer's EP_CLOSED. */

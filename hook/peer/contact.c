@@ -11,17 +11,29 @@
 #include "peer/peer.h"
 #include "peer/probe.h"
 
-/* docs/protocol.md explains the first three. */
+/* docs/protocol.md explains these limits. */
 enum {
 	MESSAGE_PATIENCE_MS = 2000,
 	CARD_PATIENCE_MS = 3000,
 	CARD_PATIENCE_WITH_GPU_MS = 10000,
+	LONGEST_TRUSTED_SILENCE_MS = 1000
+};
+
+enum {
+	/* While the application makes no call the hook may do nothing, so that time hardly counts.
+	 */
+	LONGEST_COUNTED_PAUSE_MS = 250,
 	/* A peer that had no use for a connection is asked again, less and less often. */
 	SHORTEST_REST_MS = 4,
 	LOOKS_WITHOUT_REST = 3,
-	MOST_DOUBLINGS = 14,
-	/* After this, another process may have the address, and would misread an envelope. */
-	LONGEST_TRUSTED_SILENCE_MS = 1000
+	DOUBLINGS_AFTER_NO_HELLO = 8,
+	MOST_DOUBLINGS = 14
+};
+
+/* For how long calls have been refused while the peer is silent. It starts zeroed. */
+struct wait {
+	int64_t total_ms;
+	int64_t last_call;
 };
 
 /* What the latest look at a peer's card has shown. */
@@ -38,9 +50,10 @@ struct hmem_contact {
 	enum standing standing;
 	int64_t looked_at;
 	unsigned fruitless_looks; /* This many in a row have not led to a connection. */
-	int64_t waiting_since;	  /* This is 0 unless a call is waiting for the peer. */
-	uint64_t secret;	  /* This is the connection's. */
-	unsigned closed_eps;	  /* This is its count at the time when the card was read. */
+	struct wait message_wait;
+	struct wait card_wait;
+	uint64_t secret;     /* This is the connection's. */
+	unsigned closed_eps; /* This is its count at the time when the card was read. */
 
 	struct hmem_probe *probe;
 	bool has_probed_key; /* A card can vouch only for a key that was known before it was read.
@@ -48,12 +61,13 @@ struct hmem_contact {
 	uint64_t probed_key;
 	struct hmem_key_set host_keys; /* These are of a peer with no connection. */
 	bool knew_gpu;		       /* This process used a GPU when they were learnt. */
+	unsigned errors_read;	       /* This was the domain's count at the latest look. */
 	RB_ENTRY(hmem_contact) node;
 };
 
 static int compare_contacts(const struct hmem_contact *a, const struct hmem_contact *b)
 {
-	return hmem_compare(a->address, b->address);
+	return hmem_compare(a->address & HMEM_ADDRESS_BITS, b->address & HMEM_ADDRESS_BITS);
 }
 
 HMEM_TREE(hmem_contact_tree, hmem_contact, node, compare_contacts)
@@ -83,14 +97,9 @@ static void settle(struct hmem_contact *contact, enum standing standing)
 		HMEM_INFO("peer %#llx does not cooperate: it lacks " HMEM_SETTING_PREFIX
 			  "PEER=1 or this release of hmem-hook, or its name has no suffix",
 			  (unsigned long long)contact->address);
-	if (standing == NO_CARD || standing == NO_GPU)
-		contact->fruitless_looks++;
-	else
-		contact->fruitless_looks = 0;
-	if (standing != HAS_CONN)
-		contact->waiting_since = 0;
+	contact->fruitless_looks += standing == NO_CARD || standing == NO_GPU;
+	contact->card_wait = (struct wait){ 0 };
 	contact->standing = standing;
-	contact->looked_at = hmem_now_ms();
 }
 
 static void add_host_key(struct hmem_contact *contact, uint64_t key)
@@ -152,7 +161,7 @@ static bool look_up_name(const struct hmem_peer_ep *endpoint, struct hmem_contac
 			 struct hmem_name *name)
 {
 	const struct hmem_peer_domain *peers = endpoint->peers;
-	struct fid_av *av = endpoint->ep->core->av;
+	struct fid_av *av = hmem_peer_ep_av(endpoint);
 	char bytes[4 * FI_NAME_MAX] = "";
 	size_t len = sizeof(bytes);
 
@@ -177,7 +186,7 @@ static int look_afar(struct hmem_peer_ep *endpoint, struct hmem_contact *contact
 
 	if (peers->discovery == HMEM_BY_READ)
 		return hmem_probe_start(peers, name, 0, &contact->probe);
-	if (!hmem_name_find_suffix(peers, endpoint->ep->core->av, contact->address, &suffix) ||
+	if (!hmem_name_find_suffix(peers, hmem_peer_ep_av(endpoint), contact->address, &suffix) ||
 	    !hmem_suffix_decode(name->bytes, name->len, &suffix, &who))
 		return -FI_EADDRNOTAVAIL;
 	if (peers->marks_keys || !contact->has_probed_key)
@@ -195,6 +204,8 @@ static int look(struct hmem_peer_ep *endpoint, struct hmem_contact *contact, con
 
 	if (contact->probe)
 		return follow_probe(endpoint->peers, contact);
+	contact->looked_at = hmem_coarse_ms();
+	contact->errors_read = endpoint->peers->domain->errors_read;
 	contact->has_probed_key = key != NULL;
 	contact->probed_key = key ? *key : 0;
 	if (!look_up_name(endpoint, contact, &name))
@@ -228,62 +239,82 @@ static struct hmem_conn *conn_of(struct hmem_peer_domain *peers, struct hmem_con
 	if (contact->standing != HAS_CONN)
 		return NULL;
 	conn = hmem_conn_find(peers, contact->secret);
-	if (conn && !conn->error && is_superseded(peers, contact, conn))
+	if (conn && !conn->error && is_superseded(peers, contact, conn)) {
 		hmem_conn_drop(conn);
-	else if (conn && !conn->error && conn->closed_eps == contact->closed_eps)
+		conn = NULL;
+	}
+	if (conn && conn->far_secret)
+		contact->fruitless_looks = 0;
+	if (conn && !conn->error && conn->closed_eps == contact->closed_eps)
 		return conn;
-	else if (conn && !conn->far_secret)
-		settle(contact, NO_CARD);
-	if (contact->standing != NO_CARD)
-		settle(contact, UNKNOWN);
+	if (conn && !conn->far_secret)
+		contact->fruitless_looks += DOUBLINGS_AFTER_NO_HELLO;
+	contact->looked_at = hmem_coarse_ms();
+	settle(contact, conn && !conn->far_secret ? NO_CARD : UNKNOWN);
 	return NULL;
 }
 
-/* A file is so cheap to read that it needs no rest. */
-static bool is_resting(const struct hmem_peer_domain *peers, const struct hmem_contact *contact)
+static bool is_resting(const struct hmem_contact *contact)
 {
-	if (contact->probe || contact->fruitless_looks <= LOOKS_WITHOUT_REST ||
-	    peers->discovery == HMEM_BY_FILE)
-		return false;
-	return hmem_now_ms() - contact->looked_at <
-	       SHORTEST_REST_MS << hmem_min(contact->fruitless_looks, MOST_DOUBLINGS);
+	return !contact->probe && contact->fruitless_looks > LOOKS_WITHOUT_REST &&
+	       hmem_coarse_ms() - contact->looked_at <
+		       SHORTEST_REST_MS << hmem_min(contact->fruitless_looks, MOST_DOUBLINGS);
 }
 
 /* Once the patience has run out, later calls do not wait either, until the peer has answered. */
-static int wait_at_most(struct hmem_contact *contact, int64_t patience)
+static int wait_at_most(struct wait *wait, int64_t patience)
 {
 	const int64_t now = hmem_now_ms();
 
-	if (!contact->waiting_since)
-		contact->waiting_since = now;
-	return now - contact->waiting_since > patience ? HMEM_NOT_FOR_PEERS : -FI_EAGAIN;
+	if (wait->last_call)
+		wait->total_ms += (int64_t)hmem_min((size_t)(now - wait->last_call),
+						    LONGEST_COUNTED_PAUSE_MS);
+	wait->last_call = now;
+	return wait->total_ms > patience ? HMEM_NOT_FOR_PEERS : -FI_EAGAIN;
 }
 
-/* Returns 0 if the peer's hook must be asked about the key. */
+/* These two return 0 if the peer's hook must be asked about the key. */
+static int route_by_file(struct hmem_peer_ep *endpoint, struct hmem_contact *contact)
+{
+	int ret = 0;
+
+	if (contact->standing == NO_CARD ?
+		    !is_resting(contact) :
+		    contact->standing == UNKNOWN ||
+			    hmem_coarse_ms() - contact->looked_at >= HMEM_NO_FILE_MS)
+		ret = look(endpoint, contact, NULL);
+	return ret || contact->standing == HAS_CONN ? ret : HMEM_NOT_FOR_PEERS;
+}
+
 static int route_by_card(struct hmem_peer_ep *endpoint, struct hmem_contact *contact, uint64_t key)
 {
 	const struct hmem_peer_domain *peers = endpoint->peers;
-	const bool had_no_card = contact->standing == NO_CARD;
+	bool is_decided;
 	int ret;
 
 	/* The processes of a job tend to begin using their GPUs together, and may then reuse keys.
 	 */
-	if (contact->knew_gpu != peers->uses_gpu)
+	if (contact->knew_gpu != peers->has_full_card)
 		hmem_key_set_clear(&contact->host_keys);
-	contact->knew_gpu = peers->uses_gpu;
-	if (hmem_key_set_get(&contact->host_keys, key) ||
-	    (had_no_card && is_resting(peers, contact)))
+	contact->knew_gpu = peers->has_full_card;
+
+	/* What has been decided may have been wrong, so it is checked now and then without waiting.
+	 */
+	is_decided = contact->standing == NO_CARD || hmem_key_set_get(&contact->host_keys, key);
+	if (is_decided && !contact->probe &&
+	    ((contact->standing != NO_CARD && contact->errors_read == peers->domain->errors_read) ||
+	     is_resting(contact)))
 		return HMEM_NOT_FOR_PEERS;
 	ret = look(endpoint, contact, &key);
-	/* A missing card may have been a passing fault, but the second look is not waited for. */
-	if (contact->standing == NO_CARD)
+	if (contact->standing == HAS_CONN)
+		return 0;
+	if (is_decided || contact->standing == NO_CARD ||
+	    hmem_key_set_get(&contact->host_keys, key))
 		return HMEM_NOT_FOR_PEERS;
-	if (ret == -FI_EAGAIN)
-		return wait_at_most(contact,
-				    peers->uses_gpu ? CARD_PATIENCE_WITH_GPU_MS : CARD_PATIENCE_MS);
-	if (ret || contact->standing == HAS_CONN)
+	if (ret && ret != -FI_EAGAIN)
 		return ret;
-	return hmem_key_set_get(&contact->host_keys, key) ? HMEM_NOT_FOR_PEERS : -FI_EAGAIN;
+	return wait_at_most(&contact->card_wait,
+			    peers->has_full_card ? CARD_PATIENCE_WITH_GPU_MS : CARD_PATIENCE_MS);
 }
 
 int hmem_contact_route_key(struct hmem_peer_ep *endpoint, fi_addr_t address, uint64_t key,
@@ -296,7 +327,9 @@ int hmem_contact_route_key(struct hmem_peer_ep *endpoint, fi_addr_t address, uin
 		return -FI_ENOMEM;
 	*conn = conn_of(endpoint->peers, contact);
 	if (!*conn) {
-		const int ret = route_by_card(endpoint, contact, key);
+		const int ret = endpoint->peers->discovery == HMEM_BY_FILE ?
+					route_by_file(endpoint, contact) :
+					route_by_card(endpoint, contact, key);
 
 		if (ret)
 			return ret;
@@ -304,7 +337,6 @@ int hmem_contact_route_key(struct hmem_peer_ep *endpoint, fi_addr_t address, uin
 	}
 	if (!*conn || !hmem_conn_is_up(*conn))
 		return -FI_EAGAIN;
-	contact->waiting_since = 0;
 	kind = hmem_keys_query(*conn, key);
 	return kind == HMEM_KEY_SERVED ? 0 :
 	       kind == HMEM_KEY_HOST   ? HMEM_NOT_FOR_PEERS :
@@ -330,18 +362,19 @@ int hmem_contact_route_message(struct hmem_peer_ep *endpoint, fi_addr_t address,
 	if (!contact)
 		return -FI_ENOMEM;
 	*conn = conn_of(peers, contact);
-	if (!*conn && !is_resting(peers, contact)) {
+	if (!*conn && (!is_resting(contact) ||
+		       (peers->discovery == HMEM_BY_FILE && contact->standing == NO_GPU))) {
 		const int ret = look(endpoint, contact, NULL);
 
 		/* Only the first look is waited for. A message can always be staged instead. */
 		if (ret == -FI_EAGAIN && contact->standing == UNKNOWN)
-			return wait_at_most(contact, MESSAGE_PATIENCE_MS);
+			return wait_at_most(&contact->message_wait, MESSAGE_PATIENCE_MS);
 		*conn = conn_of(peers, contact);
 	}
 	if (*conn && (!hmem_conn_is_up(*conn) || !is_surely_there(*conn)))
-		return wait_at_most(contact, MESSAGE_PATIENCE_MS);
+		return wait_at_most(&contact->message_wait, MESSAGE_PATIENCE_MS);
 	if (*conn)
-		contact->waiting_since = 0;
+		contact->message_wait = (struct wait){ 0 };
 	*name_hash = contact->name_hash;
 	return *conn ? 0 : HMEM_NOT_FOR_PEERS;
 }

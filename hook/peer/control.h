@@ -27,7 +27,8 @@ struct hmem_control {
 	struct fid_av *av;
 	struct fid_cq *cq;
 	struct fid_ep *ep;
-	size_t opened; /* This many of those five are open. The next may hold anything. */
+	size_t opened; /* The first this many of those five are open. A failed call may set the
+			  next. */
 	size_t name_len;
 	RB_HEAD(hmem_control_addr_tree, hmem_control_addr) addrs;
 	size_t addr_count;

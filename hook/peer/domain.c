@@ -157,7 +157,6 @@ static void close_control(struct hmem_peer_domain *peers)
 	hmem_control_close(&peers->control);
 }
 
-/* If this fails, the next connection tries again. */
 void hmem_peers_replace_control(struct hmem_peer_domain *peers)
 {
 	close_control(peers);
@@ -209,18 +208,27 @@ int hmem_peer_open(struct hmem_domain *domain, const struct fi_info *info)
 	return 0;
 }
 
-static int announce_gpu(struct hmem_peer_domain *peers)
+static void watch_receives(const struct hmem_peer_domain *peers)
+{
+	const struct hmem_peer_ep *endpoint;
+
+	LIST_FOREACH(endpoint, &peers->endpoints, link)
+		hmem_peer_ep_watch_receives(endpoint);
+}
+
+static int complete_card(struct hmem_peer_domain *peers)
 {
 	int ret;
 
-	if (peers->uses_gpu && peers->has_control)
+	if (peers->has_full_card && peers->has_control)
 		return 0;
 	ret = hmem_peers_open_control(peers);
 	if (!ret)
 		ret = hmem_card_complete(peers);
 	if (!ret)
 		hmem_card_open_proof(peers);
-	peers->uses_gpu = !ret;
+	peers->has_full_card = !ret;
+	watch_receives(peers);
 	return ret;
 }
 
@@ -231,7 +239,7 @@ void hmem_peers_notice_gpu(struct hmem_peer_domain *peers)
 		return;
 	hmem_peers_lock(peers);
 	/* Peers will now ask the hook about the keys that the card used to answer for. */
-	(peers->card.key_count ? hmem_peers_activate : announce_gpu)(peers);
+	(peers->card.key_count ? hmem_peers_activate : complete_card)(peers);
 	peers->noticed_gpu = true;
 	hmem_peers_unlock(peers);
 }
@@ -245,7 +253,7 @@ static int open_copiers(struct hmem_peer_domain *peers)
 
 int hmem_peers_activate(struct hmem_peer_domain *peers)
 {
-	int ret = announce_gpu(peers);
+	int ret = complete_card(peers);
 
 	if (peers->has_thread)
 		return ret;
@@ -259,17 +267,14 @@ int hmem_peers_activate(struct hmem_peer_domain *peers)
 
 int hmem_peers_expect_transfers(struct hmem_peer_domain *peers)
 {
-	const struct hmem_peer_ep *endpoint;
 	const int ret = hmem_peers_activate(peers);
 
 	if (ret || peers->has_connected)
 		return ret;
 	hmem_domain_serialize(peers->domain);
 	hmem_cq_wake_sleepers(peers->domain);
-	LIST_FOREACH(endpoint, &peers->endpoints, link)
-		if (endpoint->ep->core->min_rndv_recv != SIZE_MAX)
-			endpoint->ep->core->min_rndv_recv = 0;
 	peers->has_connected = true;
+	watch_receives(peers);
 	return 0;
 }
 

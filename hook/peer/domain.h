@@ -57,7 +57,8 @@ struct hmem_peer_ep {
 	struct hmem_peer_domain *peers;
 	struct hmem_ep *ep; /* This is not an alias. */
 	bool enabled;
-	struct hmem_cq *off_limits[2]; /* It has raised their `off_limits`, and has references. */
+	atomic_bool needs_early_records; /* Its receives are counted, or can be unsignalled. */
+	struct hmem_cq *off_limits[2];	 /* It has raised their `off_limits`, and has references. */
 	LIST_ENTRY(hmem_peer_ep) enabled_link;
 
 	/* The domain's lock guards the rest. */
@@ -86,7 +87,8 @@ struct hmem_peer_domain {
 	/* These may be read with no lock. */
 	atomic_bool has_control; /* The control endpoint is open. */
 	atomic_bool noticed_gpu;
-	atomic_bool uses_gpu; /* The card says so, and peers ask the hook itself. */
+	_Atomic int64_t file_known_at; /* By then, no peer believes that the card has no file. */
+	atomic_bool has_full_card;     /* The card has `who`, so peers ask the hook itself. */
 	atomic_bool has_thread;
 	atomic_bool has_connected;
 	atomic_bool counts_writes;
@@ -126,7 +128,7 @@ struct hmem_peer_domain {
 	int64_t next_sweep;
 	int64_t worked_at;
 
-	/* Guards what readers of CQs share with the rest. Nothing is taken under it. */
+	/* Guards this group, which is used under other locks or none. Nothing is taken under it. */
 	struct hmem_lock inbox_lock;
 	/* This has ended connections too. It is changed under both locks, and read under either. */
 	RB_HEAD(hmem_conns_by_token, hmem_conn) conns;
@@ -153,6 +155,12 @@ struct hmem_peer_domain {
 /* These take the lock, ahead of any thread that would only make progress, and release it. */
 void hmem_peers_lock(struct hmem_peer_domain *peers);
 void hmem_peers_unlock(struct hmem_peer_domain *peers);
+
+/* Returns the endpoint's AV, which a context may have through its scalable endpoint, or NULL. */
+struct fid_av *hmem_peer_ep_av(const struct hmem_peer_ep *endpoint);
+
+/* Makes sure that the endpoint has a record for each receive that needs one by now. */
+void hmem_peer_ep_watch_receives(const struct hmem_peer_ep *endpoint);
 
 /* Opens the control endpoint, unless it is open. */
 int hmem_peers_open_control(struct hmem_peer_domain *peers);

@@ -37,6 +37,27 @@ static void set_ready(struct hmem_peer_ep *endpoint, bool ready)
 		put_off_limits(endpoint, dir, ready ? NULL : endpoint->ep->core->dirs[dir].cq);
 }
 
+struct fid_av *hmem_peer_ep_av(const struct hmem_peer_ep *endpoint)
+{
+	struct hmem_object *parent = endpoint->ep->object.parent;
+
+	if (endpoint->ep->core->av || parent->outer.fid.fclass != FI_CLASS_SEP)
+		return endpoint->ep->core->av;
+	return HMEM_SELF(struct hmem_ep, parent)->core->av;
+}
+
+/* With no record, the truncation of a short receive could not be counted, or might have no entry.
+ */
+void hmem_peer_ep_watch_receives(const struct hmem_peer_ep *endpoint)
+{
+	const struct hmem_peer_domain *peers = endpoint->peers;
+	struct hmem_ep_core *core = endpoint->ep->core;
+
+	if (core->min_rndv_recv != SIZE_MAX &&
+	    (peers->has_connected || (peers->has_full_card && endpoint->needs_early_records)))
+		core->min_rndv_recv = 0;
+}
+
 void hmem_peer_ep_open(struct hmem_ep *ep)
 {
 	struct hmem_ep_core *core = ep->core;
@@ -49,7 +70,8 @@ void hmem_peer_ep_open(struct hmem_ep *ep)
 	core->served_key_bits = peers->marks_keys ? HMEM_MARKED_KEY_BITS : 0;
 	hmem_peers_lock(peers);
 	if (!hmem_has_quirk(core->domain->quirks, HMEM_QUIRK_GARBLES_CQ_DATA))
-		core->min_rndv_recv = peers->has_connected ? 0 : HMEM_RNDV_BYTES;
+		core->min_rndv_recv = HMEM_RNDV_BYTES;
+	hmem_peer_ep_watch_receives(endpoint);
 	LIST_INSERT_HEAD(&peers->endpoints, endpoint, link);
 	hmem_peers_unlock(peers);
 }
@@ -83,6 +105,8 @@ int hmem_peer_ep_bind(struct hmem_peer_ep *endpoint, struct fid *other, uint64_t
 	if (other->fclass == FI_CLASS_CQ && is_plain && !endpoint->enabled)
 		put_off_limits(endpoint, flags & FI_RECV ? HMEM_RX : HMEM_TX,
 			       HMEM_SELF(struct hmem_cq, other));
+	if (flags & FI_RECV && (other->fclass == FI_CLASS_CNTR || flags & FI_SELECTIVE_COMPLETION))
+		endpoint->needs_early_records = true;
 	if (other->fclass != FI_CLASS_CNTR)
 		return 0;
 	if (flags & FI_REMOTE_WRITE)
@@ -104,7 +128,6 @@ static int follow_name(struct hmem_peer_ep *endpoint)
 int hmem_peer_ep_enable(struct hmem_peer_ep *endpoint)
 {
 	struct hmem_peer_domain *peers = endpoint->peers;
-	struct hmem_ep_core *core = endpoint->ep->core;
 	int ret;
 
 	hmem_peers_notice_gpu(peers);
@@ -114,11 +137,7 @@ int hmem_peer_ep_enable(struct hmem_peer_ep *endpoint)
 	if (ret || endpoint->enabled)
 		return ret;
 	follow_name(endpoint);
-	/* With no record, a short receive that a long message truncates would look like a success.
-	 */
-	if (peers->uses_gpu && core->min_rndv_recv != SIZE_MAX &&
-	    (core->counters[HMEM_RECV].cntr || core->dirs[HMEM_RX].selective))
-		core->min_rndv_recv = 0;
+	hmem_peer_ep_watch_receives(endpoint);
 	set_ready(endpoint, true);
 	pthread_mutex_lock(&peers->drain_lock);
 	endpoint->enabled = true;
@@ -199,7 +218,7 @@ void hmem_peer_av_remove(struct hmem_peer_domain *peers, const struct fid_av *av
 	hmem_name_forget(peers, av, address);
 	hmem_peers_lock(peers);
 	LIST_FOREACH(endpoint, &peers->endpoints, link)
-		if (endpoint->ep->core->av == av)
+		if (hmem_peer_ep_av(endpoint) == av)
 			hmem_contact_forget(endpoint, address);
 	hmem_peers_unlock(peers);
 }

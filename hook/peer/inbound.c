@@ -25,7 +25,7 @@ struct hmem_inbound *hmem_inbound_find(struct hmem_conn *conn, uint64_t id)
 
 static bool is_unmatched(const struct hmem_inbound *in)
 {
-	return in->id & HMEM_ID_MESSAGE && !in->task;
+	return in->id & HMEM_ID_MESSAGE && !in->task && !in->error;
 }
 
 struct hmem_inbound *hmem_inbound_create(struct hmem_conn *conn, uint64_t id,
@@ -195,6 +195,7 @@ void hmem_inbound_on_fin_ack(struct hmem_conn *conn, const struct hmem_message *
 /* Fails a message that no receive has matched yet. It stays, for its envelope to find. */
 static void spoil(struct hmem_inbound *in, int error)
 {
+	in->conn->peers->unmatched -= is_unmatched(in);
 	if (!in->error)
 		in->error = error;
 	send_fin(in, error, 0);

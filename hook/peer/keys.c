@@ -156,7 +156,7 @@ void hmem_peer_mr_note_key(struct hmem_peer_domain *peers, uint64_t key)
 		return;
 	hmem_peers_notice_gpu(peers);
 	hmem_peers_lock(peers);
-	if (peers->noticed_gpu || peers->uses_gpu || peers->marks_keys)
+	if (peers->noticed_gpu || peers->has_full_card || peers->marks_keys)
 		hmem_peers_activate(peers);
 	else
 		hmem_card_add_key(peers, key);

@@ -18,6 +18,8 @@ struct hmem_kept_suffix {
 	const struct fid_av *av;
 	fi_addr_t address;
 	struct hmem_name_suffix suffix;
+	size_t inserts; /* An AV can give the same address again, and keep it until as many
+			   removals. */
 	RB_ENTRY(hmem_kept_suffix) node;
 };
 
@@ -127,11 +129,15 @@ static void keep(struct hmem_peer_domain *peers, const struct fid_av *av, fi_add
 	struct hmem_kept_suffix *kept = hmem_alloc_nofail(sizeof(*kept));
 	struct hmem_kept_suffix *earlier;
 
-	*kept = (struct hmem_kept_suffix){ .av = av, .address = address, .suffix = *suffix };
+	*kept = (struct hmem_kept_suffix){
+		.av = av, .address = address, .suffix = *suffix, .inserts = 1
+	};
 	hmem_lock(&peers->inbox_lock);
 	earlier = RB_INSERT(hmem_suffix_tree, &peers->suffixes, kept);
-	if (earlier)
+	if (earlier) {
 		earlier->suffix = *suffix;
+		earlier->inserts++;
+	}
 	hmem_unlock(&peers->inbox_lock);
 	if (earlier)
 		free(kept);
@@ -155,13 +161,13 @@ static void split(const struct hmem_av_insert *call, size_t len, char *names,
 int hmem_peer_av_insert(struct hmem_peer_domain *peers, const struct fi_ops_av *inner,
 			const struct hmem_av_insert *call)
 {
-	const size_t len = peers->who.name.len;
+	const size_t len = peers->discovery == HMEM_BY_NAME ? peers->who.name.len : 0;
 	struct hmem_name_suffix *suffixes;
 	fi_addr_t *addresses;
 	char *names;
 	int ret;
 
-	if (peers->discovery != HMEM_BY_NAME || !call->names || !call->count)
+	if (!len || !call->names || !call->count)
 		return inner->insert(call->av, call->names, call->count, call->addresses,
 				     call->flags, call->context);
 	suffixes = calloc(call->count, sizeof(*suffixes) + sizeof(*addresses) + len);
@@ -179,20 +185,28 @@ int hmem_peer_av_insert(struct hmem_peer_domain *peers, const struct fi_ops_av *
 	return ret;
 }
 
-void hmem_name_forget(struct hmem_peer_domain *peers, const struct fid_av *av, fi_addr_t address)
+/* Takes the next suffix that is to be forgotten out of the tree, or returns NULL. */
+static struct hmem_kept_suffix *take(struct hmem_peer_domain *peers, const struct fid_av *av,
+				     fi_addr_t address)
 {
 	struct hmem_kept_suffix first = { .av = av };
 	struct hmem_kept_suffix *kept;
 
-	do {
-		hmem_lock(&peers->inbox_lock);
-		kept = address == FI_ADDR_UNSPEC ?
-			       RB_NFIND(hmem_suffix_tree, &peers->suffixes, &first) :
-			       find(peers, av, address);
-		kept = kept && kept->av == av ?
-			       RB_REMOVE(hmem_suffix_tree, &peers->suffixes, kept) :
-			       NULL;
-		hmem_unlock(&peers->inbox_lock);
+	hmem_lock(&peers->inbox_lock);
+	kept = address == FI_ADDR_UNSPEC ? RB_NFIND(hmem_suffix_tree, &peers->suffixes, &first) :
+					   find(peers, av, address);
+	if (kept && kept->av == av && (address == FI_ADDR_UNSPEC || !--kept->inserts))
+		RB_REMOVE(hmem_suffix_tree, &peers->suffixes, kept);
+	else
+		kept = NULL;
+	hmem_unlock(&peers->inbox_lock);
+	return kept;
+}
+
+void hmem_name_forget(struct hmem_peer_domain *peers, const struct fid_av *av, fi_addr_t address)
+{
+	struct hmem_kept_suffix *kept;
+
+	while ((kept = take(peers, av, address)))
 		free(kept);
-	} while (kept);
 }

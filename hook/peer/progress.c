@@ -143,13 +143,22 @@ static void sweep(struct hmem_peer_domain *peers, int64_t now)
 		hmem_copiers_sweep(peers->copiers);
 }
 
+/* This does something only after a replacement of the control endpoint has failed. */
+static bool reopen_control(struct hmem_peer_domain *peers)
+{
+	if (!peers->has_connected || peers->closing || hmem_now_ms() < peers->next_sweep)
+		return false;
+	peers->next_sweep = hmem_now_ms() + SWEEP_INTERVAL_MS;
+	return !hmem_peers_activate(peers);
+}
+
 bool hmem_peers_progress(struct hmem_peer_domain *peers)
 {
 	int64_t now;
 	bool any;
 
 	if (!peers->has_control)
-		return false;
+		return reopen_control(peers);
 	any = hmem_control_poll(&peers->control);
 	hmem_mailboxes_post(peers->mailboxes);
 

@@ -6,6 +6,7 @@
 #include "hmem/compat.h"
 #include "hmem/log.h"
 #include "peer/call.h"
+#include "peer/card.h"
 #include "peer/inbound.h"
 #include "peer/keys.h"
 #include "peer/outbound.h"
@@ -126,11 +127,18 @@ int hmem_peer_mr_open(struct hmem_peer_domain *peers, const struct hmem_served_a
 			 hmem_peers_activate(peers);
 	if (!ret)
 		ret = add_region(peers, served);
+	if (!ret && peers->discovery != HMEM_BY_FILE && hmem_card_has_key(peers, served->key))
+		HMEM_WARN(
+			"key %#llx was for host memory before this process used a GPU, so the next "
+			"access of a peer that used it then may fail; choose another key",
+			(unsigned long long)served->key);
 	hmem_peers_unlock(peers);
 	if (ret) {
 		free(served);
 		return ret;
 	}
+	while (hmem_coarse_ms() < peers->file_known_at)
+		usleep(1000);
 	hmem_keys_revoke(peers, served->key, HMEM_KEY_HOST);
 	*opened = served;
 	*key = served->key;

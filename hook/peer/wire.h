@@ -65,7 +65,8 @@ enum hmem_wire_flags {
 	HMEM_WIRE_SERVED = 1 << 3,    /* In a KEY_REPLY, the key is served. */
 	HMEM_WIRE_NOTIFY = 1 << 4,    /* In a FIN, the write needs a notification. */
 	HMEM_WIRE_NEEDS_ACK = 1 << 5, /* In a FIN, its sender waits for FIN_ACK. */
-	HMEM_WIRE_FLAGS = (1 << 6) - 1
+	HMEM_WIRE_SETTLED = 1 << 6, /* In a BYE, each envelope of its sender's has been matched. */
+	HMEM_WIRE_FLAGS = (1 << 7) - 1
 };
 
 /* An endpoint's name, as the provider has it. The bytes after `len` are zero. */

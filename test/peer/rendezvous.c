@@ -16,7 +16,7 @@ static void delivers_from_and_to_any_memory(struct rig *rig)
 	OPEN(rig, .caps = PEER_CAPS);
 	for (size_t i = 0; i < 4 * HMEM_COUNT(lens); i++) {
 		const enum memory from = i & 1 ? DEVICE : HOST;
-		const size_t len = lens[i / 4];
+		const size_t len = rig_longest(rig, lens[i / 4] + i) - i;
 		struct op *recv = trecv(rig, i & 2 ? DEVICE : HOST, len + i, i);
 		struct op *send = tsend(rig, from, len, i);
 

@@ -244,6 +244,9 @@ void rig_close(struct rig *rig);
  */
 void rig_remove_shm_regions(pid_t owner);
 
+/* Whether HMEM_TEST_TARGETS names a target that needs a test bed. */
+bool rig_has_bed(void);
+
 /* Whether HMEM_TEST_HMEM_PROVIDER names the provider or its core. */
 bool rig_provider_goes_direct(const char *provider);
 

@@ -67,6 +67,14 @@ bool rig_target_is_chosen(const struct rig_description *target)
 	return is_listed(chosen, target->name, strlen(target->name));
 }
 
+bool rig_has_bed(void)
+{
+	for (size_t i = 0; i < rig_target_count; i++)
+		if (rig_targets[i].target & ON_BEDS && rig_target_is_chosen(&rig_targets[i]))
+			return true;
+	return false;
+}
+
 bool rig_chosen_targets_exist(void)
 {
 	const char *chosen = getenv("HMEM_TEST_TARGETS");

@@ -55,8 +55,8 @@ int scene_main(const struct rig_test *tests, size_t count)
 	if (rig_main(tests, 0))
 		return 2;
 
-	/* A libfabric with GPU support would start the runtime, which no child could then use. */
-	if (!rig_on_hardware() && !getenv("HMEM_TEST_HMEM_PROVIDER") &&
+	/* No child could use a runtime or an RDMA device that libfabric had opened here. */
+	if (!rig_on_hardware() && !getenv("HMEM_TEST_HMEM_PROVIDER") && !rig_has_bed() &&
 	    !fi_getparams(&params, &param_count))
 		fi_freeparams(params);
 	return rig_main(tests, count);
