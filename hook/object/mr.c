@@ -61,9 +61,10 @@ static int mr_bind(struct hmem_object *object, struct fid *other, uint64_t flags
 
 	if (other && other->fclass == FI_CLASS_CNTR)
 		mr->domain->counts_remote_access = true;
-	if (mr->served && other && other->fclass == FI_CLASS_CNTR)
-		return HMEM_REFUSE(FI_EOPNOTSUPP, "cannot count the accesses to one device region; "
-						  "bind the counter to the endpoint");
+	/* A served write ends with an empty one on the inner MR, but a read never reaches that. */
+	if (mr->served && other && other->fclass == FI_CLASS_CNTR && flags & FI_REMOTE_READ)
+		return HMEM_REFUSE(FI_EOPNOTSUPP,
+				   "cannot count peers' reads of a served device region");
 	ret = fi_mr_bind(object->inner.mr, hmem_unwrap(other), flags);
 
 	hmem_cntr_note_foreign(other);

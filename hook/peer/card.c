@@ -58,7 +58,7 @@ int hmem_peer_publish(struct hmem_peer_domain *peers)
 	struct fid_mr *mr;
 	int ret;
 
-	if (peers->discovery != HMEM_BY_READ || peers->card_mr || peers->counts_reads)
+	if (peers->discovery != HMEM_BY_READ || peers->card_mr || peers->hidden_because)
 		return 0;
 	ret = fi_mr_reg(peers->domain->object.inner.domain, &peers->card, sizeof(peers->card),
 			FI_REMOTE_READ, 0, hmem_control_card_key(&peers->control), 0, &mr, NULL);
@@ -212,6 +212,12 @@ static int write_file(struct hmem_peer_ep *endpoint)
 	return 0;
 }
 
+static bool needs_file(const struct hmem_peer_ep *endpoint)
+{
+	return endpoint->peers->discovery == HMEM_BY_FILE && endpoint->name_hash &&
+	       (endpoint->card_file || !endpoint->peers->hidden_because);
+}
+
 int hmem_card_complete(struct hmem_peer_domain *peers)
 {
 	struct hmem_peer_ep *endpoint;
@@ -219,7 +225,7 @@ int hmem_card_complete(struct hmem_peer_domain *peers)
 
 	hmem_card_encode(&peers->card, &peers->who);
 	LIST_FOREACH(endpoint, &peers->endpoints, link) {
-		if (ret || peers->discovery != HMEM_BY_FILE || !endpoint->name_hash)
+		if (ret || !needs_file(endpoint))
 			continue;
 		ret = write_file(endpoint);
 		peers->file_known_at = hmem_coarse_ms() + HMEM_NO_FILE_MS + 1;
@@ -241,7 +247,7 @@ int hmem_card_follow_name(struct hmem_peer_ep *endpoint)
 	if (hash != endpoint->name_hash)
 		hmem_card_remove_file(endpoint);
 	endpoint->name_hash = hash;
-	if (peers->discovery != HMEM_BY_FILE || !peers->has_full_card || endpoint->card_file)
+	if (!needs_file(endpoint) || !peers->has_full_card || endpoint->card_file)
 		return 0;
 	return write_file(endpoint);
 }

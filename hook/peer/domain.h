@@ -91,7 +91,6 @@ struct hmem_peer_domain {
 	atomic_bool has_full_card;     /* The card has `who`, so peers ask the hook itself. */
 	atomic_bool has_thread;
 	atomic_bool has_connected;
-	atomic_bool counts_writes;
 	atomic_bool hot;	   /* Something is expected soon, so every read makes progress. */
 	_Atomic int64_t polled_at; /* This is by the coarse clock. */
 	atomic_uint reads;	   /* These are the application's. Counts may be lost. */
@@ -121,7 +120,7 @@ struct hmem_peer_domain {
 	uint64_t keys_issued;
 	struct hmem_activity active_outbound;
 	struct hmem_activity active_inbound;
-	bool counts_reads; /* A counter is bound for peers' reads. */
+	const char *hidden_because; /* If this is set, no more peers can find the domain. */
 	bool gave_plain_name;
 	bool gave_long_name;
 	bool closing; /* It takes no new connections. */

@@ -76,18 +76,19 @@ void hmem_peer_ep_open(struct hmem_ep *ep)
 	hmem_peers_unlock(peers);
 }
 
-/* The provider would count the reads of the card, and would miss those of served regions. */
-static int count_remote_reads(struct hmem_peer_domain *peers)
+/* Makes the domain one that peers cannot find, so that they neither access it nor send envelopes.
+ */
+static int hide(struct hmem_peer_domain *peers, const char *reason)
 {
 	int ret = 0;
 
 	hmem_peers_lock(peers);
 	if (peers->region_count) {
 		ret = HMEM_REFUSE(FI_EOPNOTSUPP,
-				  "a counter would miss peers' reads of the device "
-				  "regions that are open; bind it without FI_REMOTE_READ");
+				  "cannot bind that while device regions are served to peers: %s",
+				  reason);
 	} else {
-		peers->counts_reads = true;
+		peers->hidden_because = reason;
 		hmem_peer_unpublish(peers);
 	}
 	hmem_peers_unlock(peers);
@@ -97,21 +98,20 @@ static int count_remote_reads(struct hmem_peer_domain *peers)
 int hmem_peer_ep_bind(struct hmem_peer_ep *endpoint, struct fid *other, uint64_t flags)
 {
 	const bool is_plain = endpoint->ep->object.inner.fid->fclass == FI_CLASS_EP;
+	const bool is_counter = other->fclass == FI_CLASS_CNTR;
 
-	if (other->fclass == FI_CLASS_CQ && !hmem_object_of(other))
-		return HMEM_REFUSE(FI_EOPNOTSUPP,
-				   "a peer CQ would hide rendezvous messages from the "
-				   "hook; unset " HMEM_SETTING_PREFIX "PEER");
+	if (other->fclass == FI_CLASS_CQ && !hmem_object_of(other)) {
+		endpoint->ep->core->min_rndv_recv = SIZE_MAX;
+		return hide(endpoint->peers, "the hook cannot see the entries of a peer CQ");
+	}
 	if (other->fclass == FI_CLASS_CQ && is_plain && !endpoint->enabled)
 		put_off_limits(endpoint, flags & FI_RECV ? HMEM_RX : HMEM_TX,
 			       HMEM_SELF(struct hmem_cq, other));
-	if (flags & FI_RECV && (other->fclass == FI_CLASS_CNTR || flags & FI_SELECTIVE_COMPLETION))
+	if (flags & FI_RECV && (is_counter || flags & FI_SELECTIVE_COMPLETION))
 		endpoint->needs_early_records = true;
-	if (other->fclass != FI_CLASS_CNTR)
-		return 0;
-	if (flags & FI_REMOTE_WRITE)
-		endpoint->peers->counts_writes = true;
-	return flags & FI_REMOTE_READ ? count_remote_reads(endpoint->peers) : 0;
+	if (is_counter && flags & FI_REMOTE_READ)
+		return hide(endpoint->peers, "a counter of remote reads would be wrong");
+	return 0;
 }
 
 static int follow_name(struct hmem_peer_ep *endpoint)

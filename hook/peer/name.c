@@ -53,22 +53,31 @@ static bool append(const struct hmem_name_buffer *name, const struct hmem_name_s
 	return true;
 }
 
+/* A job's names must have one length, so a suffix that is of no use is given all the same. */
+static void append_own(struct hmem_peer_domain *peers, const struct hmem_name_buffer *name)
+{
+	struct hmem_name_suffix suffix;
+
+	if (!hmem_suffix_encode(name->bytes, &peers->who, (uintptr_t)&peers->card, &suffix) ||
+	    peers->hidden_because)
+		suffix.version = 0;
+	if (append(name, &suffix) && suffix.version)
+		peers->gave_long_name = true;
+	else
+		peers->gave_plain_name = true;
+}
+
 void hmem_peer_extend_own_name(struct hmem_peer_ep *endpoint, const struct hmem_name_buffer *name)
 {
 	struct hmem_peer_domain *peers = endpoint->peers;
-	struct hmem_name_suffix suffix;
 
 	hmem_peers_lock(peers);
 	hmem_card_follow_name(endpoint);
 	if (peers->discovery == HMEM_BY_NAME && *name->len == peers->who.name.len) {
 		if (name->room < *name->len)
-			*name->len += sizeof(suffix);
-		else if (hmem_suffix_encode(name->bytes, &peers->who, (uintptr_t)&peers->card,
-					    &suffix) &&
-			 append(name, &suffix))
-			peers->gave_long_name = true;
+			*name->len += sizeof(struct hmem_name_suffix);
 		else
-			peers->gave_plain_name = true;
+			append_own(peers, name);
 	}
 	hmem_peers_unlock(peers);
 }

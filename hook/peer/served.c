@@ -83,8 +83,8 @@ static const char *find_obstacle(const struct hmem_peer_domain *peers,
 {
 	if (attr->auth_key_size)
 		return "it has an auth_key";
-	if (peers->counts_reads)
-		return "the domain has a counter of remote reads, which would be wrong";
+	if (peers->hidden_because)
+		return peers->hidden_because;
 	if (peers->gave_plain_name && !peers->gave_long_name)
 		return "fi_getname() had no room for the 32 bytes by which peers find this hook";
 	if (peers->marks_keys && peers->region_count > ~HMEM_MARKED_KEY_MASK)
@@ -218,7 +218,7 @@ static void ask_for_notification(struct hmem_task *task)
 	const struct hmem_request *request = HMEM_CONTAINER(task, struct hmem_request, task);
 	struct hmem_peer_domain *peers = request->conn->peers;
 
-	task->notifies = request->has_cq_data || peers->counts_writes;
+	task->notifies = request->has_cq_data || peers->domain->counts_remote_access;
 	if (task->notifies)
 		task->notify = *find(peers, request->targets.iov[0].key)->stand_in;
 	if (request->has_cq_data)

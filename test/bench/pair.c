@@ -17,9 +17,10 @@ enum {
 static void run_side(const struct bench_pair *pair, int socket, bool leads)
 {
 	/* Here `peer` only makes the messages tagged. The setting is ours to choose. */
-	static const struct cli_options options = {
-		.simulate = HMEM_CUDA, .runtime = HMEM_CUDA, .provider = "tcp", .peer = true
-	};
+	const struct cli_options options = { .simulate = HMEM_CUDA,
+					     .runtime = HMEM_CUDA,
+					     .provider = pair->provider,
+					     .peer = true };
 	struct cli_link link = { .options = &options, .socket = socket, .leads = leads };
 	struct simgpu_state *state;
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Two fresh processes under the hook, joined over tcp on loopback by fi_hmem's own link. */
+/* Two fresh processes under the hook, joined on loopback by fi_hmem's own link. */
 #ifndef HMEM_TEST_BENCH_PAIR_H
 #define HMEM_TEST_BENCH_PAIR_H
 
@@ -11,6 +11,7 @@ struct bench_pair {
 	uint64_t copy_bytes_per_second; /* 0 for no model */
 	void (*side)(struct cli_link *link, const struct bench_pair *pair);
 	const void *data;
+	const char *provider;
 };
 
 /* Runs `side` in both, with the simulated CUDA. The caller must not have used libfabric. */

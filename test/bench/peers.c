@@ -22,7 +22,7 @@ enum {
 	SLOW_LINK_BYTES_PER_SECOND = 500000000,
 	ROUNDS = 2,
 	SHORT_MESSAGE = 8,
-	BATCHES = 50,
+	BATCHES = 201,
 	BATCH = 200,
 	BLANK = 0,
 	SEED = 1
@@ -212,8 +212,7 @@ static void print_long_messages(const char *word)
 
 	printf("Simulated GPU, copy engine modelled at %g GB/s. tcp on loopback; the slow link is "
 	       "paced to %g GB/s.\n"
-	       "Bounce memory is the growth of peak resident memory. Targets: share 0.9, bounce 64 "
-	       "MiB.\n\n",
+	       "Bounce memory is the growth of peak resident memory.\n\n",
 	       COPY_BYTES_PER_SECOND / 1e9, SLOW_LINK_BYTES_PER_SECOND / 1e9);
 	printf("%-26s %9s %29s %7s %19s\n", "", "", "each stage alone, ms", "", "bounce, MiB");
 	printf("%-26s %9s %9s %9s %9s %7s %9s %9s\n", "1 GiB, device to device", "time, ms",
@@ -221,50 +220,79 @@ static void print_long_messages(const char *word)
 	for (size_t i = 0; i < HMEM_COUNT(rows); i++)
 		if (strstr(rows[i].name, word))
 			bench_pair_run(&(struct bench_pair){ rows[i].engines, COPY_BYTES_PER_SECOND,
-							     measure_row, &rows[i] });
+							     measure_row, &rows[i], "tcp" });
 }
 
-static void round_trip(struct cli_buffer *buffer)
+/* Returns the microseconds that each of a batch of round trips takes. */
+static double time_round_trips(struct cli_link *link)
 {
-	pass(buffer->link, buffer->mirror, SHORT_MESSAGE, buffer->link->leads);
-	pass(buffer->link, buffer->mirror, SHORT_MESSAGE, !buffer->link->leads);
+	char bytes[SHORT_MESSAGE] = "";
+	const double start = bench_now();
+
+	for (int i = 0; i < BATCH; i++) {
+		pass(link, bytes, sizeof(bytes), link->leads);
+		pass(link, bytes, sizeof(bytes), !link->leads);
+	}
+	return (bench_now() - start) / BATCH / 1e3;
+}
+
+static int compare_doubles(const void *a, const void *b)
+{
+	return (*(const double *)a > *(const double *)b) -
+	       (*(const double *)a < *(const double *)b);
+}
+
+static double median(double *values)
+{
+	qsort(values, BATCHES, sizeof(*values), compare_doubles);
+	return values[BATCHES / 2];
+}
+
+/* The same two processes take turns on a domain without PEER and on one with it. */
+static void measure_ping_pong(struct cli_link *plain, const struct bench_pair *pair)
+{
+	struct cli_link cooperating = { .options = plain->options,
+					.socket = plain->socket,
+					.leads = plain->leads };
+	double ratios[BATCHES];
+	double times[BATCHES];
+
+	setenv(HMEM_SETTING_PREFIX "PEER", "1", 1);
+	cli_link_open(&cooperating);
+	for (int i = 0; i < BATCHES; i++) {
+		times[i] = time_round_trips(plain);
+		ratios[i] = time_round_trips(&cooperating) / times[i];
+	}
+	if (plain->leads)
+		printf("host ping-pong on %-4s %9.2f us a round trip, and %.3f times that with "
+		       "PEER\n",
+		       pair->provider, median(times), median(ratios));
+	cli_link_close(&cooperating);
 }
 
 /* The target polls its CQ meanwhile, as it waits to agree. */
-static void served_write(struct cli_buffer *buffer)
+static void measure_served_write(struct cli_link *link, const struct bench_pair *pair)
 {
-	if (!buffer->link->leads)
-		return;
-	cli_link_write(buffer->link, buffer->mirror, cli_buffer_target(buffer, 0, SHORT_MESSAGE));
-	cli_link_wait(buffer->link);
-}
-
-struct latency_row {
-	const char *name;
-	const char *engines;
-	void (*operation)(struct cli_buffer *buffer);
-};
-
-static void measure_latency(struct cli_link *link, const struct bench_pair *pair)
-{
-	const struct latency_row *row = pair->data;
 	struct cli_buffer buffer;
-	double best = INFINITY;
+	double times[BATCHES];
 
 	cli_buffer_open(&buffer, link, true, SHORT_MESSAGE);
-	if (row->operation == served_write)
-		cli_buffer_expose(&buffer);
+	cli_buffer_expose(&buffer);
 	for (int batch = 0; batch < BATCHES; batch++) {
 		const double start = bench_now();
 
-		for (int i = 0; i < BATCH; i++)
-			row->operation(&buffer);
-		best = bench_least(best, bench_now() - start);
+		for (int i = 0; link->leads && i < BATCH; i++) {
+			cli_link_write(link, buffer.mirror,
+				       cli_buffer_target(&buffer, 0, SHORT_MESSAGE));
+			cli_link_wait(link);
+		}
+		times[batch] = (bench_now() - start) / BATCH / 1e3;
 		cli_link_agree(link, 0);
 	}
 	if (link->leads)
-		printf("%-46s %9.2f\n", row->name, best / BATCH / 1e3);
-	else if (row->operation == served_write)
+		printf("served write on %-6s %9.2f us until it is delivered\n", pair->provider,
+		       median(times));
+	else
 		MUST(bench_stats(link->domain.domain).served.operations ==
 		     (uint64_t)BATCHES * BATCH);
 	cli_buffer_close(&buffer);
@@ -272,17 +300,14 @@ static void measure_latency(struct cli_link *link, const struct bench_pair *pair
 
 static void print_latencies(const char *word)
 {
-	static const struct latency_row rows[] = {
-		{ "host tagged ping-pong, PEER off", NULL, round_trip },
-		{ "host tagged ping-pong, PEER on", "all", round_trip },
-		{ "served write until delivered, simulated GPU", "all", served_write },
-	};
+	static const char *const providers[] = { "tcp", "shm" };
 
-	printf("\n%-40s %15s\n", "8 bytes", "round trip, us");
-	for (size_t i = 0; i < HMEM_COUNT(rows); i++)
-		if (strstr(rows[i].name, word))
-			bench_pair_run(&(struct bench_pair){ rows[i].engines, 0, measure_latency,
-							     &rows[i] });
+	printf("\nThese are for 8 bytes, and are medians of %d turns.\n", BATCHES);
+	for (size_t i = 0; i < HMEM_COUNT(providers) && strstr("ping-pong", word); i++)
+		bench_pair_run(
+			&(struct bench_pair){ NULL, 0, measure_ping_pong, NULL, providers[i] });
+	if (strstr("served write", word))
+		bench_pair_run(&(struct bench_pair){ "all", 0, measure_served_write, NULL, "tcp" });
 }
 
 int main(int argc, char **argv)

@@ -27,6 +27,8 @@ static void a_failed_read_leaves_its_buffer_alone(struct rig *rig)
 	exchange(rig, DEVICE);
 	read = op_new(rig, &rig->a, DEVICE, LEN);
 	read->args.remote = rig_expose(rig, &rig->b, rig_host(rig, LEN), LEN);
+	/* Between peers the first access asks about the key, which must not be what fails. */
+	rig_done(rig, rig->a.cq[TX], op_post(rig, rig->a.ep, read, CALL_READ, 0));
 	fail_next_transfer(FI_EACCES);
 	op_post(rig, rig->a.ep, read, CALL_READ, 0);
 	expect_error(rig, rig->a.cq[TX], read, FI_EACCES);

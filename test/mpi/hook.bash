@@ -77,6 +77,7 @@ hook_jobs() {
 	job mpich/hook-tcp-device-ipc by_option tcp device ipc
 	job mpich/hook-tcp-window-provider by_option tcp window provider
 	job mpich/hook-recipe-tcp-host by_recipe tcp host off ''
+	job mpich/hook-recipe-tcp-host-ipc by_recipe tcp host ipc ''
 	job mpich/hook-recipe-rxm-device-provider by_recipe "$rxm" device provider ''
 	job mpich/hook-recipe-rxm-window-ipc by_recipe "$rxm" window ipc ''
 	job mpich/hook-recipe-shm-device-ipc by_recipe shm device ipc ''

@@ -426,6 +426,23 @@ static void counts_remote_writes(struct rig *rig)
 	}
 }
 
+static void counts_the_writes_to_one_region(struct rig *rig)
+{
+	struct fi_cntr_attr attr = { .wait_obj = FI_WAIT_UNSPEC };
+	struct window windows[2];
+
+	OPEN(rig, .caps = PEER_CAPS | FI_RMA_EVENT);
+	OK(fi_cntr_open(rig->b.domain, &attr, &rig->b.cntr[RX], NULL));
+	windows[0] = device_window(rig);
+	windows[1] = open_window(rig, rig_device(rig, LONG), LONG, HMEM_FI_REMOTE_ACCESS, 99);
+	OK(fi_mr_bind(windows[1].mr, &rig->b.cntr[RX]->fid, FI_REMOTE_WRITE));
+	for (size_t i = 0; i < 2; i++)
+		write_and_read_back(rig, &windows[i], DEVICE, 0, LONG);
+	rig_wait_count(rig, rig->b.cntr[RX], 1);
+	assert_int_equal(fi_cntr_read(rig->b.cntr[RX]), 1);
+	OK(fi_close(&windows[1].mr->fid));
+}
+
 static void follows_an_address_to_a_new_peer(struct rig *rig)
 {
 	char *buf = rig_device(rig, LEN);
@@ -519,6 +536,7 @@ int main(void)
 		RIG_TEST(follows_an_address_to_its_next_owner, ON_RXM | ONLY_AS_NEIGHBOURS),
 		RIG_TEST(lets_an_endpoint_be_set_up_beside_its_thread,
 			 ON_STAGED | ONLY_AS_NEIGHBOURS),
+		RIG_TEST(counts_the_writes_to_one_region, ON_SOCKETS | ONLY_AS_NEIGHBOURS),
 		/* tcp counts only the writes that have CQ data. */
 		RIG_TEST(counts_remote_writes, ON_SHM | ON_SOCKETS | ONLY_AS_PEERS),
 	};
