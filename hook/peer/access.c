@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "peer/access.h"
 
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,8 +12,14 @@
 #include "peer/outbound.h"
 #include "peer/packet.h"
 #include "peer/progress.h"
+#include "peer/thread.h"
 #include "xfer/cntr.h"
 #include "xfer/post.h"
+
+enum {
+	MANUAL_WAIT_NS = 200000,
+	AUTOMATIC_WAIT_NS = 250000000
+};
 
 struct hmem_access {
 	struct hmem_call call;
@@ -247,10 +254,42 @@ static ssize_t post_served(struct hmem_ep_core *core, const struct hmem_xfer *xf
 	return ret;
 }
 
+/*
+ * Some programs never retry on a provider that never says -FI_EAGAIN. So the call waits for the
+ * answer to a fresh question, and for longer where the peer's provider answers by itself. The peer
+ * may be waiting for the same from any endpoint of ours.
+ */
+static int await_route(struct hmem_peer_ep *endpoint, const struct hmem_xfer *xfer)
+{
+	struct hmem_peer_domain *peers = endpoint->peers;
+	const int64_t patience =
+		peers->domain->manual_progress ? MANUAL_WAIT_NS : AUTOMATIC_WAIT_NS;
+	struct hmem_conn *conn;
+	int64_t deadline = 0;
+	int ret;
+
+	for (;;) {
+		uint64_t questions;
+
+		hmem_peers_lock(peers);
+		questions = peers->questions;
+		ret = route(endpoint, xfer, &conn);
+		if (peers->questions != questions)
+			deadline = hmem_clock_ns(CLOCK_MONOTONIC) + patience;
+		if (ret == -FI_EAGAIN)
+			hmem_peers_progress(peers);
+		hmem_peers_unlock(peers);
+		if (ret != -FI_EAGAIN)
+			return ret;
+		hmem_peers_drive_endpoints(peers);
+		if (!hmem_time_left(deadline, 1))
+			return ret;
+		sched_yield();
+	}
+}
+
 ssize_t hmem_access_post(struct hmem_ep *ep, const struct hmem_xfer *xfer)
 {
-	struct hmem_peer_domain *peers = ep->core->domain->peer;
-	struct hmem_conn *conn;
 	bool may_be_served = false;
 	int ret;
 
@@ -258,11 +297,7 @@ ssize_t hmem_access_post(struct hmem_ep *ep, const struct hmem_xfer *xfer)
 		may_be_served |= hmem_may_be_served(ep, xfer->rma_iov[i].key);
 	if (!may_be_served)
 		return HMEM_NOT_FOR_PEERS;
-	hmem_peers_lock(peers);
-	ret = route(ep->core->peer, xfer, &conn);
-	if (ret == -FI_EAGAIN)
-		hmem_peers_progress(peers);
-	hmem_peers_unlock(peers);
+	ret = await_route(ep->core->peer, xfer);
 	if (!ret && !ep->core->dirs[HMEM_TX].cq)
 		ret = hmem_ep_provide_cq(ep, HMEM_TX);
 	return ret ? ret : post_served(ep->core, xfer);

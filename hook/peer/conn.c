@@ -234,6 +234,7 @@ static int create(struct hmem_peer_domain *peers, const struct hmem_who *far,
 	choose_secret(conn);
 	RB_INSERT(hmem_conns_by_id, &peers->live_conns, conn);
 	peers->conn_count++;
+	peers->questions++;
 	return 0;
 }
 

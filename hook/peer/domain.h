@@ -118,6 +118,8 @@ struct hmem_peer_domain {
 	TAILQ_HEAD(hmem_match_list, hmem_match) matches; /* Their RTS have yet to come. */
 	RB_HEAD(hmem_served_tree, hmem_peer_mr) regions;
 	uint64_t keys_issued;
+	uint64_t questions; /* This counts the probes, connections and KEY_QUERY that it has begun.
+			     */
 	struct hmem_activity active_outbound;
 	struct hmem_activity active_inbound;
 	const char *hidden_because; /* If this is set, no more peers can find the domain. */

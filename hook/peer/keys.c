@@ -78,6 +78,7 @@ enum hmem_key_kind hmem_keys_query(struct hmem_conn *conn, uint64_t key)
 		return kind;
 	hmem_key_set_put(&conn->known_keys, key, HMEM_KEY_ASKED);
 	conn->queries++;
+	conn->peers->questions++;
 	hmem_conn_send(conn, &(struct hmem_message){ .type = HMEM_MSG_KEY_QUERY, .id = key });
 	return HMEM_KEY_ASKED;
 }

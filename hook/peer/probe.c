@@ -63,6 +63,7 @@ int hmem_probe_start(struct hmem_peer_domain *peers, const struct hmem_name *nam
 		return ret;
 	}
 	probe->buffer = buffer;
+	peers->questions++;
 	*started = probe;
 	return 0;
 }

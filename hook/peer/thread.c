@@ -67,7 +67,7 @@ void hmem_peer_progress(struct hmem_peer_domain *peers)
 	}
 }
 
-void hmem_peers_drain_cqs(struct hmem_peer_domain *peers)
+static void visit_cqs(struct hmem_peer_domain *peers, void (*visit)(struct hmem_cq *cq))
 {
 	const struct hmem_peer_ep *endpoint;
 
@@ -78,11 +78,26 @@ void hmem_peers_drain_cqs(struct hmem_peer_domain *peers)
 		struct hmem_cq *rx = hmem_ep_cq(endpoint->ep->core, HMEM_RX);
 
 		if (rx && !rx->off_limits)
-			hmem_cq_try_drain(rx);
+			visit(rx);
 		if (tx && tx != rx && !tx->off_limits)
-			hmem_cq_try_drain(tx);
+			visit(tx);
 	}
 	pthread_mutex_unlock(&peers->drain_lock);
+}
+
+void hmem_peers_drain_cqs(struct hmem_peer_domain *peers)
+{
+	visit_cqs(peers, hmem_cq_try_drain);
+}
+
+static void drive(struct hmem_cq *cq)
+{
+	cq->progress.run(&cq->progress);
+}
+
+void hmem_peers_drive_endpoints(struct hmem_peer_domain *peers)
+{
+	visit_cqs(peers, drive);
 }
 
 void hmem_peer_sync(struct hmem_peer_domain *peers)

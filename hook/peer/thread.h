@@ -16,6 +16,9 @@ void hmem_peers_stop_thread(struct hmem_peer_domain *peers);
 /* With or without the lock: finishes what has completed on the application's CQs. */
 void hmem_peers_drain_cqs(struct hmem_peer_domain *peers);
 
+/* Lets the provider make progress on the same endpoints, but takes no entry. */
+void hmem_peers_drive_endpoints(struct hmem_peer_domain *peers);
+
 /* Call this for each use of a GPU runtime, so that the threads stop before it does at exit. */
 void hmem_peers_stop_before_runtime(enum hmem_runtime_id runtime);
 

@@ -63,7 +63,7 @@ static struct op *new_host_write(struct rig *rig)
 			  8);
 }
 
-/* Where the provider chooses the keys, or the card is a file, not even the first call waits. */
+/* Not even the first call is refused where there is no question, or the provider answers it. */
 static void asks_a_peer_at_most_once(struct rig *rig)
 {
 	struct op *writes[4];
@@ -74,14 +74,16 @@ static void asks_a_peer_at_most_once(struct rig *rig)
 	threads = count_threads();
 	for (size_t i = 0; i < HMEM_COUNT(writes); i++)
 		writes[i] = new_host_write(rig);
-	if (!(rig->target & (ON_SHM | ON_STRICT_STAGED | ON_VERBS)))
+	if (!(rig->target & (ON_SHM | ON_STRICT_STAGED | ON_VERBS | ON_SOCKETS)))
 		rig_done(rig, rig->a.cq[TX], op_post(rig, rig->a.ep, writes[0], CALL_WRITE, 0));
 	for (size_t i = 0; i < HMEM_COUNT(writes); i++) {
 		OK(op_call(rig->a.ep, writes[i], CALL_WRITE, FORM_PLAIN));
 		rig_done(rig, rig->a.cq[TX], writes[i]);
 		usleep(i ? 0 : 200000);
 	}
-	assert_int_equal(count_threads(), threads);
+	/* sockets has threads of its own for each domain, so also for the control endpoint's. */
+	if (rig->target != ON_SOCKETS)
+		assert_int_equal(count_threads(), threads);
 }
 
 /* tcp reads nothing more from a connection behind an unexpected untagged message. */
@@ -199,8 +201,8 @@ int main(void)
 	const struct rig_test tests[] = {
 		RIG_TEST(has_no_more_threads_or_descriptors, ON_ONE_NODE, WITH_NO_GPU),
 		RIG_TEST(posts_a_short_receive_unchanged, ON_ANY_NIC, WITH_NO_GPU | WITH_CUDA),
-		RIG_TEST(asks_a_peer_at_most_once, ON_ONE_NODE | ON_ANY_NIC | ON_VERBS_RDM,
-			 WITH_NO_GPU),
+		RIG_TEST(asks_a_peer_at_most_once,
+			 ON_ONE_NODE | ON_ANY_NIC | ON_VERBS_RDM | ON_SOCKETS, WITH_NO_GPU),
 		RIG_TEST(writes_behind_an_unexpected_message, ON_ONE_NODE, WITH_NO_GPU | WITH_CUDA),
 		RIG_TEST(writes_to_a_target_that_makes_no_call, ON_RXM | ONLY_AS_NEIGHBOURS,
 			 WITH_NO_GPU),
