@@ -50,6 +50,7 @@ struct hmem_contact {
 	enum standing standing;
 	int64_t looked_at;
 	unsigned fruitless_looks; /* This many in a row have not led to a connection. */
+	unsigned failed_hellos;
 	struct wait message_wait;
 	struct wait card_wait;
 	uint64_t secret;     /* This is the connection's. */
@@ -235,6 +236,7 @@ static bool is_superseded(const struct hmem_peer_domain *peers, const struct hme
 static struct hmem_conn *conn_of(struct hmem_peer_domain *peers, struct hmem_contact *contact)
 {
 	struct hmem_conn *conn;
+	bool is_deaf;
 
 	if (contact->standing != HAS_CONN)
 		return NULL;
@@ -244,13 +246,16 @@ static struct hmem_conn *conn_of(struct hmem_peer_domain *peers, struct hmem_con
 		conn = NULL;
 	}
 	if (conn && conn->far_secret)
-		contact->fruitless_looks = 0;
+		contact->fruitless_looks = contact->failed_hellos = 0;
 	if (conn && !conn->error && conn->closed_eps == contact->closed_eps)
 		return conn;
-	if (conn && !conn->far_secret)
+	/* One failed send proves nothing, and without a connection the peer's served keys fail. */
+	is_deaf = conn && !conn->far_secret &&
+		  (conn->error == FI_ETIMEDOUT || ++contact->failed_hellos > 1);
+	if (is_deaf)
 		contact->fruitless_looks += DOUBLINGS_AFTER_NO_HELLO;
 	contact->looked_at = hmem_coarse_ms();
-	settle(contact, conn && !conn->far_secret ? NO_CARD : UNKNOWN);
+	settle(contact, is_deaf ? NO_CARD : UNKNOWN);
 	return NULL;
 }
 
