@@ -61,6 +61,23 @@ struct simgpu_switches {
 	bool hip_out_of_memory;		 /* hipMalloc() fails */
 };
 
+/* What the driver's work costs. By default it is free, and a copy lands when it is waited for. */
+struct simgpu_model {
+	uint64_t issue_ns;	   /* The CPU spends this long on starting a copy. */
+	uint64_t latency_ns;	   /* The copy can begin this much later. */
+	uint64_t setup_ns;	   /* It then holds the engine of its direction for this long, */
+	uint64_t bytes_per_second; /* and for its bytes. With 0, copies take no time. */
+	uint64_t event_ns;	   /* The CPU spends this long on recording an event. */
+	uint64_t pin_ns;	   /* Pinning costs this, the page faults, */
+	uint64_t pin_bytes_per_second; /* and this. With 0, it is free. */
+
+	/*
+	 * Copies take their time and move nothing, as the CPU cannot keep up with a real engine.
+	 * One with pageable memory costs a CPU copy as well, and is waited for.
+	 */
+	bool moves_no_bytes;
+};
+
 struct simgpu_state {
 	struct simgpu_switches switches;
 
@@ -76,9 +93,7 @@ struct simgpu_state {
 	/* Called at the start of each driver call, under no lock of the simulator. May block. */
 	void (*_Atomic observer)(enum simgpu_call call);
 
-	/* The copy engine's model. With 0 bandwidth, a copy lands only when it is waited for. */
-	uint64_t copy_latency_ns;
-	uint64_t copy_bytes_per_second;
+	struct simgpu_model model;
 
 	/* Stands for a running kernel: work that waits for the default stream counts as a fault. */
 	atomic_bool default_stream_blocked;

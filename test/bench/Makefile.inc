@@ -16,3 +16,4 @@ out_bench_libnull_fi_so_LDADD = $(FABRIC_LIBS)
 bench: all $(BENCHMARKS) out/bench/libnull-fi.so
 	@$(AM_TESTS_ENVIRONMENT) for program in $(BENCHMARKS); do echo; $$program || exit; done
 	@echo && $(srcdir)/test/mpi/bench out
+	@echo && $(srcdir)/test/mpi/compare out

@@ -29,7 +29,7 @@ static void run_side(const struct bench_pair *pair, int socket, bool leads)
 	setenv(HMEM_SETTING_PREFIX "PEER_ENGINES", pair->engines ? pair->engines : "", 1);
 	setenv(HMEM_SETTING_PREFIX "PEER_IPC_CACHE", "1", 1);
 	bench_gpu(&state);
-	state->copy_bytes_per_second = pair->copy_bytes_per_second;
+	state->model.bytes_per_second = pair->copy_bytes_per_second;
 	cli_link_open(&link);
 	pair->side(&link, pair);
 	cli_link_close(&link);

@@ -151,8 +151,8 @@ int main(void)
 
 	setenv(NULL_LINK_VARIABLE, LINK_BYTES_PER_SECOND, 1);
 	setenv(HMEM_SETTING_PREFIX "MODE", "stage", 1);
-	state->copy_latency_ns = COPY_LATENCY_NS;
-	state->copy_bytes_per_second = COPY_BYTES_PER_SECOND;
+	state->model.latency_ns = COPY_LATENCY_NS;
+	state->model.bytes_per_second = COPY_BYTES_PER_SECOND;
 	copy_async = hmem_gpu_symbol(gpu, "cuMemcpyAsync");
 	synchronize = hmem_gpu_symbol(gpu, "cuStreamSynchronize");
 	device = hmem_gpu_alloc(gpu, HMEM_GPU_PLAIN, LARGEST);

@@ -39,6 +39,20 @@ static inline int holds(const unsigned char *bytes, int len, int seed)
 	return 1;
 }
 
+static inline int compare_doubles(const void *left, const void *right)
+{
+	const double difference = *(const double *)left - *(const double *)right;
+
+	return (difference > 0) - (difference < 0);
+}
+
+/* This sorts the values. */
+static inline double median(double *values, size_t count)
+{
+	qsort(values, count, sizeof(*values), compare_doubles);
+	return values[count / 2];
+}
+
 static inline int start_job(void)
 {
 	int rank;

@@ -43,19 +43,6 @@ static double time_turn(struct calls calls, char *buffer)
 	return (MPI_Wtime() - start) * 1e9 / (2 * ROUND_TRIPS);
 }
 
-static int compare_doubles(const void *left, const void *right)
-{
-	const double difference = *(const double *)left - *(const double *)right;
-
-	return (difference > 0) - (difference < 0);
-}
-
-static double median(double *values)
-{
-	qsort(values, TURNS, sizeof(*values), compare_doubles);
-	return values[TURNS / 2];
-}
-
 static void measure(const char *name, char *buffer)
 {
 	const struct calls layer = { MPI_Send, MPI_Recv };
@@ -69,8 +56,8 @@ static void measure(const char *name, char *buffer)
 		ratios[i] = time_turn(layer, buffer) / times[i];
 	}
 	if (rank == 0)
-		printf("  %-28s %6.0f ns without the layer, ratio %.3f\n", name, median(times),
-		       median(ratios));
+		printf("  %-28s %6.0f ns without the layer, ratio %.3f\n", name,
+		       median(times, TURNS), median(ratios, TURNS));
 }
 
 int main(void)

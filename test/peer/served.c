@@ -366,7 +366,7 @@ static void refuses_atomics_on_device_memory_only(struct rig *rig)
 static void lets_go_of_a_region_when_it_closes(struct rig *rig)
 {
 	OPEN(rig, .caps = PEER_CAPS);
-	sim()->copy_bytes_per_second = 200 * HMEM_MIB;
+	sim()->model.bytes_per_second = 200 * HMEM_MIB;
 	for (enum call_family family = CALL_WRITE; family <= CALL_READ; family++) {
 		char *buf = rig_device(rig, 16 * REGION);
 		const struct window window =

@@ -137,7 +137,7 @@ static int tear_down(void **state)
 	stop_interfering();
 	rig_close(rig);
 	if (simulator)
-		simulator->copy_latency_ns = simulator->copy_bytes_per_second = 0;
+		simulator->model = (struct simgpu_model){ 0 };
 	rig_free_buffers(rig);
 	assert_int_equal(nic->violations, 0);
 	assert_int_equal(nic->open_mrs, 0);

@@ -12,7 +12,7 @@ out_lib_hmem_hook_sim_libhmem_simgpu_so_SOURCES = \
 	include/hmem/simgpu.h src/sim/gpu/sim.h src/sim/gpu/core/alloc.c src/sim/gpu/core/block.c \
 	src/sim/gpu/core/copy.c src/sim/gpu/core/core.h src/sim/gpu/core/describe.c \
 	src/sim/gpu/core/devices.c src/sim/gpu/core/index.c src/sim/gpu/core/ipc.c \
-	src/sim/gpu/core/object.c \
+	src/sim/gpu/core/model.c src/sim/gpu/core/object.c \
 	src/sim/gpu/core/pin.c src/sim/gpu/core/pool.c src/sim/gpu/core/space.c \
 	src/sim/gpu/core/space.h src/sim/gpu/core/state.c src/sim/gpu/core/vmm.c
 

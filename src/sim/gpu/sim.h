@@ -53,6 +53,9 @@ static inline bool sim_call(enum simgpu_call call)
 	return sim_state.uncounted || sim_count_call(call);
 }
 
+/* Keeps the CPU busy for one of the costs in the model. */
+SIMGPU_API void sim_spend(uint64_t ns);
+
 /* Tells the user, once for each `told`, why the simulator refuses what a real GPU would do. */
 SIMGPU_API void sim_explain(atomic_bool *told, const char *why);
 SIMGPU_API void sim_explain_launch(void);

@@ -107,6 +107,8 @@ uintptr_t sim_alloc(const struct sim_memory *wanted)
 		base = allocation ? allocation->memory.base : 0;
 		if (!on_host)
 			sim_block_align(block, base);
+		if (base && wanted->kind == SIMGPU_PINNED_HOST)
+			sim_model_pin(base, wanted->size);
 		sim_block_release(block);
 	}
 	sim_unlock();
@@ -123,6 +125,7 @@ bool sim_register(const struct sim_memory *wanted, uintptr_t base)
 		block = sim_block_wrap(SIM_BORROWED, (void *)base, wanted->size);
 	if (block) {
 		registered = sim_place(wanted, block, base) != NULL;
+		sim_model_pin(base, wanted->size);
 		sim_block_release(block);
 	}
 	sim_unlock();

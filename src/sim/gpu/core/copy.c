@@ -5,9 +5,6 @@
 
 #include "core.h"
 
-/* Drivers pass pageable memory through a buffer, so only the last of it can be late. */
-#define STAGING_SIZE HMEM_MIB
-
 enum {
 	POLLS_BEFORE_LANDING = 3
 };
@@ -24,7 +21,6 @@ struct pending {
 
 static TAILQ_HEAD(pendings, pending) queue = TAILQ_HEAD_INITIALIZER(queue);
 static uint64_t last_ticket;
-static int64_t busy_until[2]; /* one engine for each direction */
 
 uint64_t sim_last_ticket(void)
 {
@@ -119,6 +115,8 @@ static void fill(const struct sim_copy *copy)
 
 static void move(struct sim_copy rest)
 {
+	if (sim_state.model.moves_no_bytes)
+		return;
 	if (rest.pattern)
 		fill(&rest);
 	else if (rest.rows <= 1)
@@ -180,19 +178,6 @@ static void land(const struct sim_stream *stream, uint64_t ticket)
 	}
 }
 
-static int64_t schedule(const struct sim_copy *copy)
-{
-	int64_t *engine = &busy_until[simgpu_is_device_address((const void *)copy->to)];
-	int64_t start;
-
-	if (!sim_state.copy_bytes_per_second)
-		return 0;
-	start = hmem_clock_ns(CLOCK_MONOTONIC) + (int64_t)sim_state.copy_latency_ns;
-	*engine = (start > *engine ? start : *engine) +
-		  (int64_t)(1e9 * (double)bytes_in(copy) / (double)sim_state.copy_bytes_per_second);
-	return *engine;
-}
-
 /* Moves all but the tail now, and keeps that. */
 static void take_snapshot(struct pending *work, size_t kept)
 {
@@ -233,28 +218,35 @@ static bool is_valid(const struct sim_copy *copy)
 
 bool sim_copy_start(const struct sim_stream *stream, const struct sim_copy *copy)
 {
-	const size_t kept = copy->snapshot ? hmem_min(copy->len, STAGING_SIZE) : 0;
+	const bool snapshot = copy->snapshot && !sim_state.model.moves_no_bytes;
+	const size_t kept = snapshot ? hmem_min(copy->len, SIM_STAGING_SIZE) : 0;
 	struct pending *work;
+	bool waits;
 
 	if (!copy->len)
 		return true;
 	work = is_valid(copy) ? malloc(sizeof(*work) + kept + copy->pattern) : NULL;
 	if (!work)
 		return false;
+	sim_spend(sim_state.model.issue_ns);
 	sim_lock();
+	waits = sim_model_page(copy);
 	*work = (struct pending){ .stream = *stream, .copy = *copy, .ticket = ++last_ticket };
 	if (copy->pattern) {
 		work->due = due_after(stream);
 		work->copy.from =
 			(uintptr_t)memcpy(work->snapshot, (const void *)copy->from, copy->pattern);
 	} else {
-		work->due = schedule(copy);
+		work->due = sim_model_schedule(simgpu_is_device_address((const void *)copy->to),
+					       bytes_in(copy));
 		hmem_count(&sim_state.copied_bytes, bytes_in(copy));
 	}
 	if (kept)
 		take_snapshot(work, kept);
 	TAILQ_INSERT_TAIL(&queue, work, link);
 	sim_unlock();
+	if (waits)
+		sim_wait(stream, SIM_ALL_WORK);
 	return true;
 }
 
@@ -275,17 +267,14 @@ void sim_wait(const struct sim_stream *stream, uint64_t ticket)
 	due = last ? last->due : 0;
 	land(stream, ticket);
 	sim_unlock();
-
-	/* Drivers spin too, and a sleep would be far longer than most copies. */
-	while (due && hmem_clock_ns(CLOCK_MONOTONIC) < due)
-		continue;
+	sim_spin_until(due);
 }
 
 /* A modelled engine moves bytes all along. Left to the end, our memmove() would add to its time. */
 static void catch_up(struct pending *work)
 {
 	const double ns_left = (double)(work->due - hmem_clock_ns(CLOCK_MONOTONIC));
-	const double bytes_left = ns_left * (double)sim_state.copy_bytes_per_second / 1e9;
+	const double bytes_left = ns_left * (double)sim_state.model.bytes_per_second / 1e9;
 
 	if (!work->copy.pattern && bytes_left >= 1 && bytes_left < (double)bytes_in(&work->copy))
 		move_head(&work->copy, (size_t)bytes_left);

@@ -93,6 +93,20 @@ void *sim_object_adopt(const struct sim_memory *memory, struct sim_block *block)
 struct sim_block *sim_object_block(const void *physical, struct sim_memory *memory);
 void sim_objects_drop(bool every_owner, const void *owner);
 
+/* model.c */
+
+/* Drivers pass pageable memory through a buffer, so only the last of it can be late. */
+#define SIM_STAGING_SIZE HMEM_MIB
+
+void sim_spin_until(int64_t ns); /* This needs no lock, and does nothing for 0. */
+void sim_model_pin(uintptr_t addr, size_t len);
+
+/* Books the engine of one direction. Returns when the copy will end, or 0 without a model. */
+int64_t sim_model_schedule(bool to_device, size_t bytes);
+
+/* Makes the CPU copy that pageable memory costs where no bytes move, and returns whether it did. */
+bool sim_model_page(const struct sim_copy *copy);
+
 /* copy.c */
 uint64_t sim_last_ticket(void);
 void sim_copies_land(uintptr_t addr, size_t len); /* and what is queued before them */

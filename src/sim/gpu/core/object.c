@@ -109,6 +109,7 @@ bool sim_event_record(const void *event, const struct sim_stream *stream)
 {
 	struct entry *entry;
 
+	sim_spend(sim_state.model.event_ns);
 	sim_lock();
 	entry = find(event, SIM_EVENT);
 	if (entry) {
