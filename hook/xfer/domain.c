@@ -75,6 +75,8 @@ bool hmem_domain_make_room(struct hmem_domain *domain, const struct hmem_mr_ctx 
 		if (mr_ctx != except)
 			any |= hmem_cache_flush(&mr_ctx->cache);
 	pthread_mutex_unlock(&domain->lock);
+	/* The CPU's mappings of device memory take up the same BAR as a NIC's. */
+	any |= hmem_device_flush_mappings();
 	/* Bounce buffers compete with device memory only if they are registered too. */
 	if (!except || domain->registers_host)
 		any |= hmem_bounce_flush(&domain->bounces);
@@ -101,6 +103,7 @@ void hmem_domain_sweep(struct hmem_domain *domain)
 	struct hmem_mr_ctx *mr_ctx;
 	bool first;
 
+	hmem_device_sweep_mappings();
 	if (now < domain->next_sweep || pthread_mutex_trylock(&domain->lock))
 		return;
 	first = !domain->next_sweep;

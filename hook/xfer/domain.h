@@ -141,7 +141,8 @@ void hmem_domain_sweep(struct hmem_domain *domain);
 /* Uses a moment in which the application is only waiting. */
 static inline void hmem_domain_idle(struct hmem_domain *domain)
 {
-	if (atomic_load_explicit(&domain->needs_sweeps, memory_order_relaxed))
+	if (atomic_load_explicit(&domain->needs_sweeps, memory_order_relaxed) ||
+	    atomic_load_explicit(&hmem_device_mapping_count, memory_order_relaxed))
 		hmem_domain_sweep(domain);
 	/* A serialized domain has already made this progress, in hmem_domain_progress(). */
 	if (HMEM_UNLIKELY(domain->peer) && !domain->serialized)

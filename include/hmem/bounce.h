@@ -38,7 +38,8 @@ struct hmem_bounce {
 struct hmem_bounce_config {
 	struct hmem_counters *counters;
 	size_t max_bytes;
-	size_t max_idle_bytes; /* The most to keep in slabs of which no buffer is in use. */
+	size_t max_idle_bytes;	/* The most to keep in slabs of which no buffer is in use. */
+	const char *pci_folder; /* It stands in for /sys/bus/pci/devices, unless it is NULL. */
 	bool single_threaded;
 };
 

@@ -194,7 +194,7 @@ struct hmem_copies {
 /*
  * Starts a copy, all of whose rows lie in `memory`, on a private stream. If it fails, now or later,
  * that is logged and `*error` is set to -FI_E*. Copies to the same device memory land in the order
- * in which they were started.
+ * in which they were started. The CPU may make a short copy itself, before this returns.
  */
 void hmem_copy_start(struct hmem_copies *copies, const struct hmem_memory *memory,
 		     const struct hmem_copy *copy, int *error);
@@ -205,6 +205,25 @@ void hmem_copies_wait(struct hmem_copies *copies);
 /* Starts one copy, waits for it, and returns 0 or -FI_E*. `progress` may be NULL. */
 int hmem_device_copy(const struct hmem_memory *memory, const struct hmem_copy *copy,
 		     struct hmem_progress_cb *progress);
+
+/* The number of cached mappings through which the CPU makes short copies. */
+extern atomic_uint hmem_device_mapping_count;
+
+/*
+ * Removes the mappings of memory that has been freed, which can keep it from coming back. It does
+ * that at most once a second, and every copy calls it.
+ */
+void hmem_device_sweep_mappings(void);
+
+/* Removes every mapping that no copy is using, and returns whether there was one. */
+bool hmem_device_flush_mappings(void);
+
+/*
+ * Makes untouched host pages prefer the NUMA node of the memory's GPU, unless the thread has a
+ * memory policy. `pci_folder` is NULL for that of sysfs. A failure is ignored.
+ */
+void hmem_device_place(const struct hmem_memory *memory, const char *pci_folder, void *host,
+		       size_t len);
 
 /* Pins host pages for the memory's runtime. A failure is ignored, as it only slows copies down. */
 void hmem_device_pin(const struct hmem_memory *memory, void *host, size_t len);

@@ -43,6 +43,7 @@ struct hmem_settings {
 	size_t cache_max_size;
 	size_t bounce_max_size;
 	bool hip_wait;
+	bool cpu_copy;
 	bool initiator_only;
 	bool peer;
 	unsigned peer_copiers;

@@ -59,6 +59,12 @@ struct simgpu_switches {
 	bool hip_own_hsa; /* each copy of HIP has an HSA of its own, as in a Python wheel */
 	bool hip_placeholder_everywhere; /* also for host memory, as in HIP 5.6 with XNACK */
 	bool hip_out_of_memory;		 /* hipMalloc() fails */
+
+	bool gdrcopy;		   /* its kernel module is loaded, so gdr_open() succeeds */
+	bool gdrcopy_no_room;	   /* BAR1 is full, so pins fail */
+	bool gdrcopy_reads_zeros;  /* whatever the memory holds */
+	bool gdrcopy_loses_writes; /* and reports success */
+	bool large_bar;		   /* the CPU can use the host address that HSA gives for memory */
 };
 
 /* What the driver's work costs. By default it is free, and a copy lands when it is waited for. */
@@ -101,9 +107,12 @@ struct simgpu_state {
 	atomic_bool capturing;
 
 	_Atomic uint64_t contexts_created[SIMGPU_DEVICES];
-	_Atomic uint64_t copied_bytes;	 /* of all the copies that this process has started */
-	_Atomic uint64_t compute_copies; /* those that Level Zero ran on its compute engine */
-	_Atomic uint64_t ipc_mappings;	 /* of other processes' memory, open now */
+	_Atomic uint64_t copied_bytes;	   /* of all the copies that this process has started */
+	_Atomic uint64_t compute_copies;   /* those that Level Zero ran on its compute engine */
+	_Atomic uint64_t ipc_mappings;	   /* of other processes' memory, open now */
+	_Atomic uint64_t gdr_pins;	   /* all that GDRCopy has made */
+	_Atomic uint64_t gdr_pinned_bytes; /* of those that it holds now */
+	_Atomic uint64_t gdr_copies;	   /* to and from its mappings */
 	_Atomic uint64_t pinned_host_bytes;
 	_Atomic uint64_t
 		pageable_copies;     /* asynchronous ones, to or from memory that is not pinned */

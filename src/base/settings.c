@@ -21,6 +21,7 @@ const struct hmem_settings hmem_settings_default = {
 	.cache_max_size = SIZE_MAX,
 	.bounce_max_size = 256 * HMEM_MIB,
 	.hip_wait = true,
+	.cpu_copy = true,
 	.peer_copiers = HMEM_LOCAL_COPIERS,
 };
 
@@ -168,6 +169,11 @@ static bool parse_hip_wait(char *text, struct hmem_settings *settings)
 	return parse_switch(text, &settings->hip_wait);
 }
 
+static bool parse_cpu_copy(char *text, struct hmem_settings *settings)
+{
+	return parse_switch(text, &settings->cpu_copy);
+}
+
 static bool parse_initiator_only(char *text, struct hmem_settings *settings)
 {
 	return parse_switch(text, &settings->initiator_only);
@@ -238,6 +244,9 @@ const struct hmem_setting hmem_setting_table[] = {
 	{ "HIP_WAIT", parse_hip_wait, SWITCH_FORMS,
 	  "Wait for HIP's null stream before a transfer, as hipMemset and a hipMemcpy within a GPU "
 	  "return before they land (default: on)" },
+	{ "CPU_COPY", parse_cpu_copy, SWITCH_FORMS,
+	  "Stage short messages with the CPU, through GDRCopy or AMD's large BAR where that works, "
+	  "and not with the GPU's copy engine (default: on)" },
 	{ "INITIATOR_ONLY", parse_initiator_only, SWITCH_FORMS,
 	  "Let staged device memory be registered for remote access, on the promise that no peer "
 	  "reads or writes it (default: off)" },

@@ -11,7 +11,6 @@
 	X(cuGetErrorName, true, (int, const char **)) \
 	X(cuDevicePrimaryCtxReset_v2, true, (int)) \
 	X(cuCtxSetCurrent, true, (void *)) \
-	X(cuMemAlloc_v2, true, (unsigned long long *, size_t)) \
 	X(cuMemFree_v2, true, (unsigned long long)) \
 	X(cuMemAllocManaged, true, (unsigned long long *, size_t, unsigned)) \
 	X(cuMemHostAlloc, true, (void **, size_t, unsigned)) \

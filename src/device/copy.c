@@ -215,7 +215,7 @@ void hmem_copies_wait(struct hmem_copies *copies)
 	copies->count = 0;
 }
 
-static bool must_wait_first(const struct hmem_copies *copies, const struct hmem_copy *copy)
+static bool overlaps_running(const struct hmem_copies *copies, const struct hmem_copy *copy)
 {
 	const struct hmem_stream *stream;
 
@@ -223,7 +223,7 @@ static bool must_wait_first(const struct hmem_copies *copies, const struct hmem_
 		if (copy->device < device_end(&stream->copy) &&
 		    stream->copy.device < device_end(copy))
 			return true;
-	return copies->count == MAX_RUNNING_COPIES;
+	return false;
 }
 
 static int start(struct hmem_copies *copies, const struct hmem_memory *memory,
@@ -232,7 +232,7 @@ static int start(struct hmem_copies *copies, const struct hmem_memory *memory,
 	struct copy_work work = { copies, memory, copy, NULL };
 	int ret;
 
-	if (must_wait_first(copies, copy))
+	if (copies->count == MAX_RUNNING_COPIES || overlaps_running(copies, copy))
 		hmem_copies_wait(copies);
 	ret = hmem_device_run(memory, run_start, &work);
 	if (work.stream) {
@@ -322,6 +322,24 @@ static int start_by_mapping(struct hmem_copies *copies, enum hmem_runtime_id id,
 	return ret;
 }
 
+int hmem_engine_copy(const struct hmem_memory *memory, const struct hmem_copy *copy)
+{
+	int error = 0;
+
+	return start_rows(&(struct hmem_copies){ 0 }, memory, *copy, &error);
+}
+
+static bool copy_with_cpu(struct hmem_copies *copies, const struct hmem_memory *memory,
+			  const struct hmem_copy *copy)
+{
+	hmem_device_sweep_mappings();
+	if (!hmem_cpu_may_copy(memory, copy))
+		return false;
+	if (overlaps_running(copies, copy))
+		hmem_copies_wait(copies);
+	return hmem_cpu_copy(memory, copy);
+}
+
 void hmem_copy_start(struct hmem_copies *copies, const struct hmem_memory *memory,
 		     const struct hmem_copy *copy, int *error)
 {
@@ -331,6 +349,8 @@ void hmem_copy_start(struct hmem_copies *copies, const struct hmem_memory *memor
 	if (!whole.len)
 		return;
 	HMEM_ASSERT(whole.device_pitch >= whole.len && whole.host_pitch >= whole.len);
+	if (copy_with_cpu(copies, memory, &whole))
+		return;
 	if (memory->flags & HMEM_MEMORY_SPANNING && hmem_runtimes[memory->runtime]->is_mapping)
 		ret = start_by_mapping(copies, memory->runtime, whole, error);
 	else

@@ -376,6 +376,26 @@ static int cuda_stream_wait(struct hmem_stream *stream, bool block)
 						       api->cuStreamQuery(stream->handle));
 }
 
+static int cuda_allocate(unsigned library, size_t len, uintptr_t *addr)
+{
+	const struct cuda *api = &apis[library];
+	unsigned long long allocated = 0;
+	const int ret =
+		api->cuMemAlloc_v2 ? to_errno(api->cuMemAlloc_v2(&allocated, len)) : -FI_ENOSYS;
+
+	*addr = allocated;
+	return ret;
+}
+
+static int cuda_pci_address(const struct hmem_memory *memory, char name[HMEM_PCI_NAME_BYTES])
+{
+	const struct cuda *api = &apis[memory->library];
+
+	if (!api->cuDeviceGetPCIBusId)
+		return -FI_ENOSYS;
+	return to_errno(api->cuDeviceGetPCIBusId(name, HMEM_PCI_NAME_BYTES, memory->device));
+}
+
 /* Returns the context that has the page pinned, or NULL. */
 static void *pinning_context(const struct cuda *api, const void *host)
 {
@@ -489,6 +509,8 @@ const struct hmem_runtime hmem_cuda_runtime = {
 	.stream_close = cuda_stream_close,
 	.stream_copy = cuda_stream_copy,
 	.stream_wait = cuda_stream_wait,
+	.allocate = cuda_allocate,
+	.pci_address = cuda_pci_address,
 	.pin = cuda_pin,
 	.unpin = cuda_unpin,
 	.ipc_export = cuda_ipc_export,

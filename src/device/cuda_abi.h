@@ -76,6 +76,7 @@ struct hmem_cuda_copy_2d {
 	X(cuPointerGetAttribute, false, (void *, int, unsigned long long)) \
 	X(cuPointerSetAttribute, false, (const void *, int, unsigned long long)) \
 	X(cuDeviceGetCount, false, (int *)) \
+	X(cuDeviceGetPCIBusId, false, (char *, int, int)) \
 	X(cuDevicePrimaryCtxGetState, false, (int, unsigned *, int *)) \
 	X(cuDevicePrimaryCtxRetain, false, (void **, int)) \
 	X(cuDevicePrimaryCtxRelease_v2, false, (int)) \
@@ -94,6 +95,7 @@ struct hmem_cuda_copy_2d {
 	X(cuStreamSynchronize, true, (void *)) \
 	X(cuMemcpyAsync, true, (unsigned long long, unsigned long long, size_t, void *)) \
 	X(cuMemcpy2DAsync_v2, false, (const struct hmem_cuda_copy_2d *, void *)) \
+	X(cuMemAlloc_v2, false, (unsigned long long *, size_t)) \
 	X(cuMemHostRegister_v2, false, (void *, size_t, unsigned)) \
 	X(cuMemHostUnregister, false, (void *)) \
 	X(cuIpcGetMemHandle, false, (struct hmem_ipc_handle *, unsigned long long)) \

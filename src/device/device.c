@@ -17,6 +17,7 @@ void hmem_device_configure(const struct hmem_settings *settings)
 	struct hmem_memory memory;
 
 	hmem_waits_for_hip = settings->hip_wait;
+	hmem_cpu_copy_configure(settings->cpu_copy);
 	/* Any host address will do, as an answer is what shows that a runtime is running. */
 	hmem_device_query(settings->runtimes, &hmem_waits_for_hip, &memory);
 }

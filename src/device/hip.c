@@ -377,6 +377,29 @@ static int hip_stream_wait(struct hmem_stream *stream, bool block)
 							api->hipStreamQuery(stream->handle));
 }
 
+static char *hip_host_address(unsigned library, uintptr_t addr, size_t len)
+{
+	return hmem_hsa_host_address(&apis[library], addr, len);
+}
+
+static int hip_allocate(unsigned library, size_t len, uintptr_t *addr)
+{
+	void *allocated = NULL;
+	const int result = apis[library].hipMalloc(&allocated, len);
+
+	*addr = (uintptr_t)allocated;
+	return to_errno(result);
+}
+
+static int hip_pci_address(const struct hmem_memory *memory, char name[HMEM_PCI_NAME_BYTES])
+{
+	const struct hmem_hip *api = &apis[memory->library];
+
+	if (!api->hipDeviceGetPCIBusId)
+		return -FI_ENOSYS;
+	return to_errno(api->hipDeviceGetPCIBusId(name, HMEM_PCI_NAME_BYTES, memory->device));
+}
+
 static void hip_pin(unsigned library, void *host, size_t len)
 {
 	const struct hmem_hip *api = &apis[library];
@@ -479,6 +502,7 @@ const struct hmem_runtime hmem_hip_runtime = {
 	.measure = hip_measure,
 	.is_mapping = hip_is_mapping,
 	.copies_rows = hip_copies_rows,
+	.host_address = hip_host_address,
 	.enter = hip_enter,
 	.leave = hip_leave,
 	.keep_last_error = hip_keep_last_error,
@@ -488,6 +512,8 @@ const struct hmem_runtime hmem_hip_runtime = {
 	.stream_close = hip_stream_close,
 	.stream_copy = hip_stream_copy,
 	.stream_wait = hip_stream_wait,
+	.allocate = hip_allocate,
+	.pci_address = hip_pci_address,
 	.pin = hip_pin,
 	.unpin = hip_unpin,
 	.ipc_export = hip_ipc_export,

@@ -25,4 +25,7 @@ bool hmem_hsa_suspects(const struct hmem_hip *api, const void *addr);
  */
 bool hmem_hsa_describe(const struct hmem_hip *api, const void *addr, struct hmem_memory *memory);
 
+/* Does the work of host_address() in struct hmem_runtime. */
+char *hmem_hsa_host_address(const struct hmem_hip *api, uintptr_t addr, size_t len);
+
 #endif

@@ -101,6 +101,7 @@ struct hmem_hsa_pointer {
 	X(hipMalloc, true, (void **, size_t)) \
 	X(hipFree, true, (void *)) \
 	X(hipDeviceGetByPCIBusId, false, (int *, const char *)) \
+	X(hipDeviceGetPCIBusId, false, (char *, int, int)) \
 	X(hipGetDevice, true, (int *)) \
 	X(hipSetDevice, true, (int)) \
 	X(hipThreadExchangeStreamCaptureMode, false, (int *)) \

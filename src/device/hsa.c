@@ -86,3 +86,13 @@ bool hmem_hsa_describe(const struct hmem_hip *api, const void *addr, struct hmem
 	find_device(api, found.owner, &memory->device);
 	return true;
 }
+
+char *hmem_hsa_host_address(const struct hmem_hip *api, uintptr_t addr, size_t len)
+{
+	struct hmem_hsa_pointer found;
+
+	if (!look_up(api, (const void *)addr, &found) || found.type != HMEM_HSA_POINTER_ALLOCATED ||
+	    !found.host_base || !hmem_within(addr, len, (uintptr_t)found.agent_base, found.bytes))
+		return NULL;
+	return (char *)found.host_base + (addr - (uintptr_t)found.agent_base);
+}

@@ -278,6 +278,7 @@ static void forked(void)
 	pthread_mutex_init(&attach_lock, NULL);
 	hmem_streams_forked();
 	hmem_exports_forked();
+	hmem_cpu_copy_forked();
 	for (enum hmem_runtime_id id = 0; id < HMEM_RUNTIME_COUNT; id++)
 		if (hmem_runtimes[id]->forked)
 			hmem_runtimes[id]->forked();

@@ -16,6 +16,8 @@
  */
 #define HMEM_MAX_LIBRARIES 8
 
+#define HMEM_PCI_NAME_BYTES 40
+
 struct hmem_library {
 	void *handle;
 	/* A required function that it lacks, or NULL. Such a library is never called. */
@@ -125,6 +127,12 @@ struct hmem_runtime {
 	/* Returns whether stream_copy() takes more than one row. */
 	bool (*copies_rows)(unsigned library);
 
+	/*
+	 * Returns where the driver has mapped this part of an allocation for the CPU, or NULL. The
+	 * address may yet be unreadable. Only a runtime whose driver makes such mappings has this.
+	 */
+	char *(*host_address)(unsigned library, uintptr_t addr, size_t len);
+
 	/* Makes the memory's context current. It is NULL if the runtime has no current context. */
 	int (*enter)(const struct hmem_memory *memory, struct hmem_saved_context *saved);
 	/* Restores what enter() changed. It is NULL exactly if enter() is. */
@@ -157,6 +165,10 @@ struct hmem_runtime {
 	int (*stream_copy)(struct hmem_stream *stream, const struct hmem_copy *copy);
 	/* Returns the copy's result. Without `block`, it returns -FI_EAGAIN during the copy. */
 	int (*stream_wait)(struct hmem_stream *stream, bool block);
+	/* Allocates device memory. Only a runtime whose memory the CPU may copy has this. */
+	int (*allocate)(unsigned library, size_t len, uintptr_t *addr);
+	/* Writes the PCI address of the memory's GPU, in the form 0000:3b:00.0 and in any case. */
+	int (*pci_address)(const struct hmem_memory *memory, char name[HMEM_PCI_NAME_BYTES]);
 	/* Pins host pages, and ignores a failure. */
 	void (*pin)(unsigned library, void *host, size_t len);
 	/* Makes the allocation's IPC handle. Returns -FI_ENOSYS if the driver has no IPC. */
@@ -226,6 +238,27 @@ static inline bool hmem_may_have_new_runtimes(void)
 
 /* Tells the device layer that streams and pins of this runtime may be gone. */
 void hmem_device_note_reset(enum hmem_runtime_id runtime);
+
+/*
+ * The next three take a copy with at least one row and with its pitches set. This one gives it to
+ * the copy engine and waits, and logs no failure.
+ */
+int hmem_engine_copy(const struct hmem_memory *memory, const struct hmem_copy *copy);
+
+/* Returns whether hmem_cpu_copy() may be tried. It takes no lock and makes no driver call. */
+bool hmem_cpu_may_copy(const struct hmem_memory *memory, const struct hmem_copy *copy);
+
+/*
+ * Copies through a mapping of the device memory, which no running copy may overlap. Returns false
+ * if the copy engine has to do it after all.
+ */
+bool hmem_cpu_copy(const struct hmem_memory *memory, const struct hmem_copy *copy);
+
+/* Applies the CPU_COPY setting. */
+void hmem_cpu_copy_configure(bool on);
+
+/* Forgets the parent's mappings in a forked child. */
+void hmem_cpu_copy_forked(void);
 
 /* Forgets the parent's streams in a forked child. */
 void hmem_streams_forked(void);

@@ -6,6 +6,7 @@
  */
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -340,6 +341,19 @@ static int ze_stream_wait(struct hmem_stream *stream, bool block)
 	return to_errno(result ? result : api->zeEventHostReset(stream->event));
 }
 
+static int ze_pci_address(const struct hmem_memory *memory, char name[HMEM_PCI_NAME_BYTES])
+{
+	const struct ze *api = &apis[memory->library];
+	struct hmem_ze_pci_properties found = { .stype = HMEM_ZE_PCI_PROPERTIES };
+
+	if (!memory->owner || !api->zeDevicePciGetPropertiesExt ||
+	    api->zeDevicePciGetPropertiesExt(memory->owner, &found))
+		return -FI_ENOSYS;
+	snprintf(name, HMEM_PCI_NAME_BYTES, "%04x:%02x:%02x.%x", found.address.domain,
+		 found.address.bus, found.address.device, found.address.function);
+	return 0;
+}
+
 static void ze_pin(unsigned library, void *host, size_t len)
 {
 	const struct ze *api = &apis[library];
@@ -499,6 +513,7 @@ const struct hmem_runtime hmem_ze_runtime = {
 	.stream_close = ze_stream_close,
 	.stream_copy = ze_stream_copy,
 	.stream_wait = ze_stream_wait,
+	.pci_address = ze_pci_address,
 	.pin = ze_pin,
 	.unpin = ze_unpin,
 	.ipc_export = ze_ipc_export,

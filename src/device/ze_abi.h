@@ -28,6 +28,7 @@
 	X(HMEM_ZE_PROPERTIES, ZE_STRUCTURE_TYPE_MEMORY_ALLOCATION_PROPERTIES, 0x17) \
 	X(HMEM_ZE_EXPORT_FD, ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_EXPORT_FD, 0x1a) \
 	X(HMEM_ZE_PHYSICAL_DESC, ZE_STRUCTURE_TYPE_PHYSICAL_MEM_DESC, 0x20) \
+	X(HMEM_ZE_PCI_PROPERTIES, ZE_STRUCTURE_TYPE_PCI_EXT_PROPERTIES, 0x10008) \
 	X(HMEM_ZE_MEMORY_UNKNOWN, ZE_MEMORY_TYPE_UNKNOWN, 0) \
 	X(HMEM_ZE_MEMORY_HOST, ZE_MEMORY_TYPE_HOST, 1) \
 	X(HMEM_ZE_MEMORY_DEVICE, ZE_MEMORY_TYPE_DEVICE, 2) \
@@ -93,6 +94,15 @@ struct hmem_ze_properties {
 	uint64_t page_size;
 };
 
+struct hmem_ze_pci_properties {
+	int stype;
+	void *next;
+	struct {
+		uint32_t domain, bus, device, function;
+	} address;
+	int64_t speed[2];
+};
+
 struct hmem_ze_export_fd {
 	int stype;
 	const void *next;
@@ -127,6 +137,7 @@ struct hmem_ze_ipc_head {
 	X(zeDeviceGetSubDevices, false, (void *, uint32_t *, void **)) \
 	X(zeDeviceGetCommandQueueGroupProperties, false, \
 	  (void *, uint32_t *, struct hmem_ze_queue_group *)) \
+	X(zeDevicePciGetPropertiesExt, false, (void *, struct hmem_ze_pci_properties *)) \
 	X(zeContextCreate, true, (void *, const struct hmem_ze_flags_desc *, void **)) \
 	X(zeMemGetAllocProperties, true, \
 	  (void *, const void *, struct hmem_ze_properties *, void **)) \

@@ -31,6 +31,7 @@ struct hmem_slab {
 	char *data;
 	size_t bytes;
 	atomic_uint pin_epoch[HMEM_RUNTIME_COUNT]; /* Is 0 if it was never pinned. */
+	atomic_bool placed; /* It has been given the NUMA node of the first GPU that it served. */
 	struct mr_list mrs;
 
 	int size_class; /* Of its buffers. An idle slab can change it. */
@@ -379,6 +380,16 @@ static int attach_mr(struct hmem_bounce_pool *pool, struct hmem_bounce *bounce,
 	return ret;
 }
 
+static void place(const struct hmem_bounce_pool *pool, struct hmem_slab *slab,
+		  const struct hmem_memory *memory)
+{
+	if (slab->placed)
+		return;
+	/* Threads may do this twice, so that none touches the pages before it has been done. */
+	hmem_device_place(memory, pool->config.pci_folder, slab->data, slab->bytes);
+	slab->placed = true;
+}
+
 static void pin(struct hmem_slab *slab, const struct hmem_memory *memory)
 {
 	const unsigned epoch = hmem_device_pin_epoch(memory->runtime);
@@ -415,6 +426,9 @@ int hmem_bounce_get(struct hmem_bounce_pool *pool, const struct hmem_bounce_requ
 	if (request->unpooled)
 		return get_unpooled(pool, request, bounce);
 	pooled = find_pooled(pool, size_class, request->reclaim);
+	/* A registration brings the pages in, so their node is chosen first. */
+	if (pooled && request->memory)
+		place(pool, pooled->slab, request->memory);
 	if (!pooled || attach_mr(pool, pooled, request->mr_ops)) {
 		hmem_count(&pool->config.counters->bounce_overflows, 1);
 		return get_unpooled(pool, request, bounce);

@@ -119,8 +119,8 @@ static void property_structures_match(void **state)
 		   subGroupSizes);
 	SAME_SIZE(sim_ze_memory_properties, ze_device_memory_properties_t);
 	SAME_FIELD(sim_ze_memory_properties, size, ze_device_memory_properties_t, totalSize);
-	SAME_SIZE(sim_ze_pci_properties, ze_pci_ext_properties_t);
-	SAME_FIELD(sim_ze_pci_properties, address.bus, ze_pci_ext_properties_t, address.bus);
+	SAME_SIZE(hmem_ze_pci_properties, ze_pci_ext_properties_t);
+	SAME_FIELD(hmem_ze_pci_properties, address.bus, ze_pci_ext_properties_t, address.bus);
 	SAME_FIELD(sim_ze_list_desc, ordinal, ze_command_list_desc_t, commandQueueGroupOrdinal);
 }
 

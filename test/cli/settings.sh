@@ -18,7 +18,8 @@ bad_value() {
 }
 
 for setting in MODE=fast RUNTIMES=metal CACHE_MAX_COUNT=-1 CACHE_MAX_SIZE=64X BOUNCE_MAX_SIZE=1e9 \
-	STATS=maybe INITIATOR_ONLY=mostly PEER=2 PEER_ENGINES=knem PEER_ENGINES=provider PEER_IPC_CACHE=2s; do
+	STATS=maybe CPU_COPY=short \
+	INITIATOR_ONLY=mostly PEER=2 PEER_ENGINES=knem PEER_ENGINES=provider PEER_IPC_CACHE=2s; do
 	aside bad_value "$setting"
 done
 gather

@@ -6,7 +6,8 @@ TESTS += $(SIM_TESTS)
 test_sim_conformance_LDADD = src/libclient.a src/libhmem.a $(CMOCKA_LIBS)
 test_sim_conformance_SOURCES = \
 	test/sim/conformance.c test/sim/conformance.h test/sim/conformance_cuda.c \
-	test/sim/conformance_hip.c test/sim/conformance_ipc.c test/sim/conformance_ze.c
+	test/sim/conformance_hip.c test/sim/conformance_ipc.c test/sim/conformance_mapping.c \
+	test/sim/conformance_ze.c
 
 test_sim_simnic_LDADD = src/libclient.a src/libhmem.a $(FABRIC_LIBS) $(CMOCKA_LIBS)
 

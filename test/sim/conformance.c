@@ -161,6 +161,7 @@ static int examine(const struct target *target, bool real, bool as_exporter)
 		return serve_as_exporter(&target->beliefs->ipc);
 	printf("%s\n", hmem_gpu_library(gpu));
 	status = run_ipc_tests(&target->beliefs->ipc, target->folder);
+	status |= run_mapping_tests();
 	return target->beliefs->run() || status ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 

@@ -78,6 +78,9 @@ void check_2d_upload(void (*upload)(const struct rows *rows));
 int run_ipc_tests(const struct ipc_calls *ipc, const char *folder);
 int serve_as_exporter(const struct ipc_calls *ipc);
 
+/* These are about copies by the CPU, and are skipped where the machine cannot make them. */
+int run_mapping_tests(void);
+
 bool is_open(int fd);
 void on_new_thread(void *(*work)(void *), void *arg);
 

@@ -19,7 +19,7 @@ enum {
 static const char *const settings[] = { "MODE",		  "RUNTIMES",	     "CACHE_MAX_COUNT",
 					"CACHE_MAX_SIZE", "BOUNCE_MAX_SIZE", "STATS",
 					"PEER",		  "PEER_ENGINES",    "INITIATOR_ONLY",
-					"HIP_WAIT",	  "PEER_IPC_CACHE" };
+					"HIP_WAIT",	  "PEER_IPC_CACHE",  "CPU_COPY" };
 
 struct instance {
 	struct rig rig;

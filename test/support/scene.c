@@ -294,3 +294,17 @@ size_t scene_random(uint64_t *state, size_t limit)
 	*state = *state * 6364136223846793005ULL + 1442695040888963407ULL;
 	return (size_t)(*state >> 24) % limit;
 }
+
+void scene_offer_mappings(void)
+{
+	char path[PATH_MAX];
+
+	if (rig_on_hardware())
+		return;
+	/* The hook asks for the library by its name, and then gets this copy. */
+	snprintf(path, sizeof(path), "%s/lib/hmem-hook/sim/cuda/libgdrapi.so.2",
+		 getenv("HMEM_TEST_PREFIX"));
+	assert_non_null(dlopen(path, RTLD_NOW));
+	sim()->switches.gdrcopy = true;
+	sim()->switches.large_bar = true;
+}

@@ -20,6 +20,9 @@ void scene_open(struct rig *rig, const struct rig_options *options);
 /* All off on a real GPU. */
 struct simgpu_switches scene_quirks(void);
 
+/* Gives a simulated GPU GDRCopy or a large BAR, for this test. A real one has what it has. */
+void scene_offer_mappings(void);
+
 /* An entry for a test that loads `runtime` itself, with scene_load(). */
 #define SCENE_LOADING(function, target, runtime) \
 	{ \

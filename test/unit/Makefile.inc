@@ -1,7 +1,7 @@
 # Each program calls one module directly, with fakes in place of the provider.
 UNIT_TESTS = \
 	test/unit/bounce test/unit/cache test/unit/cntr_adjust test/unit/comp_queue \
-	test/unit/copies test/unit/pipeline test/unit/settings
+	test/unit/copies test/unit/mappings test/unit/numa test/unit/pipeline test/unit/settings
 check_PROGRAMS += $(UNIT_TESTS)
 TESTS += $(UNIT_TESTS)
 

@@ -62,6 +62,8 @@ static void reads_words_in_any_case(void **state)
 	assert_int_equal(applied("RUNTIMES", "None").runtimes, 0);
 	assert_true(hmem_settings_default.hip_wait);
 	assert_false(applied("HIP_WAIT", "off").hip_wait);
+	assert_true(hmem_settings_default.cpu_copy);
+	assert_false(applied("CPU_COPY", "No").cpu_copy);
 	assert_true(applied("PEER", " On").peer);
 	assert_false(applied("PEER", "0").peer);
 	assert_int_equal(applied("PEER_ENGINES", "CMA, ipc").peer_copiers,

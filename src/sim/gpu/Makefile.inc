@@ -21,7 +21,7 @@ SIMGPU_CUDA_LIB = out/lib/hmem-hook/sim/cuda/libcuda.so.1
 simcuda_PROGRAMS = \
 	out/lib/hmem-hook/sim/cuda/libcuda.so.1 out/lib/hmem-hook/sim/cuda/libcudart.so \
 	out/lib/hmem-hook/sim/cuda/libcudart.so.12 out/lib/hmem-hook/sim/cuda/libcudart.so.13 \
-	out/lib/hmem-hook/sim/cuda/libnvidia-ml.so.1
+	out/lib/hmem-hook/sim/cuda/libnvidia-ml.so.1 out/lib/hmem-hook/sim/cuda/libgdrapi.so.2
 out_lib_hmem_hook_sim_cuda_libcuda_so_1_LDFLAGS = $(SIMGPU_RUNTIME_LINK)
 out_lib_hmem_hook_sim_cuda_libcuda_so_1_LDADD = $(SIMGPU_LIB)
 out_lib_hmem_hook_sim_cuda_libcuda_so_1_SOURCES = \
@@ -33,6 +33,9 @@ out_lib_hmem_hook_sim_cuda_libcuda_so_1_SOURCES = \
 out_lib_hmem_hook_sim_cuda_libnvidia_ml_so_1_LDFLAGS = $(SIMGPU_LINK)
 out_lib_hmem_hook_sim_cuda_libnvidia_ml_so_1_LDADD =
 out_lib_hmem_hook_sim_cuda_libnvidia_ml_so_1_SOURCES = src/sim/gpu/cuda/nvml.c
+out_lib_hmem_hook_sim_cuda_libgdrapi_so_2_LDFLAGS = $(SIMGPU_RUNTIME_LINK)
+out_lib_hmem_hook_sim_cuda_libgdrapi_so_2_LDADD = $(SIMGPU_LIB)
+out_lib_hmem_hook_sim_cuda_libgdrapi_so_2_SOURCES = src/sim/gpu/cuda/gdrcopy.c
 
 EXTRA_DIST += src/sim/gpu/cudart/versions.map
 SIMGPU_CUDART_LINK = $(SIMGPU_RUNTIME_LINK) -Wl,-rpath,'$$ORIGIN' \

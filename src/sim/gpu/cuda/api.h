@@ -66,7 +66,6 @@ struct sim_cuda_pool_properties {
 	X(cuDriverGetVersion, true, (int *)) \
 	X(cuDeviceGetName, true, (char *, int, int)) \
 	X(cuDeviceGetUuid_v2, true, (void *, int)) \
-	X(cuDeviceGetPCIBusId, true, (char *, int, int)) \
 	X(cuDeviceGetAttribute, true, (int *, int, int)) \
 	X(cuDeviceTotalMem_v2, true, (size_t *, int)) \
 	X(cuDeviceCanAccessPeer, true, (int *, int, int)) \

@@ -82,6 +82,19 @@ static int pointer_type(const struct sim_memory *memory)
 						HMEM_HSA_POINTER_ALLOCATED;
 }
 
+/*
+ * A real large BAR shows the memory at its device address. Here that address goes on faulting, so
+ * that an access which has not asked HSA is still caught.
+ */
+static void *through_large_bar(void *base, size_t size)
+{
+	struct simgpu_pin *pin = simgpu_pin(base, size);
+	void *alias = pin ? simgpu_pin_alias(pin) : NULL;
+
+	simgpu_unpin(pin);
+	return alias;
+}
+
 /* The list of agents that have access is not modelled. */
 int hsa_amd_pointer_info(const void *addr, struct hmem_hsa_pointer *info, void *allocator,
 			 uint32_t *agent_count, void **agents)
@@ -99,6 +112,8 @@ int hsa_amd_pointer_info(const void *addr, struct hmem_hsa_pointer *info, void *
 						   .bytes = memory->size,
 						   .owner = FIRST_AGENT +
 							    (uint64_t)slot_of(memory) };
+	if (memory && sim_state.switches.large_bar)
+		found.host_base = through_large_bar(found.agent_base, found.bytes);
 	found.size = (uint32_t)hmem_min(info->size, sizeof(found));
 	memcpy(info, &found, found.size);
 	return 0;

@@ -85,7 +85,6 @@ static inline bool hip_owns(const struct sim_memory *memory)
 
 int hip_check_device(int device);
 SIMGPU_API int hipMemset(void *addr, int value, size_t len);
-SIMGPU_API int hipDeviceGetPCIBusId(char *id, int len, int device);
 
 /* Only some of HIP's calls check a stream's handle. The second function is for the others. */
 int hip_find_stream(void *handle, struct sim_stream *stream, int *device);

@@ -64,15 +64,6 @@ struct sim_ze_memory_properties {
 	char name[256];
 };
 
-struct sim_ze_pci_properties {
-	int stype;
-	void *next;
-	struct {
-		uint32_t domain, bus, device, function;
-	} address;
-	int64_t speed[2];
-};
-
 struct sim_ze_list_desc {
 	int stype;
 	const void *next;
@@ -89,7 +80,6 @@ struct sim_ze_list_desc {
 	X(zeDeviceGetComputeProperties, true, (void *, struct sim_ze_compute_properties *)) \
 	X(zeDeviceGetMemoryProperties, true, \
 	  (void *, uint32_t *, struct sim_ze_memory_properties *)) \
-	X(zeDevicePciGetPropertiesExt, true, (void *, struct sim_ze_pci_properties *)) \
 	X(zeDeviceCanAccessPeer, true, (void *, void *, uint8_t *)) \
 	X(zeDeviceGetStatus, true, (void *)) \
 	X(zeContextCreateEx, true, \

@@ -120,15 +120,15 @@ int zeDeviceGetMemoryProperties(void *device, uint32_t *count,
 }
 
 /* The specification has -1 for a speed that is not known. */
-int zeDevicePciGetPropertiesExt(void *device, struct sim_ze_pci_properties *found)
+int zeDevicePciGetPropertiesExt(void *device, struct hmem_ze_pci_properties *found)
 {
 	const int result = answerable(ze_check_device(device), found);
 
 	if (result)
 		return result;
-	*found = (struct sim_ze_pci_properties){ .stype = found->stype,
-						 .next = found->next,
-						 .speed = { -1, -1 } };
+	*found = (struct hmem_ze_pci_properties){ .stype = found->stype,
+						  .next = found->next,
+						  .speed = { -1, -1 } };
 	found->address.bus = (uint32_t)sim_slot_pci_bus(ze_device_index(device));
 	return 0;
 }
