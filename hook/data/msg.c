@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Untagged messages. */
-#include "data/scan.h"
+#include "data/buffer.h"
 #include "data/tables.h"
 
 static ssize_t call_msg_form(struct fid_ep *ep, const struct hmem_xfer *xfer)
@@ -12,7 +12,7 @@ static ssize_t call_msg_form(struct fid_ep *ep, const struct hmem_xfer *xfer)
 	return (xfer->kind == HMEM_RECV ? fi_recvmsg : fi_sendmsg)(ep, &msg, xfer->flags);
 }
 
-static ssize_t call_recv(struct fid_ep *ep, const struct hmem_xfer *xfer)
+static inline ssize_t call_recv(struct fid_ep *ep, const struct hmem_xfer *xfer)
 {
 	const struct hmem_list *list = xfer->lists;
 
@@ -24,7 +24,7 @@ static ssize_t call_recv(struct fid_ep *ep, const struct hmem_xfer *xfer)
 	return call_msg_form(ep, xfer);
 }
 
-static ssize_t call_send(struct fid_ep *ep, const struct hmem_xfer *xfer)
+static inline ssize_t call_send(struct fid_ep *ep, const struct hmem_xfer *xfer)
 {
 	const struct hmem_list *list = xfer->lists;
 	const struct iovec *iov = list->iov;
@@ -47,21 +47,27 @@ static ssize_t call_send(struct fid_ep *ep, const struct hmem_xfer *xfer)
 	}
 }
 
+HMEM_INLINE struct hmem_xfer describe(enum hmem_kind kind, enum hmem_form form, fi_addr_t addr,
+				      void *context, uint64_t data)
+{
+	return (struct hmem_xfer){ .call = kind == HMEM_RECV ? call_recv : call_send,
+				   .family = FI_MSG,
+				   .kind = kind,
+				   .form = form,
+				   .context = context,
+				   .addr = addr,
+				   .data = data };
+}
+
 HMEM_INLINE ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind, enum hmem_form form,
 			     const struct fi_msg *msg, uint64_t flags, const struct hmem_scan *scan)
 {
 	struct hmem_list list = hmem_byte_list(kind, msg->msg_iov, msg->desc, msg->iov_count);
-	struct hmem_xfer xfer = { .call = kind == HMEM_RECV ? call_recv : call_send,
-				  .family = FI_MSG,
-				  .kind = kind,
-				  .form = form,
-				  .flags = flags,
-				  .context = msg->context,
-				  .addr = msg->addr,
-				  .data = msg->data,
-				  .lists = &list,
-				  .list_count = 1 };
+	struct hmem_xfer xfer = describe(kind, form, msg->addr, msg->context, msg->data);
 
+	xfer.flags = flags;
+	xfer.lists = &list;
+	xfer.list_count = 1;
 	return hmem_post(ep, &xfer, scan);
 }
 
@@ -72,27 +78,12 @@ static HMEM_OUT_OF_LINE ssize_t post_vector(struct hmem_ep *ep, enum hmem_kind k
 			hmem_implied_flags(ep, kind, HMEM_FORM_VECTOR), scan);
 }
 
-static HMEM_OUT_OF_LINE ssize_t post_buffer(struct hmem_ep *ep, enum hmem_kind kind,
-					    enum hmem_form form, void *desc, fi_addr_t addr,
-					    void *context, uint64_t data,
-					    const struct hmem_scan *scan)
-{
-	const struct iovec iov = { (void *)scan->addr, scan->len };
-
-	return post_msg(ep, kind, form, &(struct fi_msg){ &iov, &desc, 1, addr, context, data },
-			hmem_implied_flags(ep, kind, form), scan);
-}
-
 static ssize_t msg_recv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t src,
 			void *context)
 {
-	struct hmem_ep *ep = hmem_ep(fid);
-	struct hmem_scan scan;
+	const struct hmem_xfer xfer = describe(HMEM_RECV, HMEM_FORM_BUFFER, src, context, 0);
 
-	if (hmem_buffer_is_host(ep, buf, len, &scan))
-		return hmem_host_result(ep, HMEM_RECV, len,
-					fi_recv(ep->object.inner.ep, buf, len, desc, src, context));
-	return post_buffer(ep, HMEM_RECV, HMEM_FORM_BUFFER, desc, src, context, 0, &scan);
+	return hmem_transfer_buffer(hmem_ep(fid), xfer, buf, len, desc, false);
 }
 
 static ssize_t msg_recvv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
@@ -139,14 +130,9 @@ static ssize_t msg_recvmsg(struct fid_ep *ep, const struct fi_msg *msg, uint64_t
 static ssize_t msg_send(struct fid_ep *fid, const void *buf, size_t len, void *desc, fi_addr_t dest,
 			void *context)
 {
-	struct hmem_ep *ep = hmem_ep(fid);
-	struct hmem_scan scan;
+	const struct hmem_xfer xfer = describe(HMEM_SEND, HMEM_FORM_BUFFER, dest, context, 0);
 
-	if (hmem_buffer_is_host(ep, buf, len, &scan))
-		return hmem_host_result(
-			ep, HMEM_SEND, len,
-			fi_send(ep->object.inner.ep, buf, len, desc, dest, context));
-	return post_buffer(ep, HMEM_SEND, HMEM_FORM_BUFFER, desc, dest, context, 0, &scan);
+	return hmem_transfer_buffer(hmem_ep(fid), xfer, buf, len, desc, false);
 }
 
 static ssize_t msg_sendv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
@@ -170,38 +156,25 @@ static ssize_t msg_sendmsg(struct fid_ep *ep, const struct fi_msg *msg, uint64_t
 
 static ssize_t msg_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t dest)
 {
-	struct hmem_ep *ep = hmem_ep(fid);
-	struct hmem_scan scan;
+	const struct hmem_xfer xfer = describe(HMEM_SEND, HMEM_FORM_INJECT, dest, NULL, 0);
 
-	if (hmem_buffer_is_host(ep, buf, len, &scan))
-		return hmem_host_result(ep, HMEM_SEND, len,
-					fi_inject(ep->object.inner.ep, buf, len, dest));
-	return post_buffer(ep, HMEM_SEND, HMEM_FORM_INJECT, NULL, dest, NULL, 0, &scan);
+	return hmem_transfer_buffer(hmem_ep(fid), xfer, buf, len, NULL, false);
 }
 
 static ssize_t msg_senddata(struct fid_ep *fid, const void *buf, size_t len, void *desc,
 			    uint64_t data, fi_addr_t dest, void *context)
 {
-	struct hmem_ep *ep = hmem_ep(fid);
-	struct hmem_scan scan;
+	const struct hmem_xfer xfer = describe(HMEM_SEND, HMEM_FORM_DATA, dest, context, data);
 
-	if (hmem_buffer_is_host(ep, buf, len, &scan))
-		return hmem_host_result(
-			ep, HMEM_SEND, len,
-			fi_senddata(ep->object.inner.ep, buf, len, desc, data, dest, context));
-	return post_buffer(ep, HMEM_SEND, HMEM_FORM_DATA, desc, dest, context, data, &scan);
+	return hmem_transfer_buffer(hmem_ep(fid), xfer, buf, len, desc, false);
 }
 
 static ssize_t msg_injectdata(struct fid_ep *fid, const void *buf, size_t len, uint64_t data,
 			      fi_addr_t dest)
 {
-	struct hmem_ep *ep = hmem_ep(fid);
-	struct hmem_scan scan;
+	const struct hmem_xfer xfer = describe(HMEM_SEND, HMEM_FORM_INJECT_DATA, dest, NULL, data);
 
-	if (hmem_buffer_is_host(ep, buf, len, &scan))
-		return hmem_host_result(ep, HMEM_SEND, len,
-					fi_injectdata(ep->object.inner.ep, buf, len, data, dest));
-	return post_buffer(ep, HMEM_SEND, HMEM_FORM_INJECT_DATA, NULL, dest, NULL, data, &scan);
+	return hmem_transfer_buffer(hmem_ep(fid), xfer, buf, len, NULL, false);
 }
 
 struct fi_ops_msg hmem_msg_ops = {

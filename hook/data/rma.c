@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Remote reads and writes. Only hook/peer cares about their targets. */
-#include "data/scan.h"
+#include "data/buffer.h"
 #include "data/tables.h"
 
 static struct fi_msg_rma as_msg(const struct hmem_xfer *xfer)
@@ -18,7 +18,7 @@ static ssize_t call_msg_form(struct fid_ep *ep, const struct hmem_xfer *xfer)
 	return (xfer->kind == HMEM_READ ? fi_readmsg : fi_writemsg)(ep, &msg, xfer->flags);
 }
 
-static ssize_t call_read(struct fid_ep *ep, const struct hmem_xfer *xfer)
+static inline ssize_t call_read(struct fid_ep *ep, const struct hmem_xfer *xfer)
 {
 	const struct fi_rma_iov *target = xfer->rma_iov;
 	const struct hmem_list *list = xfer->lists;
@@ -32,7 +32,7 @@ static ssize_t call_read(struct fid_ep *ep, const struct hmem_xfer *xfer)
 	return call_msg_form(ep, xfer);
 }
 
-static ssize_t call_write(struct fid_ep *ep, const struct hmem_xfer *xfer)
+static inline ssize_t call_write(struct fid_ep *ep, const struct hmem_xfer *xfer)
 {
 	const struct fi_rma_iov *target = xfer->rma_iov;
 	const struct hmem_list *list = xfer->lists;
@@ -60,24 +60,32 @@ static ssize_t call_write(struct fid_ep *ep, const struct hmem_xfer *xfer)
 	}
 }
 
+HMEM_INLINE struct hmem_xfer describe(enum hmem_kind kind, enum hmem_form form, fi_addr_t addr,
+				      const struct fi_rma_iov *rma_iov, size_t rma_iov_count,
+				      void *context, uint64_t data)
+{
+	return (struct hmem_xfer){ .call = kind == HMEM_READ ? call_read : call_write,
+				   .family = FI_RMA,
+				   .kind = kind,
+				   .form = form,
+				   .context = context,
+				   .addr = addr,
+				   .data = data,
+				   .rma_iov = rma_iov,
+				   .rma_iov_count = rma_iov_count };
+}
+
 static HMEM_OUT_OF_LINE ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind,
 					 enum hmem_form form, const struct fi_msg_rma *msg,
 					 uint64_t flags, const struct hmem_scan *scan)
 {
 	struct hmem_list list = hmem_byte_list(kind, msg->msg_iov, msg->desc, msg->iov_count);
-	struct hmem_xfer xfer = { .call = kind == HMEM_READ ? call_read : call_write,
-				  .family = FI_RMA,
-				  .kind = kind,
-				  .form = form,
-				  .flags = flags,
-				  .context = msg->context,
-				  .addr = msg->addr,
-				  .data = msg->data,
-				  .lists = &list,
-				  .list_count = 1,
-				  .rma_iov = msg->rma_iov,
-				  .rma_iov_count = msg->rma_iov_count };
+	struct hmem_xfer xfer = describe(kind, form, msg->addr, msg->rma_iov, msg->rma_iov_count,
+					 msg->context, msg->data);
 
+	xfer.flags = flags;
+	xfer.lists = &list;
+	xfer.list_count = 1;
 	return hmem_post(ep, &xfer, scan);
 }
 
@@ -95,16 +103,6 @@ static ssize_t post_vector(struct hmem_ep *ep, enum hmem_kind kind, enum hmem_fo
 			hmem_implied_flags(ep, kind, form), scan);
 }
 
-static HMEM_OUT_OF_LINE ssize_t post_buffer(struct hmem_ep *ep, enum hmem_kind kind,
-					    enum hmem_form form, void *desc,
-					    const struct hmem_rma_target *target, void *context,
-					    const struct hmem_scan *scan)
-{
-	const struct iovec iov = { (void *)scan->addr, scan->len };
-
-	return post_vector(ep, kind, form, &iov, &desc, 1, target, context, scan);
-}
-
 HMEM_INLINE bool msg_passes(const struct hmem_ep *ep, const struct fi_msg_rma *msg, uint64_t flags,
 			    struct hmem_scan *scan)
 {
@@ -118,15 +116,12 @@ HMEM_INLINE bool msg_passes(const struct hmem_ep *ep, const struct fi_msg_rma *m
 static ssize_t rma_read(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t src,
 			uint64_t addr, uint64_t key, void *context)
 {
-	struct hmem_ep *ep = hmem_ep(fid);
-	struct hmem_scan scan;
+	const struct fi_rma_iov remote = { addr, len, key };
+	const struct hmem_xfer xfer =
+		describe(HMEM_READ, HMEM_FORM_BUFFER, src, &remote, 1, context, 0);
 
-	if (hmem_buffer_passes(ep, buf, len, hmem_may_be_served(ep, key), &scan))
-		return hmem_host_result(
-			ep, HMEM_READ, len,
-			fi_read(ep->object.inner.ep, buf, len, desc, src, addr, key, context));
-	return post_buffer(ep, HMEM_READ, HMEM_FORM_BUFFER, desc,
-			   &(struct hmem_rma_target){ src, addr, key, 0 }, context, &scan);
+	return hmem_transfer_buffer(hmem_ep(fid), xfer, buf, len, desc,
+				    hmem_may_be_served(hmem_ep(fid), key));
 }
 
 static ssize_t rma_readv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
@@ -158,15 +153,12 @@ static ssize_t rma_readmsg(struct fid_ep *fid, const struct fi_msg_rma *msg, uin
 static ssize_t rma_write(struct fid_ep *fid, const void *buf, size_t len, void *desc,
 			 fi_addr_t dest, uint64_t addr, uint64_t key, void *context)
 {
-	struct hmem_ep *ep = hmem_ep(fid);
-	struct hmem_scan scan;
+	const struct fi_rma_iov remote = { addr, len, key };
+	const struct hmem_xfer xfer =
+		describe(HMEM_WRITE, HMEM_FORM_BUFFER, dest, &remote, 1, context, 0);
 
-	if (hmem_buffer_passes(ep, buf, len, hmem_may_be_served(ep, key), &scan))
-		return hmem_host_result(
-			ep, HMEM_WRITE, len,
-			fi_write(ep->object.inner.ep, buf, len, desc, dest, addr, key, context));
-	return post_buffer(ep, HMEM_WRITE, HMEM_FORM_BUFFER, desc,
-			   &(struct hmem_rma_target){ dest, addr, key, 0 }, context, &scan);
+	return hmem_transfer_buffer(hmem_ep(fid), xfer, buf, len, desc,
+				    hmem_may_be_served(hmem_ep(fid), key));
 }
 
 static ssize_t rma_writev(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
@@ -198,44 +190,35 @@ static ssize_t rma_writemsg(struct fid_ep *fid, const struct fi_msg_rma *msg, ui
 static ssize_t rma_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t dest,
 			  uint64_t addr, uint64_t key)
 {
-	struct hmem_ep *ep = hmem_ep(fid);
-	struct hmem_scan scan;
+	const struct fi_rma_iov remote = { addr, len, key };
+	const struct hmem_xfer xfer =
+		describe(HMEM_WRITE, HMEM_FORM_INJECT, dest, &remote, 1, NULL, 0);
 
-	if (hmem_buffer_passes(ep, buf, len, hmem_may_be_served(ep, key), &scan))
-		return hmem_host_result(
-			ep, HMEM_WRITE, len,
-			fi_inject_write(ep->object.inner.ep, buf, len, dest, addr, key));
-	return post_buffer(ep, HMEM_WRITE, HMEM_FORM_INJECT, NULL,
-			   &(struct hmem_rma_target){ dest, addr, key, 0 }, NULL, &scan);
+	return hmem_transfer_buffer(hmem_ep(fid), xfer, buf, len, NULL,
+				    hmem_may_be_served(hmem_ep(fid), key));
 }
 
 static ssize_t rma_writedata(struct fid_ep *fid, const void *buf, size_t len, void *desc,
 			     uint64_t data, fi_addr_t dest, uint64_t addr, uint64_t key,
 			     void *context)
 {
-	struct hmem_ep *ep = hmem_ep(fid);
-	struct hmem_scan scan;
+	const struct fi_rma_iov remote = { addr, len, key };
+	const struct hmem_xfer xfer =
+		describe(HMEM_WRITE, HMEM_FORM_DATA, dest, &remote, 1, context, data);
 
-	if (hmem_buffer_passes(ep, buf, len, hmem_may_be_served(ep, key), &scan))
-		return hmem_host_result(ep, HMEM_WRITE, len,
-					fi_writedata(ep->object.inner.ep, buf, len, desc, data,
-						     dest, addr, key, context));
-	return post_buffer(ep, HMEM_WRITE, HMEM_FORM_DATA, desc,
-			   &(struct hmem_rma_target){ dest, addr, key, data }, context, &scan);
+	return hmem_transfer_buffer(hmem_ep(fid), xfer, buf, len, desc,
+				    hmem_may_be_served(hmem_ep(fid), key));
 }
 
 static ssize_t rma_injectdata(struct fid_ep *fid, const void *buf, size_t len, uint64_t data,
 			      fi_addr_t dest, uint64_t addr, uint64_t key)
 {
-	struct hmem_ep *ep = hmem_ep(fid);
-	struct hmem_scan scan;
+	const struct fi_rma_iov remote = { addr, len, key };
+	const struct hmem_xfer xfer =
+		describe(HMEM_WRITE, HMEM_FORM_INJECT_DATA, dest, &remote, 1, NULL, data);
 
-	if (hmem_buffer_passes(ep, buf, len, hmem_may_be_served(ep, key), &scan))
-		return hmem_host_result(
-			ep, HMEM_WRITE, len,
-			fi_inject_writedata(ep->object.inner.ep, buf, len, data, dest, addr, key));
-	return post_buffer(ep, HMEM_WRITE, HMEM_FORM_INJECT_DATA, NULL,
-			   &(struct hmem_rma_target){ dest, addr, key, data }, NULL, &scan);
+	return hmem_transfer_buffer(hmem_ep(fid), xfer, buf, len, NULL,
+				    hmem_may_be_served(hmem_ep(fid), key));
 }
 
 struct fi_ops_rma hmem_rma_ops = {

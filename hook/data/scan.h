@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The first step of every transfer call: finding out whether it can be passed on as it is. Each
- * entry point has the same shape:
+ * The first step of every transfer call: finding out whether it can be passed on as it is. The
+ * calls that take one buffer use buffer.h, and each of the others has this shape:
  *
- *	if (hmem_buffer_is_host(ep, buf, len, &scan))
- *		return hmem_host_result(ep, kind, len, <the same call on the provider>);
+ *	if (hmem_vector_is_host(ep, iov, count, &scan))
+ *		return hmem_host_vector_result(ep, kind, iov, count, <the provider's call>);
  *	return hmem_post(ep, <the call's arguments, as a struct hmem_xfer>, &scan);
  */
 #ifndef HMEM_HOOK_DATA_SCAN_H
@@ -20,29 +20,33 @@
 #define HMEM_MOVES_NO_DATA (FI_PEEK | FI_DISCARD)
 extern const struct iovec hmem_no_buffer;
 
-/*
- * Returns true if the call can be passed on, because the buffer is host memory and the endpoint has
- * no reason for the slow path. Otherwise it fills in `scan` for hmem_post(). It may ask the GPU
- * driver.
- */
-bool hmem_scan_buffer(const struct hmem_ep *ep, const void *buf, size_t len,
-		      struct hmem_scan *scan);
+/* Finds the bounds of this thread's stack, and returns whether the buffer is on it. */
+HMEM_COLD bool hmem_scan_stack(const void *buf);
 
-/* Works like hmem_scan_buffer() for a vector, and stops at the first device segment. */
+/*
+ * Returns whether the segment in `scan`, which is not surely host memory, is device memory, and if
+ * so describes that there. It may ask the GPU driver.
+ */
+HMEM_INLINE bool hmem_scan_finds_device(const struct hmem_ep *ep, struct hmem_scan *scan)
+{
+	if (HMEM_UNLIKELY(!hmem_thread_stack.high) && hmem_scan_stack((const void *)scan->addr))
+		return false;
+	return (HMEM_LIKELY(scan->len) || ep->core->domain->checks_empty_buffers) &&
+	       hmem_device_query_buffer(ep->core->runtimes, (const void *)scan->addr, scan->len,
+					&scan->memory);
+}
+
+/*
+ * Returns true if the call can be passed on, because the vector is host memory and the endpoint has
+ * no reason for the slow path. Otherwise it fills in `scan` for hmem_post(). It stops at the first
+ * device segment.
+ */
 bool hmem_scan_vector(const struct hmem_ep *ep, const struct iovec *iov, size_t count,
 		      struct hmem_scan *scan);
 
 /* Works like hmem_scan_vector() for several lists, such as those of an atomic. */
 bool hmem_scan_lists(const struct hmem_ep *ep, const struct hmem_list *lists, size_t count,
 		     struct hmem_scan *scan);
-
-/* Works like hmem_scan_buffer(), but answers the most common cases inline. */
-HMEM_INLINE bool hmem_buffer_is_host(const struct hmem_ep *ep, const void *buf, size_t len,
-				     struct hmem_scan *scan)
-{
-	return (hmem_surely_host(buf) && !hmem_has_slow_path(ep)) ||
-	       hmem_scan_buffer(ep, buf, len, scan);
-}
 
 /* Works like hmem_scan_vector(), but answers the most common cases inline. */
 HMEM_INLINE bool hmem_vector_is_host(const struct hmem_ep *ep, const struct iovec *iov,
@@ -53,16 +57,7 @@ HMEM_INLINE bool hmem_vector_is_host(const struct hmem_ep *ep, const struct iove
 	       hmem_scan_vector(ep, iov, count, scan);
 }
 
-/* These two work like the two above, but never pass a call on if `must_post` is set. */
-HMEM_INLINE bool hmem_buffer_passes(const struct hmem_ep *ep, const void *buf, size_t len,
-				    bool must_post, struct hmem_scan *scan)
-{
-	if (!must_post)
-		return hmem_buffer_is_host(ep, buf, len, scan);
-	hmem_scan_buffer(ep, buf, len, scan);
-	return false;
-}
-
+/* Works like hmem_vector_is_host(), but never passes a call on if `must_post` is set. */
 HMEM_INLINE bool hmem_vector_passes(const struct hmem_ep *ep, const struct iovec *iov, size_t count,
 				    bool must_post, struct hmem_scan *scan)
 {

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Tagged messages. */
-#include "data/scan.h"
+#include "data/buffer.h"
 #include "data/tables.h"
-#include "hmem/compat.h"
 
 static ssize_t call_msg_form(struct fid_ep *ep, const struct hmem_xfer *xfer)
 {
@@ -13,7 +12,7 @@ static ssize_t call_msg_form(struct fid_ep *ep, const struct hmem_xfer *xfer)
 	return (xfer->kind == HMEM_RECV ? fi_trecvmsg : fi_tsendmsg)(ep, &msg, xfer->flags);
 }
 
-static ssize_t call_recv(struct fid_ep *ep, const struct hmem_xfer *xfer)
+static inline ssize_t call_recv(struct fid_ep *ep, const struct hmem_xfer *xfer)
 {
 	const struct hmem_list *list = xfer->lists;
 
@@ -26,7 +25,7 @@ static ssize_t call_recv(struct fid_ep *ep, const struct hmem_xfer *xfer)
 	return call_msg_form(ep, xfer);
 }
 
-static ssize_t call_send(struct fid_ep *ep, const struct hmem_xfer *xfer)
+static inline ssize_t call_send(struct fid_ep *ep, const struct hmem_xfer *xfer)
 {
 	const struct hmem_list *list = xfer->lists;
 	const struct iovec *iov = list->iov;
@@ -51,11 +50,18 @@ static ssize_t call_send(struct fid_ep *ep, const struct hmem_xfer *xfer)
 	}
 }
 
-/* Without this capability, FI_MULTI_RECV is meant for untagged receives only. */
-static bool has_multi_recv(const struct hmem_ep_core *core)
+HMEM_INLINE struct hmem_xfer describe(enum hmem_kind kind, enum hmem_form form, fi_addr_t addr,
+				      uint64_t tag, uint64_t ignore, void *context, uint64_t data)
 {
-	return core->domain->api_version >= FI_VERSION(2, 0) &&
-	       core->attr.caps & HMEM_FI_TAGGED_MULTI_RECV;
+	return (struct hmem_xfer){ .call = kind == HMEM_RECV ? call_recv : call_send,
+				   .family = FI_TAGGED,
+				   .kind = kind,
+				   .form = form,
+				   .context = context,
+				   .addr = addr,
+				   .data = data,
+				   .tag = tag,
+				   .ignore = ignore };
 }
 
 HMEM_INLINE ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind, enum hmem_form form,
@@ -63,21 +69,12 @@ HMEM_INLINE ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind, enum hmem_
 			     const struct hmem_scan *scan)
 {
 	struct hmem_list list = hmem_byte_list(kind, msg->msg_iov, msg->desc, msg->iov_count);
-	struct hmem_xfer xfer = { .call = kind == HMEM_RECV ? call_recv : call_send,
-				  .family = FI_TAGGED,
-				  .kind = kind,
-				  .form = form,
-				  .flags = flags,
-				  .context = msg->context,
-				  .addr = msg->addr,
-				  .data = msg->data,
-				  .lists = &list,
-				  .list_count = 1,
-				  .tag = msg->tag,
-				  .ignore = msg->ignore };
+	struct hmem_xfer xfer =
+		describe(kind, form, msg->addr, msg->tag, msg->ignore, msg->context, msg->data);
 
-	if (flags & FI_MULTI_RECV && scan->found && !has_multi_recv(ep->core))
-		xfer.flags &= ~FI_MULTI_RECV;
+	xfer.flags = flags;
+	xfer.lists = &list;
+	xfer.list_count = 1;
 	return hmem_post(ep, &xfer, scan);
 }
 
@@ -89,33 +86,14 @@ static HMEM_OUT_OF_LINE ssize_t post_vector(struct hmem_ep *ep, enum hmem_kind k
 			hmem_implied_flags(ep, kind, HMEM_FORM_VECTOR), scan);
 }
 
-/* Posts the buffer that was scanned, with the other arguments from `msg`. */
-static HMEM_OUT_OF_LINE ssize_t post_buffer(struct hmem_ep *ep, enum hmem_kind kind,
-					    enum hmem_form form, struct fi_msg_tagged msg,
-					    void *desc, const struct hmem_scan *scan)
-{
-	const struct iovec iov = { (void *)scan->addr, scan->len };
-
-	msg.msg_iov = &iov;
-	msg.desc = &desc;
-	msg.iov_count = 1;
-	return post_msg(ep, kind, form, &msg, hmem_implied_flags(ep, kind, form), scan);
-}
-
 static ssize_t tagged_recv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t src,
 			   uint64_t tag, uint64_t ignore, void *context)
 {
-	struct hmem_ep *ep = hmem_ep(fid);
-	struct hmem_scan scan;
+	const struct hmem_xfer xfer =
+		describe(HMEM_RECV, HMEM_FORM_BUFFER, src, tag, ignore, context, 0);
 
-	if (hmem_buffer_passes(ep, buf, len, hmem_may_rndv(ep, len), &scan))
-		return hmem_host_result(
-			ep, HMEM_RECV, len,
-			fi_trecv(ep->object.inner.ep, buf, len, desc, src, tag, ignore, context));
-	return post_buffer(ep, HMEM_RECV, HMEM_FORM_BUFFER,
-			   (struct fi_msg_tagged){
-				   .addr = src, .tag = tag, .ignore = ignore, .context = context },
-			   desc, &scan);
+	return hmem_transfer_buffer(hmem_ep(fid), xfer, buf, len, desc,
+				    hmem_may_rndv(hmem_ep(fid), len));
 }
 
 HMEM_INLINE bool vector_may_rndv(const struct hmem_ep *ep, const struct iovec *iov, size_t count)
@@ -172,16 +150,10 @@ static ssize_t tagged_recvmsg(struct fid_ep *ep, const struct fi_msg_tagged *msg
 static ssize_t tagged_send(struct fid_ep *fid, const void *buf, size_t len, void *desc,
 			   fi_addr_t dest, uint64_t tag, void *context)
 {
-	struct hmem_ep *ep = hmem_ep(fid);
-	struct hmem_scan scan;
+	const struct hmem_xfer xfer =
+		describe(HMEM_SEND, HMEM_FORM_BUFFER, dest, tag, 0, context, 0);
 
-	if (hmem_buffer_is_host(ep, buf, len, &scan))
-		return hmem_host_result(
-			ep, HMEM_SEND, len,
-			fi_tsend(ep->object.inner.ep, buf, len, desc, dest, tag, context));
-	return post_buffer(ep, HMEM_SEND, HMEM_FORM_BUFFER,
-			   (struct fi_msg_tagged){ .addr = dest, .tag = tag, .context = context },
-			   desc, &scan);
+	return hmem_transfer_buffer(hmem_ep(fid), xfer, buf, len, desc, false);
 }
 
 static ssize_t tagged_sendv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
@@ -207,45 +179,27 @@ static ssize_t tagged_sendmsg(struct fid_ep *ep, const struct fi_msg_tagged *msg
 static ssize_t tagged_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t dest,
 			     uint64_t tag)
 {
-	struct hmem_ep *ep = hmem_ep(fid);
-	struct hmem_scan scan;
+	const struct hmem_xfer xfer = describe(HMEM_SEND, HMEM_FORM_INJECT, dest, tag, 0, NULL, 0);
 
-	if (hmem_buffer_is_host(ep, buf, len, &scan))
-		return hmem_host_result(ep, HMEM_SEND, len,
-					fi_tinject(ep->object.inner.ep, buf, len, dest, tag));
-	return post_buffer(ep, HMEM_SEND, HMEM_FORM_INJECT,
-			   (struct fi_msg_tagged){ .addr = dest, .tag = tag }, NULL, &scan);
+	return hmem_transfer_buffer(hmem_ep(fid), xfer, buf, len, NULL, false);
 }
 
 static ssize_t tagged_senddata(struct fid_ep *fid, const void *buf, size_t len, void *desc,
 			       uint64_t data, fi_addr_t dest, uint64_t tag, void *context)
 {
-	struct hmem_ep *ep = hmem_ep(fid);
-	struct hmem_scan scan;
+	const struct hmem_xfer xfer =
+		describe(HMEM_SEND, HMEM_FORM_DATA, dest, tag, 0, context, data);
 
-	if (hmem_buffer_is_host(ep, buf, len, &scan))
-		return hmem_host_result(ep, HMEM_SEND, len,
-					fi_tsenddata(ep->object.inner.ep, buf, len, desc, data,
-						     dest, tag, context));
-	return post_buffer(ep, HMEM_SEND, HMEM_FORM_DATA,
-			   (struct fi_msg_tagged){
-				   .addr = dest, .tag = tag, .context = context, .data = data },
-			   desc, &scan);
+	return hmem_transfer_buffer(hmem_ep(fid), xfer, buf, len, desc, false);
 }
 
 static ssize_t tagged_injectdata(struct fid_ep *fid, const void *buf, size_t len, uint64_t data,
 				 fi_addr_t dest, uint64_t tag)
 {
-	struct hmem_ep *ep = hmem_ep(fid);
-	struct hmem_scan scan;
+	const struct hmem_xfer xfer =
+		describe(HMEM_SEND, HMEM_FORM_INJECT_DATA, dest, tag, 0, NULL, data);
 
-	if (hmem_buffer_is_host(ep, buf, len, &scan))
-		return hmem_host_result(
-			ep, HMEM_SEND, len,
-			fi_tinjectdata(ep->object.inner.ep, buf, len, data, dest, tag));
-	return post_buffer(ep, HMEM_SEND, HMEM_FORM_INJECT_DATA,
-			   (struct fi_msg_tagged){ .addr = dest, .tag = tag, .data = data }, NULL,
-			   &scan);
+	return hmem_transfer_buffer(hmem_ep(fid), xfer, buf, len, NULL, false);
 }
 
 struct fi_ops_tagged hmem_tagged_ops = {

@@ -16,39 +16,56 @@ HMEM_INLINE bool is_serialized(const struct hmem_cq *cq)
 	return cq->domain->serialized;
 }
 
-/* Swaps records for the application's contexts, and narrows entries if `out` is another array. */
-HMEM_INLINE void pass_on(const struct hmem_cq *cq, char *in, char *out, size_t count)
+/* Copies entries from the provider's wider format into the application's. */
+HMEM_INLINE void narrow(const struct hmem_cq *cq, const char *in, char *out, size_t count)
 {
 	for (; count; count--, in += cq->inner_size, out += cq->entry_size) {
-		struct fi_cq_msg_entry *entry = (void *)in;
-		struct hmem_op *op = hmem_cq_find_record(cq, entry);
-
-		if (in != out && cq->entry_size == sizeof(struct fi_cq_msg_entry))
+		if (cq->entry_size == sizeof(struct fi_cq_msg_entry))
 			memcpy(out, in, sizeof(struct fi_cq_msg_entry));
-		else if (in != out && cq->entry_size == sizeof(struct fi_cq_data_entry))
+		else if (cq->entry_size == sizeof(struct fi_cq_entry))
+			memcpy(out, in, sizeof(struct fi_cq_entry));
+		else
 			memcpy(out, in, sizeof(struct fi_cq_data_entry));
-		((struct fi_cq_entry *)(void *)out)->op_context =
-			op ? hmem_op_complete_plain(op) : entry->op_context;
 	}
 }
 
-/*
- * Makes one call to the provider, without the CQ's lock. `entries` is `buf` itself, or else an
- * array in the provider's wider format.
- */
-HMEM_INLINE ssize_t read_into(struct hmem_cq *cq, const struct hmem_domain *domain, void *entries,
-			      void *buf, size_t count, fi_addr_t *sources,
-			      const struct hmem_cq_wait *wait)
+/* Completes the operations that have records, and puts the application's contexts back. */
+static HMEM_OUT_OF_LINE void swap_contexts(const struct hmem_cq *cq, char *entries, size_t count)
 {
+	do {
+		struct fi_cq_msg_entry *entry = (void *)entries;
+		struct hmem_op *op = hmem_cq_find_record(cq, entry);
+
+		if (op)
+			entry->op_context = hmem_op_complete_plain(op);
+		entries += cq->inner_size;
+	} while (--count);
+}
+
+/*
+ * Makes one call to the provider, without the CQ's lock. `wider` is an array in the provider's
+ * format, or NULL if that is the application's too.
+ */
+HMEM_INLINE ssize_t read_into(struct hmem_cq *cq, void *wider, void *buf, size_t count,
+			      fi_addr_t *sources, const struct hmem_cq_wait *wait)
+{
+	void *entries = wider ? wider : buf;
 	const ssize_t ret =
 		hmem_cq_call_provider(cq->object.inner.cq, entries, count, sources, wait);
+	bool has_records;
 
-	if (ret <= 0 || (entries == buf && hmem_arena_is_unused(&domain->op_table.arena)))
+	if (ret <= 0)
 		return ret;
-	if (HMEM_UNLIKELY(domain->serialized))
+	has_records = !hmem_arena_is_unused(&cq->domain->op_table.arena);
+	if (!has_records && !wider)
+		return ret;
+	if (HMEM_UNLIKELY(is_serialized(cq)))
 		return hmem_cq_adopt(cq, entries, (size_t)ret,
-				     &(struct hmem_cq_read){ buf, count, sources });
-	pass_on(cq, entries, buf, (size_t)ret);
+				     &(struct hmem_cq_read){ buf, (size_t)ret, sources });
+	if (has_records)
+		swap_contexts(cq, entries, (size_t)ret);
+	if (wider)
+		narrow(cq, wider, buf, (size_t)ret);
 	return ret;
 }
 
@@ -70,8 +87,8 @@ static HMEM_OUT_OF_LINE ssize_t read_batches(struct hmem_cq *cq, const struct hm
 		char *buf = (char *)read->buf + done * cq->entry_size;
 
 		batch = hmem_min(batch, read->count - done);
-		ret = read_into(cq, cq->domain, wider ? (void *)wider : buf, buf, batch,
-				read->sources ? read->sources + done : NULL, done ? NULL : wait);
+		ret = read_into(cq, wider, buf, batch, read->sources ? read->sources + done : NULL,
+				done ? NULL : wait);
 		done += ret > 0 ? (size_t)ret : 0;
 	} while ((size_t)ret == batch && done < read->count && !is_serialized(cq));
 	return done ? (ssize_t)done : ret;
@@ -82,7 +99,7 @@ static HMEM_OUT_OF_LINE ssize_t read_batches(struct hmem_cq *cq, const struct hm
  * operation's entry. So such a read announces itself before it looks at `serialized`, and
  * hmem_cq_drain() waits for it.
  */
-static HMEM_OUT_OF_LINE ssize_t read_slow_path(struct hmem_cq *cq, const struct hmem_cq_read *read)
+static ssize_t read_slow_path(struct hmem_cq *cq, const struct hmem_cq_read *read)
 {
 	ssize_t ret = 0;
 	bool done = false;
@@ -104,21 +121,37 @@ static HMEM_OUT_OF_LINE ssize_t read_slow_path(struct hmem_cq *cq, const struct 
 	return hmem_cq_read_serialized(cq, read);
 }
 
-HMEM_INLINE ssize_t read_entries(struct fid_cq *fid, void *buf, size_t count, fi_addr_t *sources)
+/* Returns the result of a read that does not block. If it is empty, the caller is only waiting. */
+HMEM_INLINE ssize_t end_read(const struct hmem_cq *cq, ssize_t ret)
 {
-	struct hmem_cq *cq = HMEM_SELF(struct hmem_cq, fid);
-	const struct hmem_domain *domain = cq->domain;
-	const bool narrows = cq->entry_size != cq->inner_size;
-	struct fi_cq_tagged_entry wider[USUAL_COUNT];
-	ssize_t ret;
-
-	if (HMEM_UNLIKELY(domain->slow_cq_reads || (count > USUAL_COUNT && narrows)))
-		ret = read_slow_path(cq, &(struct hmem_cq_read){ buf, count, sources });
-	else
-		ret = read_into(cq, domain, narrows ? wider : buf, buf, count, sources, NULL);
 	if (ret == -FI_EAGAIN)
 		hmem_domain_idle(cq->domain);
 	return ret;
+}
+
+static HMEM_OUT_OF_LINE ssize_t read_any(struct hmem_cq *cq, void *buf, size_t count,
+					 fi_addr_t *sources)
+{
+	return end_read(cq, read_slow_path(cq, &(struct hmem_cq_read){ buf, count, sources }));
+}
+
+HMEM_INLINE ssize_t read_narrowed(struct hmem_cq *cq, void *buf, size_t count, fi_addr_t *sources)
+{
+	struct fi_cq_tagged_entry wider[USUAL_COUNT];
+
+	return end_read(cq, read_into(cq, wider, buf, count, sources, NULL));
+}
+
+HMEM_INLINE ssize_t read_entries(struct fid_cq *fid, void *buf, size_t count, fi_addr_t *sources)
+{
+	struct hmem_cq *cq = HMEM_SELF(struct hmem_cq, fid);
+
+	if (HMEM_UNLIKELY(cq->domain->slow_cq_reads))
+		return read_any(cq, buf, count, sources);
+	if (cq->entry_size == cq->inner_size)
+		return end_read(cq, read_into(cq, NULL, buf, count, sources, NULL));
+	return HMEM_LIKELY(count <= USUAL_COUNT) ? read_narrowed(cq, buf, count, sources) :
+						   read_any(cq, buf, count, sources);
 }
 
 static ssize_t cq_read(struct fid_cq *cq, void *buf, size_t count)

@@ -117,23 +117,23 @@ static HMEM_OUT_OF_LINE void account_for_flags(struct hmem_op *op, bool active)
 HMEM_INLINE void add_spare(struct hmem_op_pool *pool, struct hmem_op *op)
 {
 	HMEM_POISON(op, LIVE_BYTES);
-	TAILQ_INSERT_HEAD(&pool->spare, op, link);
+	SLIST_INSERT_HEAD(&pool->spare, op, spare_link);
 	pool->spare_count++;
 }
 
 /* Puts the first spare record to use. */
-HMEM_INLINE struct hmem_op *take_spare(struct hmem_op_pool *pool, const struct hmem_xfer *xfer,
-				       enum hmem_op_state state)
+HMEM_INLINE struct hmem_op *take_spare(struct hmem_op_pool *pool, enum hmem_kind kind,
+				       void *context, enum hmem_op_state state)
 {
-	struct hmem_op *op = TAILQ_FIRST(&pool->spare);
+	struct hmem_op *op = SLIST_FIRST(&pool->spare);
 
 	HMEM_ASSERT_LOCKED(&pool->ep_cache.lock);
-	TAILQ_REMOVE(&pool->spare, op, link);
+	SLIST_REMOVE_HEAD(&pool->spare, spare_link);
 	pool->spare_count--;
 	HMEM_UNPOISON(op, LIVE_BYTES);
-	op->context = xfer->context;
+	op->context = context;
 	op->pool = pool;
-	op->kind = (uint8_t)xfer->kind;
+	op->kind = (uint8_t)kind;
 	op->path = FI_HOOK_HMEM_DIRECT;
 	op->flags = 0;
 	op->state = (uint8_t)state;
@@ -199,7 +199,7 @@ HMEM_INLINE void set_final_state(struct hmem_op *op, enum hmem_op_state state)
 }
 
 /* Drops the pool's lock, and frees the record if it is done and has no reference. */
-HMEM_INLINE void unlock_and_release(struct hmem_op *op)
+static void unlock_and_release(struct hmem_op *op)
 {
 	struct hmem_op_pool *pool = op->pool;
 
@@ -213,11 +213,6 @@ HMEM_INLINE void unlock_and_release(struct hmem_op *op)
 		add_spare(pool, op);
 	}
 	hmem_unlock(&pool->ep_cache.lock);
-}
-
-static HMEM_OUT_OF_LINE void unlock_and_release_slowly(struct hmem_op *op)
-{
-	unlock_and_release(op);
 }
 
 static int grow_arrays(struct hmem_op *op, size_t count)
@@ -245,7 +240,7 @@ int hmem_op_get(struct hmem_op_pool *pool, const struct hmem_xfer *xfer, size_t 
 	int ret;
 
 	hmem_lock(&pool->ep_cache.lock);
-	if (TAILQ_EMPTY(&pool->spare)) {
+	if (SLIST_EMPTY(&pool->spare)) {
 		hmem_unlock(&pool->ep_cache.lock);
 		ret = take_from_table(&pool->domain->op_table, op);
 		if (ret)
@@ -253,7 +248,7 @@ int hmem_op_get(struct hmem_op_pool *pool, const struct hmem_xfer *xfer, size_t 
 		hmem_lock(&pool->ep_cache.lock);
 		add_spare(pool, *op);
 	}
-	*op = take_spare(pool, xfer, HMEM_OP_PREPARING);
+	*op = take_spare(pool, xfer->kind, xfer->context, HMEM_OP_PREPARING);
 	hmem_unlock(&pool->ep_cache.lock);
 
 	(*op)->segment_count = 0;
@@ -285,30 +280,30 @@ void hmem_op_activate(struct hmem_op *op, enum fi_hook_hmem_path path, unsigned 
 		account_for_flags(op, true);
 }
 
-struct hmem_op *hmem_op_get_cached(struct hmem_op_pool *pool, const struct hmem_xfer *xfer,
+struct hmem_op *hmem_op_get_cached(struct hmem_op_pool *pool, enum hmem_kind kind, void *context,
 				   const struct hmem_scan *scan)
 {
 	struct hmem_cache_entry *entry = NULL;
 	struct hmem_op *op;
 
 	hmem_lock(&pool->ep_cache.lock);
-	op = TAILQ_FIRST(&pool->spare);
-	if (op && op->capacity)
+	op = SLIST_FIRST(&pool->spare);
+	if (HMEM_LIKELY(op && op->capacity))
 		entry = hmem_ep_cache_acquire(&pool->ep_cache, &scan->memory, scan->addr,
 					      scan->len);
-	if (entry) {
-		take_spare(pool, xfer, HMEM_OP_ACTIVE);
+	if (HMEM_LIKELY(entry)) {
 		pool->traffic[FI_HOOK_HMEM_DIRECT].operations++;
 		pool->traffic[FI_HOOK_HMEM_DIRECT].bytes += scan->len;
+		take_spare(pool, kind, context, HMEM_OP_ACTIVE);
+		op->segment_count = 1;
+		op->segments->mr = entry;
+		op->segments->bounce = NULL;
 	}
 	hmem_unlock(&pool->ep_cache.lock);
-	if (!entry)
+	if (HMEM_UNLIKELY(!entry))
 		return NULL;
-	op->segment_count = 1;
-	op->segments->mr = entry;
-	op->segments->bounce = NULL;
-	*op->iov = (struct iovec){ (void *)scan->addr, scan->len };
-	*op->desc = entry->registration.desc;
+	if (HMEM_UNLIKELY(pool->adjusts[kind]))
+		hmem_domain_serialize(pool->domain);
 	return op;
 }
 
@@ -323,7 +318,7 @@ void hmem_op_abort(struct hmem_op *op, struct fi_hook_hmem_traffic traffic)
 	}
 	op->flags &= (uint8_t)~HMEM_OP_MULTI_RECV;
 	set_final_state(op, HMEM_OP_DONE);
-	unlock_and_release_slowly(op);
+	unlock_and_release(op);
 }
 
 void hmem_op_free_untracked(struct hmem_op *op)
@@ -337,7 +332,7 @@ void hmem_op_free_untracked(struct hmem_op *op)
 		adjust->finished++;
 	hmem_lock(&op->pool->ep_cache.lock);
 	set_final_state(op, HMEM_OP_DONE);
-	unlock_and_release_slowly(op);
+	unlock_and_release(op);
 }
 
 bool hmem_op_ref(struct hmem_op *op)
@@ -355,7 +350,7 @@ void hmem_op_unref(struct hmem_op *op)
 {
 	hmem_lock(&op->pool->ep_cache.lock);
 	op->refs--;
-	unlock_and_release_slowly(op);
+	unlock_and_release(op);
 }
 
 static bool is_wanted(const struct hmem_op *op, const struct hmem_completion *completion)
@@ -462,22 +457,45 @@ enum hmem_outcome hmem_op_complete(struct hmem_op *op, const struct hmem_complet
 		advance_multi_recv(op, completion);
 	else
 		set_final_state(op, HMEM_OP_DONE);
-	unlock_and_release_slowly(op);
+	unlock_and_release(op);
 	return outcome;
+}
+
+/* Whether the operation is in flight, and one MR is all that stands between it and its reuse. */
+HMEM_INLINE bool holds_only_one_mr(const struct hmem_op *op)
+{
+	return op->path == FI_HOOK_HMEM_DIRECT && !op->flags && op->state == HMEM_OP_ACTIVE &&
+	       !op->refs && op->segment_count == 1 && op->segments->mr;
+}
+
+/* Completes any other record for hmem_op_complete_plain(), and drops the lock. */
+static HMEM_OUT_OF_LINE void *complete_in_full(struct hmem_op *op)
+{
+	void *context = op->context;
+
+	if (op->state == HMEM_OP_ACTIVE) {
+		set_final_state(op, HMEM_OP_DONE);
+		unlock_and_release(op);
+	} else {
+		hmem_unlock(&op->pool->ep_cache.lock);
+	}
+	return context;
 }
 
 void *hmem_op_complete_plain(struct hmem_op *op)
 {
-	struct hmem_lock *lock = &op->pool->ep_cache.lock;
-	void *context = op->context;
+	struct hmem_op_pool *pool = op->pool;
+	void *context;
 
-	hmem_lock(lock);
-	if (HMEM_UNLIKELY(op->state != HMEM_OP_ACTIVE)) {
-		hmem_unlock(lock);
-	} else {
-		set_final_state(op, HMEM_OP_DONE);
-		unlock_and_release(op);
-	}
+	hmem_lock(&pool->ep_cache.lock);
+	if (HMEM_UNLIKELY(!holds_only_one_mr(op) || pool->spare_count >= MAX_SPARE_OPS ||
+			  !hmem_ep_cache_release(&pool->ep_cache, op->segments->mr)))
+		return complete_in_full(op);
+	context = op->context;
+	set_final_state(op, HMEM_OP_DONE);
+	TAILQ_REMOVE(&pool->in_use, op, link);
+	add_spare(pool, op);
+	hmem_unlock(&pool->ep_cache.lock);
 	return context;
 }
 
@@ -494,14 +512,14 @@ void hmem_op_release_all(struct hmem_op_pool *pool)
 		} else {
 			op->orphan = true;
 			set_final_state(op, HMEM_OP_DONE);
-			unlock_and_release_slowly(op);
+			unlock_and_release(op);
 		}
 		hmem_lock(&pool->ep_cache.lock);
 	}
 	hmem_unlock(&pool->ep_cache.lock);
 
-	while ((op = TAILQ_FIRST(&pool->spare))) {
-		TAILQ_REMOVE(&pool->spare, op, link);
+	while ((op = SLIST_FIRST(&pool->spare))) {
+		SLIST_REMOVE_HEAD(&pool->spare, spare_link);
 		return_to_table(&pool->domain->op_table, op, false);
 	}
 	pool->spare_count = 0;

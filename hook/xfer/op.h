@@ -96,7 +96,10 @@ struct hmem_op {
 	struct iovec *iov; /* What the provider gets, for all lists, one after another. */
 	void **desc;
 
-	TAILQ_ENTRY(hmem_op) link;
+	union {
+		TAILQ_ENTRY(hmem_op) link;
+		SLIST_ENTRY(hmem_op) spare_link;
+	};
 	LIST_ENTRY(hmem_op) user_context_link; /* le_prev is NULL while it is off the list. */
 };
 
@@ -124,7 +127,7 @@ struct hmem_op_pool {
 	/* The lock of this cache is also the pool's lock, so that a cache hit takes only one. */
 	_Alignas(HMEM_CACHE_LINE) struct hmem_ep_cache ep_cache;
 	struct hmem_op_list in_use; /* In the order of posting. */
-	struct hmem_op_list spare;
+	SLIST_HEAD(, hmem_op) spare;
 	size_t spare_count;
 	size_t in_flight; /* How many of `in_use` are not lingering. */
 	struct fi_hook_hmem_traffic traffic[FI_HOOK_HMEM_STAGED + 1]; /* By path. */
@@ -162,11 +165,18 @@ void hmem_op_activate(struct hmem_op *op, enum fi_hook_hmem_path path, unsigned 
 
 /*
  * Combines hmem_op_get(), hmem_route_op() and hmem_op_activate() for the one buffer of `scan`, if
- * its MR is in the endpoint's cache. The record then has the descriptor to post. Returns NULL if
- * the MR is not there.
+ * its MR is in the endpoint's cache. Returns NULL if the MR is not there. The record's `iov` and
+ * `desc` have room for the buffer, but are not set. If the operation is counted, this
+ * serializes the domain.
  */
-struct hmem_op *hmem_op_get_cached(struct hmem_op_pool *pool, const struct hmem_xfer *xfer,
+struct hmem_op *hmem_op_get_cached(struct hmem_op_pool *pool, enum hmem_kind kind, void *context,
 				   const struct hmem_scan *scan);
+
+/* Returns the descriptor to post with a record from hmem_op_get_cached(). It takes no lock. */
+HMEM_INLINE void *hmem_op_cached_desc(const struct hmem_op *op)
+{
+	return op->segments->mr->registration.desc;
+}
 
 /* Frees a record that the provider never accepted, and takes its `traffic` back if it is active. */
 void hmem_op_abort(struct hmem_op *op, struct fi_hook_hmem_traffic traffic);

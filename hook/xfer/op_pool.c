@@ -17,7 +17,7 @@ static struct hmem_op_pool *create_pool(struct hmem_domain *domain)
 	pool->ep_cache.lock.needless = domain->single_threaded;
 	pool->domain = domain;
 	TAILQ_INIT(&pool->in_use);
-	TAILQ_INIT(&pool->spare);
+	SLIST_INIT(&pool->spare);
 	SLIST_INSERT_HEAD(&domain->pools, pool, link);
 	return pool;
 }

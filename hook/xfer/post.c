@@ -416,51 +416,59 @@ static HMEM_OUT_OF_LINE ssize_t post_in_full(struct hmem_ep *ep, struct hmem_xfe
 		       ret;
 }
 
-/* Most device traffic is one buffer that has been posted before, and needs only its descriptor. */
-HMEM_INLINE bool is_routine(const struct hmem_ep *ep, const struct hmem_xfer *xfer,
-			    const struct hmem_scan *scan)
+ssize_t hmem_post_refused(struct hmem_ep *ep, const struct hmem_xfer *xfer,
+			  const struct hmem_scan *scan, struct hmem_op *op, ssize_t error)
 {
-	const struct hmem_ep_dir *dir = &ep->core->dirs[hmem_dir_of(xfer->kind)];
-	const struct hmem_domain *domain = ep->core->domain;
-
-	/* The id of any other kind of memory takes more questions to the driver. */
-	return scan->found && scan->len &&
-	       !(scan->memory.flags & ~(HMEM_MEMORY_MANAGED | HMEM_MEMORY_UNORDERED)) &&
-	       (xfer->flags & dir->routine_mask) == dir->routine_flags &&
-	       xfer->family & (FI_MSG | FI_TAGGED | FI_RMA) && xfer->lists->count == 1 &&
-	       !xfer->rndv && !hmem_has_slow_path(ep) &&
-	       !(hmem_first_desc(xfer->lists) && domain->regions.count) &&
-	       !atomic_load_explicit(&domain->fallback[scan->memory.runtime], memory_order_relaxed);
+	hmem_op_abort(op, (struct fi_hook_hmem_traffic){ 1, scan->len });
+	return post_staged_instead(ep, xfer, scan, error);
 }
 
-ssize_t hmem_post(struct hmem_ep *ep, struct hmem_xfer *xfer, const struct hmem_scan *scan)
+/* Posts a call with its record from hmem_get_routine_op(). */
+HMEM_INLINE ssize_t post_routine(struct hmem_ep *ep, struct hmem_xfer *xfer,
+				 const struct hmem_scan *scan, struct hmem_op *op)
 {
-	struct hmem_op_pool *pool = ep->core->pool;
-	const struct iovec *iov = xfer->lists->iov;
-	void **desc = xfer->lists->desc;
+	struct hmem_list *list = xfer->lists;
+	const struct iovec *iov = list->iov;
+	void **desc = list->desc;
 	void *context = xfer->context;
-	struct hmem_op *op;
 	ssize_t ret;
 
-	if (HMEM_UNLIKELY(ep->core->peer) && !xfer->rndv) {
-		ret = pool->domain->peer_ops->post(ep, xfer, scan);
-		if (ret != HMEM_NOT_FOR_PEERS)
-			return ret;
-	}
-	op = is_routine(ep, xfer, scan) ? hmem_op_get_cached(pool, xfer, scan) : NULL;
-	if (!op)
-		return post_in_full(ep, xfer, scan);
-	if (HMEM_UNLIKELY(pool->adjusts[xfer->kind]))
-		hmem_domain_serialize(pool->domain);
-	xfer->lists->iov = op->iov;
-	xfer->lists->desc = op->desc;
+	*op->iov = *iov;
+	*op->desc = hmem_op_cached_desc(op);
+	list->iov = op->iov;
+	list->desc = op->desc;
 	xfer->context = op;
 	ret = xfer->call(ep->object.inner.ep, xfer);
 	if (HMEM_LIKELY(!ret))
 		return 0;
-	hmem_op_abort(op, (struct fi_hook_hmem_traffic){ 1, scan->len });
-	xfer->lists->iov = iov;
-	xfer->lists->desc = desc;
+	list->iov = iov;
+	list->desc = desc;
 	xfer->context = context;
-	return post_staged_instead(ep, xfer, scan, ret);
+	return hmem_post_refused(ep, xfer, scan, op, ret);
+}
+
+/* Without this capability, FI_MULTI_RECV is meant for untagged receives only. */
+static bool has_tagged_multi_recv(const struct hmem_ep_core *core)
+{
+	return core->domain->api_version >= FI_VERSION(2, 0) &&
+	       core->attr.caps & HMEM_FI_TAGGED_MULTI_RECV;
+}
+
+ssize_t hmem_post(struct hmem_ep *ep, struct hmem_xfer *xfer, const struct hmem_scan *scan)
+{
+	struct hmem_op *op = NULL;
+
+	if (HMEM_UNLIKELY(xfer->flags & FI_MULTI_RECV) && xfer->family == FI_TAGGED &&
+	    scan->found && !has_tagged_multi_recv(ep->core))
+		xfer->flags &= ~FI_MULTI_RECV;
+	if (HMEM_UNLIKELY(ep->core->peer) && !xfer->rndv) {
+		const ssize_t ret = ep->core->domain->peer_ops->post(ep, xfer, scan);
+
+		if (ret != HMEM_NOT_FOR_PEERS)
+			return ret;
+	}
+	if (scan->found && xfer->family & (FI_MSG | FI_TAGGED | FI_RMA) &&
+	    xfer->lists->count == 1 && !xfer->rndv)
+		op = hmem_get_routine_op(ep, xfer, hmem_first_desc(xfer->lists), scan);
+	return op ? post_routine(ep, xfer, scan, op) : post_in_full(ep, xfer, scan);
 }

@@ -14,9 +14,9 @@
  * The pointer that this points to is NULL only while no GPU runtime is loaded. It can also be
  * non-NULL when that is unknown. src/device/loader.c keeps it up to date.
  */
-extern struct link_map *const *_Atomic hmem_no_runtime_link;
+extern HMEM_HIDDEN struct link_map *const *_Atomic hmem_no_runtime_link;
 
-extern uintptr_t hmem_heap_start;
+extern HMEM_HIDDEN uintptr_t hmem_heap_start;
 extern void *__curbrk; /* NOLINT(bugprone-reserved-identifier): glibc's program break */
 
 struct hmem_stack {
@@ -54,7 +54,8 @@ HMEM_INLINE bool hmem_in_heap(const void *addr)
  */
 HMEM_INLINE bool hmem_in_stack(const void *addr)
 {
-	const uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
+	/* Unlike __builtin_frame_address(), this does not make the function set up a frame. */
+	const uintptr_t frame = (uintptr_t)__builtin_dwarf_cfa();
 
 	return (uintptr_t)addr >= frame && (uintptr_t)addr < hmem_thread_stack.high &&
 	       frame >= hmem_thread_stack.low;

@@ -22,7 +22,7 @@ extern HMEM_THREAD_LOCAL unsigned hmem_spin_locks_held;
 #define HMEM_ASSERT_MAY_BLOCK() HMEM_ASSERT(hmem_spin_locks_held == 0)
 
 /* Spins until it has taken a lock that another thread holds. */
-void hmem_lock_wait(struct hmem_lock *lock);
+HMEM_COLD void hmem_lock_wait(struct hmem_lock *lock);
 
 /* These take the lock and release it. */
 static inline void hmem_lock(struct hmem_lock *lock)

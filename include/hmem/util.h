@@ -17,8 +17,12 @@
 #define HMEM_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define HMEM_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define HMEM_EXPORT __attribute__((visibility("default")))
+/* A variable that is declared with this is reached directly, and not through its address. */
+#define HMEM_HIDDEN __attribute__((visibility("hidden")))
 #define HMEM_INLINE static inline __attribute__((always_inline))
 #define HMEM_OUT_OF_LINE __attribute__((noinline))
+/* The callers of such a function save no registers for its sake until they call it. */
+#define HMEM_COLD __attribute__((cold, noinline))
 #define HMEM_CACHE_LINE 64
 
 /*

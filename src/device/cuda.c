@@ -197,54 +197,61 @@ static enum hmem_answer answer_for_error(int result)
 	}
 }
 
-/* cuda.h allows the query to demand a context. */
-static HMEM_OUT_OF_LINE int get_attributes_in_context(unsigned library, const void *addr,
-						      struct attributes *found)
+HMEM_INLINE enum hmem_answer describe(unsigned library, const void *addr,
+				      const struct attributes *found, struct hmem_memory *memory)
 {
-	const struct hmem_memory anywhere = { .device = NO_DEVICE, .library = (uint8_t)library };
-	struct hmem_saved_context saved;
-	int result;
+	unsigned flags;
 
-	if (cuda_enter(&anywhere, &saved))
-		return HMEM_CU_INVALID_CONTEXT;
-	result = get_attributes(&apis[library], addr, found);
-	cuda_leave(library, &saved);
-	return result;
-}
-
-static enum hmem_answer cuda_query(unsigned library, const void *addr, struct hmem_memory *memory)
-{
-	struct attributes found;
-	int result = get_attributes(&apis[library], addr, &found);
-	unsigned flags = 0;
-
-	if (HMEM_UNLIKELY(result == HMEM_CU_INVALID_CONTEXT))
-		result = get_attributes_in_context(library, addr, &found);
-	if (HMEM_UNLIKELY(result))
-		return answer_for_error(result);
-	if (found.managed) {
+	if (found->managed) {
 		flags = HMEM_MEMORY_MANAGED;
-	} else if (found.type == HMEM_CU_MEMORY_DEVICE) {
-		flags = (found.context ? 0 : HMEM_MEMORY_MAPPED) |
-			(found.ordered ? 0 : HMEM_MEMORY_UNORDERED);
-	} else if (found.type == HMEM_CU_MEMORY_HOST && !found.context &&
+	} else if (found->type == HMEM_CU_MEMORY_DEVICE) {
+		flags = (found->context ? 0 : HMEM_MEMORY_MAPPED) |
+			(found->ordered ? 0 : HMEM_MEMORY_UNORDERED);
+	} else if (found->type == HMEM_CU_MEMORY_HOST && !found->context &&
 		   !hmem_host_can_read(addr)) {
 		flags = HMEM_MEMORY_MAPPED | HMEM_MEMORY_HOST_LOCATED;
 	} else {
 		return HMEM_NOT_MINE;
 	}
-	if (!found.context)
-		remember_context(&apis[library]);
 	*memory = (struct hmem_memory){
-		.base = found.base,
-		.size = found.size,
-		.id = found.id,
-		.owner = found.context,
-		.device = found.ordinal,
+		.base = found->base,
+		.size = found->size,
+		.id = found->id,
+		.owner = found->context,
+		.device = found->ordinal,
 		.library = (uint8_t)library,
 		.flags = (uint16_t)flags,
 	};
+	if (HMEM_UNLIKELY(!found->context))
+		remember_context(&apis[library]);
 	return HMEM_MINE;
+}
+
+/* cuda.h allows the query to demand a context. */
+static HMEM_COLD enum hmem_answer query_in_context(unsigned library, const void *addr,
+						   struct hmem_memory *memory)
+{
+	const struct hmem_memory anywhere = { .device = NO_DEVICE, .library = (uint8_t)library };
+	struct hmem_saved_context saved;
+	struct attributes found;
+	int result;
+
+	if (cuda_enter(&anywhere, &saved))
+		return answer_for_error(HMEM_CU_INVALID_CONTEXT);
+	result = get_attributes(&apis[library], addr, &found);
+	cuda_leave(library, &saved);
+	return result ? answer_for_error(result) : describe(library, addr, &found, memory);
+}
+
+static enum hmem_answer cuda_query(unsigned library, const void *addr, struct hmem_memory *memory)
+{
+	struct attributes found;
+	const int result = get_attributes(&apis[library], addr, &found);
+
+	if (HMEM_LIKELY(!result))
+		return describe(library, addr, &found, memory);
+	return result == HMEM_CU_INVALID_CONTEXT ? query_in_context(library, addr, memory) :
+						   answer_for_error(result);
 }
 
 /* The buffer id may not change when a mapping is replaced; the block id does. */

@@ -152,35 +152,41 @@ HMEM_INLINE enum hmem_answer ask_runtimes(unsigned runtimes, const void *addr,
 	return best;
 }
 
-/* Returns a better answer than `answer` if there are now more than `known` libraries. */
-static HMEM_OUT_OF_LINE enum hmem_answer ask_new_libraries(unsigned runtimes, unsigned known,
-							   enum hmem_answer answer,
-							   const void *addr,
-							   struct hmem_memory *memory)
+HMEM_INLINE bool conclude(unsigned runtimes, enum hmem_answer answer, const void *addr,
+			  struct hmem_memory *memory)
 {
-	if (answer == HMEM_MINE && !(memory->flags & HMEM_MEMORY_ANONYMOUS))
-		return answer;
-	hmem_device_loaded(runtimes);
-	return hmem_library_count == known ? answer : ask_runtimes(runtimes, addr, memory);
-}
-
-bool hmem_device_query(unsigned runtimes, const void *addr, struct hmem_memory *memory)
-{
-	/* In another order, a second thread could attach a library unnoticed between the reads. */
-	const bool may_have_new = hmem_may_have_new_runtimes();
-	const unsigned known = hmem_library_count;
-	enum hmem_answer answer;
-
-	HMEM_ASSERT_MAY_BLOCK();
-	answer = ask_runtimes(runtimes, addr, memory);
-	if (may_have_new)
-		answer = ask_new_libraries(runtimes, known, answer, addr, memory);
 	if (answer == HMEM_MINE) {
 		note_device_region(addr, memory);
 		return true;
 	}
 	return HMEM_LIKELY(answer == HMEM_NOT_MINE) ? is_gone(runtimes, addr, memory) :
 						      would_fault(addr);
+}
+
+/* Concludes from `answer`, unless there are now more than `known` libraries to ask. */
+static HMEM_OUT_OF_LINE bool ask_new_libraries(unsigned runtimes, const void *addr,
+					       struct hmem_memory *memory, unsigned known,
+					       enum hmem_answer answer)
+{
+	hmem_device_loaded(runtimes);
+	if (hmem_library_count != known)
+		answer = ask_runtimes(runtimes, addr, memory);
+	return conclude(runtimes, answer, addr, memory);
+}
+
+bool hmem_device_query(unsigned runtimes, const void *addr, struct hmem_memory *memory)
+{
+	const unsigned known = hmem_library_count;
+	enum hmem_answer answer;
+
+	HMEM_ASSERT_MAY_BLOCK();
+	answer = ask_runtimes(runtimes, addr, memory);
+	if (answer == HMEM_MINE && HMEM_LIKELY(!(memory->flags & HMEM_MEMORY_ANONYMOUS)))
+		return conclude(runtimes, answer, addr, memory);
+	/* In another order, a second thread could attach a library unnoticed between the reads. */
+	if (HMEM_UNLIKELY(hmem_may_have_new_runtimes() || hmem_library_count != known))
+		return ask_new_libraries(runtimes, addr, memory, known, answer);
+	return conclude(runtimes, answer, addr, memory);
 }
 
 int hmem_refuse_unknown(const struct hmem_memory *memory, uintptr_t addr)

@@ -202,15 +202,15 @@ struct hmem_runtime {
 extern const struct hmem_runtime hmem_cuda_runtime;
 extern const struct hmem_runtime hmem_hip_runtime;
 extern const struct hmem_runtime hmem_ze_runtime;
-extern const struct hmem_runtime *const hmem_runtimes[HMEM_RUNTIME_COUNT];
+extern HMEM_HIDDEN const struct hmem_runtime *const hmem_runtimes[HMEM_RUNTIME_COUNT];
 
-extern struct hmem_libraries hmem_libraries[HMEM_RUNTIME_COUNT];
+extern HMEM_HIDDEN struct hmem_libraries hmem_libraries[HMEM_RUNTIME_COUNT];
 
 /* The runtimes that have a library. Bits are never cleared. */
-extern atomic_uint hmem_attached_runtimes;
+extern HMEM_HIDDEN atomic_uint hmem_attached_runtimes;
 
 /* The number of libraries of all runtimes. It grows after the two above have. */
-extern atomic_uint hmem_library_count;
+extern HMEM_HIDDEN atomic_uint hmem_library_count;
 
 /* The HIP_WAIT setting. */
 extern atomic_bool hmem_waits_for_hip;
@@ -228,7 +228,7 @@ void hmem_forget_device_regions(void);
 int hmem_refuse_unknown(const struct hmem_memory *memory, uintptr_t addr);
 
 /* This points to NULL while no library has been loaded since the last search for runtimes. */
-extern struct link_map *const *_Atomic hmem_last_library_link;
+extern HMEM_HIDDEN struct link_map *const *_Atomic hmem_last_library_link;
 
 /* Returns whether a library may have been loaded since the last search for runtimes. */
 static inline bool hmem_may_have_new_runtimes(void)
