@@ -7,7 +7,8 @@ hook_libxfer_a_SOURCES = \
 	hook/inner/local_peers.c hook/inner/local_peers.h hook/inner/negotiate.c \
 	hook/inner/negotiate.h hook/inner/nesting.c hook/inner/nesting.h hook/inner/quirks.c \
 	hook/inner/quirks.h hook/inner/vendor_ops.c hook/inner/vendor_ops.h hook/inner/wrapper.c \
-	hook/inner/wrapper.h hook/xfer/chunks.c hook/xfer/chunks.h hook/xfer/cntr.h \
+	hook/inner/wrapper.h hook/xfer/chain.c hook/xfer/chain.h \
+	hook/xfer/chunks.c hook/xfer/chunks.h hook/xfer/cntr.h \
 	hook/xfer/cntr_adjust.c hook/xfer/cntr_adjust.h hook/xfer/comp_queue.c \
 	hook/xfer/comp_queue.h hook/xfer/cq.c hook/xfer/cq.h hook/xfer/domain.c hook/xfer/domain.h \
 	hook/xfer/ep.c hook/xfer/ep.h hook/xfer/mr_ctx.c hook/xfer/mr_ctx.h hook/xfer/op.c \

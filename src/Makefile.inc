@@ -8,7 +8,7 @@ src_libhmem_a_SOURCES = \
 	include/hmem/thread.h include/hmem/util.h src/base/complain.c src/base/lock.c \
 	src/base/log.c src/base/params.c src/base/report.c src/base/settings.c src/base/stats.c \
 	src/base/symbols.c src/base/thread.c src/device/abi.h src/device/copy.c src/device/cuda.c \
-	src/device/cpu_copy.c src/device/gdr_abi.h src/device/numa.c \
+	src/device/cpu_copy.c src/device/gdr_abi.h src/device/numa.c src/device/stream.c \
 	src/device/cuda_abi.h src/device/device.c src/device/hip.c src/device/hip.h \
 	src/device/hip_abi.h src/device/hsa.c src/device/query.c \
 	src/device/host.c src/device/ipc.c src/device/loader.c src/device/runtime.h \

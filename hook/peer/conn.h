@@ -22,8 +22,9 @@ struct hmem_task {
 enum hmem_slot_state {
 	HMEM_SLOT_FREE,
 	HMEM_SLOT_ASKED,
-	HMEM_SLOT_LENT,	  /* The chunk is in the sender's bounce buffer, for a copy engine. */
-	HMEM_SLOT_LANDED, /* It is in the receiver's. */
+	HMEM_SLOT_COPYING, /* The GPU is filling its buffer, or emptying it. */
+	HMEM_SLOT_LENT,	   /* The chunk is in the sender's bounce buffer, for a copy engine. */
+	HMEM_SLOT_LANDED,  /* It is in the receiver's. */
 	HMEM_SLOT_FAILED
 };
 
@@ -36,6 +37,8 @@ struct hmem_slot {
 	uintptr_t far_addr;
 	struct hmem_bounce *bounce;
 	struct hmem_packet *packet; /* This is set while the provider has the chunk. */
+	struct hmem_copies copies;  /* These are between `bounce` and the view. */
+	int copy_error;
 };
 
 TAILQ_HEAD(hmem_packet_list, hmem_packet);

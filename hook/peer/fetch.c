@@ -16,16 +16,10 @@ static void count(struct hmem_inbound *in, enum fi_hook_hmem_copier copier, size
 	in->borrowed |= copier != FI_HOOK_HMEM_PROVIDER;
 }
 
-static int store(const struct hmem_inbound *in, size_t offset, char *bytes, size_t len)
-{
-	return hmem_view_copy(in->view, HMEM_TO_DEVICE, offset, bytes, len,
-			      &in->conn->peers->control.progress);
-}
-
 int hmem_fetch_inline(struct hmem_inbound *in)
 {
 	count(in, FI_HOOK_HMEM_PROVIDER, in->len);
-	return store(in, 0, in->bytes, in->len);
+	return hmem_view_copy(in->view, HMEM_TO_DEVICE, 0, in->bytes, in->len, NULL);
 }
 
 /* Reads the next part of a bounce buffer from the neighbour, while the GPU takes the last. */
@@ -175,49 +169,55 @@ static int fill_slots(struct hmem_inbound *in)
 	return result;
 }
 
-static struct hmem_slot *next_answered(struct hmem_inbound *in)
+static int release(struct hmem_inbound *in, struct hmem_slot *slot, int error)
 {
-	struct hmem_slot *next = NULL;
-
-	for (struct hmem_slot *slot = in->slots; slot < in->slots + HMEM_WIRE_SLOTS; slot++)
-		if (slot->state > HMEM_SLOT_ASKED && (!next || slot->offset < next->offset))
-			next = slot;
-	return next;
-}
-
-static int empty_slot(struct hmem_inbound *in, struct hmem_slot *slot)
-{
-	const struct hmem_far_memory lent = { .addr = slot->far_addr, .runtime = HMEM_FAR_HOST };
-	int ret;
-
-	if (slot->state == HMEM_SLOT_FAILED)
-		return HMEM_REFUSE(FI_EIO, "a peer, or the provider, failed to deliver a chunk");
-	if (slot->state == HMEM_SLOT_LENT) {
-		ret = copy_far(in, &lent, 0, slot->offset, slot->len);
-	} else {
-		ret = store(in, slot->offset, slot->bounce->data, slot->len);
-		count(in, FI_HOOK_HMEM_PROVIDER, slot->len);
-	}
-	if (ret == -FI_EOPNOTSUPP) {
-		in->by_provider = true;
-		slot->state = HMEM_SLOT_FREE;
-		return 0;
-	}
-	if (!ret)
+	if (!error)
 		in->landed += slot->len;
 	hmem_slot_clear(in->conn->peers, slot);
-	return ret;
+	return error;
+}
+
+/* If no engine can read the chunk, it is asked for again, through the provider. */
+static int copy_lent(struct hmem_inbound *in, struct hmem_slot *slot)
+{
+	const struct hmem_far_memory lent = { .addr = slot->far_addr, .runtime = HMEM_FAR_HOST };
+	const int ret = copy_far(in, &lent, 0, slot->offset, slot->len);
+
+	if (ret != -FI_EOPNOTSUPP)
+		return release(in, slot, ret);
+	in->by_provider = true;
+	slot->state = HMEM_SLOT_FREE;
+	return 0;
+}
+
+/* Takes one step with the chunks that have come. Gives -FI_EAGAIN if there are none. */
+static int empty_slots(struct hmem_inbound *in)
+{
+	struct hmem_slot *slot;
+
+	if (hmem_slot_first(in->slots, HMEM_SLOT_FAILED))
+		return HMEM_REFUSE(FI_EIO, "a peer, or the provider, failed to deliver a chunk");
+	while ((slot = hmem_slot_first(in->slots, HMEM_SLOT_LANDED))) {
+		count(in, FI_HOOK_HMEM_PROVIDER, slot->len);
+		hmem_slot_start_copy(slot, in->view, HMEM_TO_DEVICE);
+	}
+	slot = hmem_slot_first(in->slots, HMEM_SLOT_COPYING);
+	if (slot)
+		return hmem_copies_test(&slot->copies) ? release(in, slot, slot->copy_error) : 0;
+	slot = hmem_slot_first(in->slots, HMEM_SLOT_LENT);
+	return slot ? copy_lent(in, slot) : -FI_EAGAIN;
 }
 
 int hmem_fetch_more(struct hmem_inbound *in)
 {
-	struct hmem_slot *slot = next_answered(in);
-	int ret;
+	int emptied;
+	int filled;
 
 	if (in->flags & HMEM_WIRE_FAR)
 		return copy_directly(in);
-	ret = slot ? empty_slot(in, slot) : 0;
-	if (!ret)
-		ret = fill_slots(in);
-	return slot && ret == -FI_EAGAIN ? 0 : ret;
+	emptied = empty_slots(in);
+	if (emptied && emptied != -FI_EAGAIN)
+		return emptied;
+	filled = fill_slots(in);
+	return filled == -FI_EAGAIN ? emptied : filled;
 }

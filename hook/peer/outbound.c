@@ -99,6 +99,9 @@ static struct hmem_task *detach(struct hmem_outbound *out)
 {
 	struct hmem_task *task = out->task;
 
+	/* The application may free its buffer as soon as it hears that the transfer is over. */
+	for (size_t i = 0; i < HMEM_WIRE_SLOTS; i++)
+		hmem_copies_wait(&out->slots[i].copies);
 	out->task = NULL;
 	out->view = NULL;
 	if (task)
@@ -127,10 +130,15 @@ void hmem_outbound_fail(struct hmem_conn *conn, uint64_t id, int error)
 	task->finish(task, error);
 }
 
+static bool is_unanswered(const struct hmem_slot *slot)
+{
+	return slot->state == HMEM_SLOT_ASKED || slot->state == HMEM_SLOT_COPYING;
+}
+
 /* The peer has posted a receive for each chunk, which only a send can give back. */
 static void decline(struct hmem_conn *conn, struct hmem_slot *slot)
 {
-	const struct hmem_slot asked = { .tag = slot->state == HMEM_SLOT_ASKED ? slot->tag : 0 };
+	const struct hmem_slot asked = { .tag = is_unanswered(slot) ? slot->tag : 0 };
 
 	hmem_slot_clear(conn->peers, slot);
 	if (!asked.tag || conn->error)
@@ -166,7 +174,7 @@ void hmem_outbound_on_rtr(struct hmem_conn *conn, const struct hmem_message *mes
 	struct hmem_outbound *out = find(conn, message->id);
 	struct hmem_slot *slot = out ? &out->slots[message->rtr.slot] : NULL;
 
-	if (!out || out->is_inline || slot->state == HMEM_SLOT_ASKED ||
+	if (!out || out->is_inline || is_unanswered(slot) ||
 	    !hmem_within(message->rtr.offset, message->rtr.len, 0, out->len)) {
 		hmem_conn_reject(conn, "it asks for bytes that were not offered");
 		return;
@@ -199,35 +207,22 @@ void hmem_outbound_on_fin(struct hmem_conn *conn, const struct hmem_message *mes
 	destroy(out, (int)message->error);
 }
 
-static struct hmem_slot *next_asked(struct hmem_outbound *out)
+static void stage(struct hmem_outbound *out, struct hmem_slot *slot)
 {
-	struct hmem_slot *next = NULL;
-
-	for (struct hmem_slot *slot = out->slots; slot < out->slots + HMEM_WIRE_SLOTS; slot++)
-		if (slot->state == HMEM_SLOT_ASKED && !slot->packet &&
-		    (!next || slot->offset < next->offset))
-			next = slot;
-	return next;
-}
-
-static int stage(struct hmem_outbound *out, struct hmem_slot *slot)
-{
-	struct hmem_peer_domain *peers = out->conn->peers;
-	const int ret =
-		hmem_peers_get_bounce(peers, hmem_view_device(out->view), slot->len, &slot->bounce);
-
-	return ret ? ret :
-		     hmem_view_copy(out->view, HMEM_TO_HOST, slot->offset, slot->bounce->data,
-				    slot->len, &peers->control.progress);
+	slot->state = HMEM_SLOT_COPYING;
+	if (out->task)
+		slot->copy_error = hmem_peers_get_bounce(
+			out->conn->peers, hmem_view_device(out->view), slot->len, &slot->bounce);
+	if (slot->bounce)
+		hmem_slot_start_copy(slot, out->view, HMEM_TO_HOST);
 }
 
 static void answer(struct hmem_outbound *out, struct hmem_slot *slot)
 {
 	struct hmem_conn *conn = out->conn;
-	const int ret = out->task ? stage(out, slot) : 0;
 
-	if (ret)
-		hmem_outbound_fail(conn, out->id, -ret);
+	if (slot->copy_error)
+		hmem_outbound_fail(conn, out->id, -slot->copy_error);
 	if (!out->task) {
 		decline(conn, slot);
 	} else if (slot->tag) {
@@ -243,22 +238,30 @@ static void answer(struct hmem_outbound *out, struct hmem_slot *slot)
 	}
 }
 
+/* The GPU copies the later chunks while the provider sends the first. */
+static bool advance(struct hmem_outbound *out)
+{
+	struct hmem_slot *slot;
+
+	while ((slot = hmem_slot_first(out->slots, HMEM_SLOT_ASKED)))
+		stage(out, slot);
+	slot = hmem_slot_first(out->slots, HMEM_SLOT_COPYING);
+	if (slot && hmem_copies_test(&slot->copies))
+		answer(out, slot);
+	return slot != NULL;
+}
+
 bool hmem_outbound_advance(struct hmem_conn *conn)
 {
-	struct hmem_peer_domain *peers = conn->peers;
 	struct hmem_outbound *out;
 	bool any = false;
 
 	TAILQ_FOREACH(out, &conn->asked_outbound, queue_link) {
-		struct hmem_slot *slot = next_asked(out);
-
 		if (!out->active &&
-		    !hmem_activity_admit(&peers->active_outbound, &conn->active_outbound))
+		    !hmem_activity_admit(&conn->peers->active_outbound, &conn->active_outbound))
 			break;
 		out->active = true;
-		if (slot)
-			answer(out, slot);
-		any |= slot != NULL;
+		any |= advance(out);
 	}
 	return any;
 }

@@ -34,7 +34,7 @@ bool hmem_outbound_exists(struct hmem_conn *conn, uint64_t id);
 void hmem_outbound_on_rtr(struct hmem_conn *conn, const struct hmem_message *message);
 void hmem_outbound_on_fin(struct hmem_conn *conn, const struct hmem_message *message);
 
-/* Stages at most one chunk for each active transfer, and returns whether it did anything. */
+/* Sends at most one chunk for each active transfer, and returns whether any is busy. */
 bool hmem_outbound_advance(struct hmem_conn *conn);
 
 /* Fails the transfers of a connection that has failed. */

@@ -207,10 +207,32 @@ int hmem_receive_chunk(struct hmem_conn *conn, struct hmem_slot *slot)
 	return (int)ret;
 }
 
+void hmem_slot_start_copy(struct hmem_slot *slot, const struct hmem_view *view,
+			  enum hmem_copy_direction direction)
+{
+	slot->state = HMEM_SLOT_COPYING;
+	slot->copies.overlap = true;
+	hmem_view_start_copy(view, direction, slot->offset, slot->bounce->data, slot->len,
+			     &slot->copies, &slot->copy_error);
+}
+
+struct hmem_slot *hmem_slot_first(struct hmem_slot slots[HMEM_WIRE_SLOTS],
+				  enum hmem_slot_state state)
+{
+	struct hmem_slot *first = NULL;
+
+	for (struct hmem_slot *slot = slots; slot < slots + HMEM_WIRE_SLOTS; slot++)
+		if (slot->state == state && !slot->packet &&
+		    (!first || slot->offset < first->offset))
+			first = slot;
+	return first;
+}
+
 void hmem_slot_clear(struct hmem_peer_domain *peers, struct hmem_slot *slot)
 {
 	if (slot->packet)
 		slot->packet->slot = NULL;
+	hmem_copies_wait(&slot->copies);
 	hmem_peers_put_bounce(peers, &slot->bounce);
 	*slot = (struct hmem_slot){ .state = HMEM_SLOT_FREE };
 }

@@ -4,6 +4,7 @@
 #define HMEM_HOOK_PEER_PACKET_H
 
 #include "peer/conn.h"
+#include "peer/view.h"
 
 /* Sends a message. After the connection has failed, only BYE is sent. */
 void hmem_conn_send(struct hmem_conn *conn, const struct hmem_message *message);
@@ -18,7 +19,16 @@ void hmem_send_chunk(struct hmem_conn *conn, struct hmem_slot *slot);
 /* Posts the slot's bounce buffer. It comes back with the state HMEM_SLOT_LANDED, or else FAILED. */
 int hmem_receive_chunk(struct hmem_conn *conn, struct hmem_slot *slot);
 
-/* Frees the slot's buffer, now or when the provider has finished with it. */
+/* Starts the copy between the slot's buffer and its part of the view. */
+void hmem_slot_start_copy(struct hmem_slot *slot, const struct hmem_view *view,
+			  enum hmem_copy_direction direction);
+
+/* Returns the slot in this state that has the lowest offset and is not being sent, or NULL. */
+struct hmem_slot *hmem_slot_first(struct hmem_slot slots[HMEM_WIRE_SLOTS],
+				  enum hmem_slot_state state);
+
+/* Waits for the slot's copies, and frees its buffer, now or when the provider has finished with it.
+ */
 void hmem_slot_clear(struct hmem_peer_domain *peers, struct hmem_slot *slot);
 
 /* Posts what is waiting, and returns whether it posted anything. */

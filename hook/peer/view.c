@@ -105,12 +105,11 @@ const struct hmem_memory *hmem_view_device(const struct hmem_view *view)
 	return NULL;
 }
 
-int hmem_view_copy(const struct hmem_view *view, enum hmem_copy_direction direction, size_t offset,
-		   char *host, size_t len, struct hmem_progress_cb *progress)
+void hmem_view_start_copy(const struct hmem_view *view, enum hmem_copy_direction direction,
+			  size_t offset, char *host, size_t len, struct hmem_copies *copies,
+			  int *error)
 {
-	int ret = 0;
-
-	for (size_t done = 0; !ret && done < len;) {
+	for (size_t done = 0; !*error && done < len;) {
 		size_t within;
 		const struct hmem_piece *piece = hmem_view_locate(view, offset + done, &within);
 		const struct hmem_copy copy = { .direction = direction,
@@ -119,12 +118,21 @@ int hmem_view_copy(const struct hmem_view *view, enum hmem_copy_direction direct
 						.len = hmem_min(len - done, piece->len - within) };
 
 		if (piece->on_device)
-			ret = hmem_device_copy(&piece->memory, &copy, progress);
+			hmem_copy_start(copies, &piece->memory, &copy, error);
 		else if (direction == HMEM_TO_HOST)
 			memcpy(copy.host, (const void *)copy.device, copy.len);
 		else
 			memcpy((void *)copy.device, copy.host, copy.len);
 		done += copy.len;
 	}
-	return ret;
+}
+
+int hmem_view_copy(const struct hmem_view *view, enum hmem_copy_direction direction, size_t offset,
+		   char *host, size_t len, struct hmem_progress_cb *progress)
+{
+	int error = 0;
+
+	hmem_view_start_copy(view, direction, offset, host, len,
+			     &(struct hmem_copies){ .progress = progress }, &error);
+	return error;
 }

@@ -43,7 +43,15 @@ const struct hmem_piece *hmem_view_locate(const struct hmem_view *view, size_t o
 /* Returns the memory to pin bounce buffers for, or NULL if the view is all host memory. */
 const struct hmem_memory *hmem_view_device(const struct hmem_view *view);
 
-/* HMEM_TO_HOST fills `host` from the view, and HMEM_TO_DEVICE fills the view. */
+/*
+ * Works like hmem_copy_start(), but starts nothing if `*error` is set. HMEM_TO_HOST fills `host`
+ * from the view, and HMEM_TO_DEVICE fills the view.
+ */
+void hmem_view_start_copy(const struct hmem_view *view, enum hmem_copy_direction direction,
+			  size_t offset, char *host, size_t len, struct hmem_copies *copies,
+			  int *error);
+
+/* Does the same and waits. `progress` may be NULL. */
 int hmem_view_copy(const struct hmem_view *view, enum hmem_copy_direction direction, size_t offset,
 		   char *host, size_t len, struct hmem_progress_cb *progress);
 

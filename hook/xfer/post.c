@@ -6,6 +6,7 @@
 #include <rdma/fi_trigger.h>
 
 #include "hmem/log.h"
+#include "xfer/chain.h"
 #include "xfer/chunks.h"
 #include "xfer/cq.h"
 #include "xfer/op_pool.h"
@@ -26,6 +27,7 @@ struct attempt {
 	struct fi_hook_hmem_traffic traffic;
 	unsigned op_flags; /* enum hmem_op_flags */
 	bool tracked;	   /* The record must be kept until the operation completes. */
+	bool chained;	   /* It joins the chain instead of going to the provider now. */
 };
 
 size_t hmem_vector_bytes(const struct iovec *iov, size_t count)
@@ -260,6 +262,14 @@ static int prepare_completion(struct hmem_ep *ep, struct attempt *attempt)
 	return 0;
 }
 
+/* A call that turns out to go direct must not overtake the chain that it was to join. */
+static int leave_chain(struct hmem_ep_core *core, struct attempt *attempt)
+{
+	attempt->chained = false;
+	hmem_chain_end(&core->domain->tx_queue);
+	return check_order(core, &attempt->xfer);
+}
+
 /* Chooses each segment's path, and stages those that need it. */
 static int fill_record(struct hmem_ep *ep, const struct hmem_scan *scan, struct attempt *attempt)
 {
@@ -272,10 +282,13 @@ static int fill_record(struct hmem_ep *ep, const struct hmem_scan *scan, struct 
 
 	attempt->tracked = xfer->flags & FI_TRIGGER || xfer->rndv ||
 			   ((route->reason || route->adds_desc) && !transient);
+	if (!ret && attempt->chained && !route->reason)
+		ret = leave_chain(ep->core, attempt);
 	if (!ret && attempt->tracked)
 		ret = prepare_completion(ep, attempt);
 	if (ret || !route->reason)
 		return ret;
+	staging.chained = attempt->chained;
 	hmem_stage_start(ep->core, attempt->op, &staging);
 	return hmem_stage_wait(attempt->op, &staging);
 }
@@ -320,29 +333,38 @@ static bool is_worth_queueing(const struct hmem_ep_core *core, const struct atte
 					attempt->op_flags & ANY_UNSIGNALLED);
 }
 
+/* Once a tracked call is accepted, another thread may complete it and free the record. */
+static ssize_t hand_over(struct hmem_ep *ep, struct attempt *attempt)
+{
+	struct hmem_ep_core *core = ep->core;
+	struct hmem_cq *cq = core->dirs[hmem_dir_of(attempt->xfer.kind)].cq;
+	ssize_t ret;
+
+	if (attempt->chained)
+		return hmem_tx_queue_add(core, &attempt->xfer, attempt->op, HMEM_QUEUED_CHAINED);
+	HMEM_ASSERT_MAY_BLOCK();
+	ret = attempt->xfer.call(ep->object.inner.ep, &attempt->xfer);
+	if (ret != -FI_EAGAIN)
+		return ret;
+	/* The CQ may be full of entries that the application does not know to read. */
+	if (cq && attempt->op_flags & ANY_UNSIGNALLED)
+		hmem_cq_try_drain(cq);
+	if (is_worth_queueing(core, attempt))
+		return hmem_tx_queue_add(core, &attempt->xfer, attempt->op, HMEM_QUEUED_REFUSED);
+	return ret;
+}
+
 static ssize_t post_with_record(struct hmem_ep *ep, const struct hmem_scan *scan,
 				struct attempt *attempt)
 {
 	struct hmem_ep_core *core = ep->core;
 	ssize_t ret = prepare(ep, scan, attempt);
-	struct hmem_cq *cq;
 
 	if (ret)
 		return ret;
 	if (HMEM_UNLIKELY(core->domain->sleeper_count))
 		hmem_cq_wake_sleepers(core->domain);
-
-	/* Once a tracked call is accepted, another thread may complete it and free the record. */
-	HMEM_ASSERT_MAY_BLOCK();
-	ret = attempt->xfer.call(ep->object.inner.ep, &attempt->xfer);
-	if (ret == -FI_EAGAIN) {
-		/* The CQ may be full of entries that the application does not know to read. */
-		cq = core->dirs[hmem_dir_of(attempt->xfer.kind)].cq;
-		if (cq && attempt->op_flags & ANY_UNSIGNALLED)
-			hmem_cq_try_drain(cq);
-		if (is_worth_queueing(core, attempt))
-			ret = hmem_tx_queue_add_refused(core, &attempt->xfer, attempt->op);
-	}
+	ret = hand_over(ep, attempt);
 	if (ret) {
 		hmem_op_abort(attempt->op, attempt->traffic);
 		return ret;
@@ -385,7 +407,7 @@ static HMEM_OUT_OF_LINE ssize_t post_staged_instead(struct hmem_ep *ep,
 
 /* Takes any call through every step. */
 static HMEM_OUT_OF_LINE ssize_t post_in_full(struct hmem_ep *ep, struct hmem_xfer *xfer,
-					     const struct hmem_scan *scan)
+					     const struct hmem_scan *scan, bool chained)
 {
 	struct hmem_ep_core *core = ep->core;
 	struct attempt attempt;
@@ -410,10 +432,22 @@ static HMEM_OUT_OF_LINE ssize_t post_in_full(struct hmem_ep *ep, struct hmem_xfe
 	attempt.xfer = *xfer;
 	attempt.route = (struct hmem_route){ 0 };
 	attempt.op_flags = 0;
+	attempt.chained = chained;
 	ret = post_with_record(ep, scan, &attempt);
 	return ret && attempt.route.passes_device_memory ?
 		       post_staged_instead(ep, xfer, scan, ret) :
 		       ret;
+}
+
+static ssize_t post_in_chain(struct hmem_ep *ep, struct hmem_xfer *xfer,
+			     const struct hmem_scan *scan)
+{
+	struct hmem_tx_queue *queue = &ep->core->domain->tx_queue;
+	const ssize_t ret = post_in_full(ep, xfer, scan, true);
+
+	if (ret || !(xfer->flags & FI_MORE) || hmem_chain_is_full(queue))
+		hmem_chain_end(queue);
+	return ret;
 }
 
 ssize_t hmem_post_refused(struct hmem_ep *ep, const struct hmem_xfer *xfer,
@@ -456,8 +490,14 @@ static bool has_tagged_multi_recv(const struct hmem_ep_core *core)
 
 ssize_t hmem_post(struct hmem_ep *ep, struct hmem_xfer *xfer, const struct hmem_scan *scan)
 {
+	struct hmem_tx_queue *queue = &ep->core->domain->tx_queue;
 	struct hmem_op *op = NULL;
 
+	if (HMEM_UNLIKELY(xfer->flags & FI_MORE || queue->chained)) {
+		if (hmem_chain_takes(ep, xfer, scan))
+			return post_in_chain(ep, xfer, scan);
+		hmem_chain_end(queue);
+	}
 	if (HMEM_UNLIKELY(xfer->flags & FI_MULTI_RECV) && xfer->family == FI_TAGGED &&
 	    scan->found && !has_tagged_multi_recv(ep->core))
 		xfer->flags &= ~FI_MULTI_RECV;
@@ -470,5 +510,5 @@ ssize_t hmem_post(struct hmem_ep *ep, struct hmem_xfer *xfer, const struct hmem_
 	if (scan->found && xfer->family & (FI_MSG | FI_TAGGED | FI_RMA) &&
 	    xfer->lists->count == 1 && !xfer->rndv)
 		op = hmem_get_routine_op(ep, xfer, hmem_first_desc(xfer->lists), scan);
-	return op ? post_routine(ep, xfer, scan, op) : post_in_full(ep, xfer, scan);
+	return op ? post_routine(ep, xfer, scan, op) : post_in_full(ep, xfer, scan, false);
 }

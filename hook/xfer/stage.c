@@ -54,6 +54,11 @@ static void copy_range(const struct hmem_segment *segment, enum hmem_copy_direct
 		hmem_copy_start(copies, &segment->memory, &copy, error);
 }
 
+void hmem_stage_fill(const struct hmem_segment *segment, struct hmem_copies *copies, int *error)
+{
+	copy_range(segment, HMEM_TO_HOST, 0, segment->len, copies, error);
+}
+
 static int get_bounce(const struct hmem_ep_core *core, const struct hmem_op *op,
 		      struct hmem_segment *segment, bool may_rndv)
 {
@@ -100,7 +105,8 @@ static void start_segment(const struct hmem_ep_core *core, struct hmem_op *op,
 		return;
 	}
 	memset(segment->bounce->data + segment->len, 0, segment->room - segment->len);
-	copy_range(segment, HMEM_TO_HOST, 0, segment->len, &staging->copies, &staging->error);
+	if (!staging->chained)
+		hmem_stage_fill(segment, &staging->copies, &staging->error);
 }
 
 void hmem_stage_start(const struct hmem_ep_core *core, struct hmem_op *op,
@@ -118,8 +124,7 @@ void hmem_stage_start(const struct hmem_ep_core *core, struct hmem_op *op,
 
 int hmem_stage_wait(const struct hmem_op *op, struct hmem_staging *staging)
 {
-	if (staging->copies.count)
-		hmem_copies_wait(&staging->copies);
+	hmem_copies_wait(&staging->copies);
 	for (uint32_t i = 0; i < op->segment_count && !staging->error; i++) {
 		const struct hmem_segment *segment = &op->segments[i];
 

@@ -14,6 +14,7 @@
 struct hmem_staging {
 	struct hmem_copies copies; /* The caller sets `overlap` if it will start others too. */
 	bool may_rndv;		   /* The caller sets this for HMEM_OP_MAY_RNDV. */
+	bool chained; /* The caller sets this if it will call hmem_stage_fill() itself. */
 	int error;
 };
 
@@ -24,6 +25,9 @@ struct hmem_staging {
  */
 void hmem_stage_start(const struct hmem_ep_core *core, struct hmem_op *op,
 		      struct hmem_staging *staging);
+
+/* Starts to copy a segment from the device to its bounce buffer. A failure sets `*error`. */
+void hmem_stage_fill(const struct hmem_segment *segment, struct hmem_copies *copies, int *error);
 
 /* Waits for the copies, and returns 0 if the operation can be posted. */
 int hmem_stage_wait(const struct hmem_op *op, struct hmem_staging *staging);

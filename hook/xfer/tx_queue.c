@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "hmem/thread.h"
+#include "xfer/chain.h"
 #include "xfer/cntr.h"
 #include "xfer/cq.h"
 
@@ -78,6 +79,7 @@ struct hmem_queued_tx *hmem_queued_tx_create(struct hmem_ep_core *core,
 		return NULL;
 	tx->core = core;
 	tx->chunked = state == HMEM_QUEUED_CHUNKING;
+	tx->from_chain = state == HMEM_QUEUED_CHAINED;
 	tx->xfer = *xfer;
 	tx->list = *xfer->lists;
 	tx->xfer.lists = &tx->list;
@@ -94,7 +96,9 @@ struct hmem_queued_tx *hmem_queued_tx_create(struct hmem_ep_core *core,
 	count_chunked(tx, 1);
 
 	pthread_mutex_lock(&queue->lock);
+	tx->sequence = queue->next_sequence++;
 	TAILQ_INSERT_TAIL(&queue->all, tx, link);
+	queue->chained += tx->from_chain;
 	count_waiting(tx, 1);
 	pthread_mutex_unlock(&queue->lock);
 	return tx;
@@ -109,6 +113,7 @@ void hmem_queued_tx_destroy(struct hmem_queued_tx *tx)
 	pthread_mutex_lock(&queue->lock);
 	if (tx->state != HMEM_QUEUED_POSTED)
 		count_waiting(tx, -1);
+	queue->chained -= tx->state == HMEM_QUEUED_CHAINED;
 	TAILQ_REMOVE(&queue->all, tx, link);
 	pthread_mutex_unlock(&queue->lock);
 	free(tx);
@@ -194,10 +199,36 @@ static void advance(struct hmem_queued_tx *tx, bool may_copy)
 	hmem_queued_tx_release(tx, tx->post(tx, may_copy));
 }
 
-/* Makes the transmit busy, if it is waiting and no other thread has it. Needs the lock. */
+/* Whether the transmit is next to go to the provider, or would be if none were ahead of it. */
+static bool is_due(const struct hmem_queued_tx *tx)
+{
+	return tx->state != HMEM_QUEUED_CHAINED && tx->state != HMEM_QUEUED_POSTED;
+}
+
+/* Returns the oldest transmit that is due for this peer, if there is one. Needs the lock. */
+static struct hmem_queued_tx *find_ahead(const struct hmem_ep_core *core, fi_addr_t addr)
+{
+	struct hmem_queued_tx *oldest = NULL;
+	struct hmem_queued_tx *tx;
+
+	TAILQ_FOREACH(tx, &queue_of(core)->all, link)
+		if (tx->core == core && is_due(tx) &&
+		    (tx->xfer.addr == addr || core->attr.connected) &&
+		    (!oldest || tx->sequence < oldest->sequence))
+			oldest = tx;
+	return oldest;
+}
+
+/* Needs the lock. */
+static bool is_next(const struct hmem_queued_tx *tx)
+{
+	return is_due(tx) && (!tx->from_chain || find_ahead(tx->core, tx->xfer.addr) == tx);
+}
+
+/* Makes the transmit busy, if it is next and no other thread has it. Needs the lock. */
 static bool claim(struct hmem_queued_tx *tx)
 {
-	if (tx->busy || tx->state == HMEM_QUEUED_POSTED || tx->core->closing)
+	if (tx->busy || tx->core->closing || !is_next(tx))
 		return false;
 	tx->busy = true;
 	return true;
@@ -235,19 +266,8 @@ static void advance_some(struct hmem_tx_queue *queue, size_t count, bool may_cop
 
 void hmem_tx_queue_progress(struct hmem_tx_queue *queue)
 {
+	hmem_chain_end(queue);
 	advance_some(queue, hmem_min(queue->waiting, RETRIES_PER_POLL), true);
-}
-
-/* Returns a waiting transmit to this peer, if there is one. Needs the lock. */
-static struct hmem_queued_tx *find_ahead(const struct hmem_ep_core *core, fi_addr_t addr)
-{
-	struct hmem_queued_tx *tx;
-
-	TAILQ_FOREACH(tx, &queue_of(core)->all, link)
-		if (tx->core == core && tx->state != HMEM_QUEUED_POSTED &&
-		    (tx->xfer.addr == addr || core->attr.connected))
-			break;
-	return tx;
 }
 
 bool hmem_tx_queue_holds_up(struct hmem_ep_core *core, fi_addr_t addr)
@@ -335,7 +355,7 @@ static bool has_refused(const struct hmem_tx_queue *queue)
 	const struct hmem_queued_tx *tx;
 
 	TAILQ_FOREACH(tx, &queue->all, link)
-		if (!tx->accepted)
+		if (!tx->accepted && tx->state != HMEM_QUEUED_CHAINED)
 			return true;
 	return false;
 }
@@ -413,14 +433,14 @@ bool hmem_tx_queue_will_retry(const struct hmem_ep_core *core, enum hmem_kind ki
 	       bytes >= MIN_POLLED_BYTES && (!unsignalled || core->counters[kind].cntr);
 }
 
-int hmem_tx_queue_add_refused(struct hmem_ep_core *core, const struct hmem_xfer *xfer,
-			      struct hmem_op *op)
+int hmem_tx_queue_add(struct hmem_ep_core *core, const struct hmem_xfer *xfer, struct hmem_op *op,
+		      enum hmem_queued_state state)
 {
-	struct hmem_queued_tx *tx = hmem_queued_tx_create(core, xfer, HMEM_QUEUED_REFUSED);
+	struct hmem_queued_tx *tx = hmem_queued_tx_create(core, xfer, state);
 
 	if (!tx)
 		return -FI_EAGAIN;
-	if (!hmem_tx_queue_start_thread(core)) {
+	if (state == HMEM_QUEUED_REFUSED && !hmem_tx_queue_start_thread(core)) {
 		hmem_queued_tx_destroy(tx);
 		return -FI_EAGAIN;
 	}
@@ -429,6 +449,41 @@ int hmem_tx_queue_add_refused(struct hmem_ep_core *core, const struct hmem_xfer 
 	tx->result.entry.op_context = op->context;
 	hmem_queued_tx_release(tx, false);
 	return 0;
+}
+
+size_t hmem_tx_queue_claim_chain(struct hmem_tx_queue *queue, struct hmem_queued_tx **chain,
+				 size_t max)
+{
+	struct hmem_queued_tx *tx;
+	size_t count = 0;
+
+	pthread_mutex_lock(&queue->lock);
+	TAILQ_FOREACH(tx, &queue->all, link) {
+		if (count == max || tx->state != HMEM_QUEUED_CHAINED || tx->busy ||
+		    tx->core->closing)
+			continue;
+		tx->busy = true;
+		tx->state = HMEM_QUEUED_REFUSED;
+		chain[count++] = tx;
+	}
+	queue->chained -= count;
+	pthread_mutex_unlock(&queue->lock);
+	return count;
+}
+
+void hmem_queued_tx_unchain(struct hmem_queued_tx *tx)
+{
+	struct hmem_tx_queue *queue = queue_of(tx->core);
+	bool posted;
+
+	pthread_mutex_lock(&queue->lock);
+	posted = is_next(tx);
+	pthread_mutex_unlock(&queue->lock);
+	posted = posted && post_refused(tx, true);
+	/* If there can be no thread, the application's next poll or post makes the retry. */
+	if (!posted)
+		hmem_tx_queue_start_thread(tx->core);
+	hmem_queued_tx_release(tx, posted);
 }
 
 /* Returns the first of the endpoint's transmits, or NULL, with the lock and once none is busy. */

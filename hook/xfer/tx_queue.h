@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Staged transmits that the hook has accepted, and that the provider does not yet have in full.
- * There are two sorts: one that the provider refused with -FI_EAGAIN after its data had been
- * copied, and a long read or write that goes in chunks (chunks.h).
+ * There are three sorts: one that the provider refused with -FI_EAGAIN after its data had been
+ * copied, a long read or write that goes in chunks (chunks.h), and one of a chain (chain.h).
  *
  * While such a transmit waits, later ones from its endpoint to the same peer get -FI_EAGAIN, which
  * keeps them in order. Traffic to other peers is not held up. Any poll of a CQ or counter advances
@@ -24,6 +24,7 @@ struct hmem_ep_core;
 #define HMEM_ADDRESS_BITS (UINT64_MAX >> 16)
 
 enum hmem_queued_state {
+	HMEM_QUEUED_CHAINED,	/* Its data is copied when the chain ends. It holds up nothing. */
 	HMEM_QUEUED_REFUSED,	/* Its one record is ready, and the provider is tried again. */
 	HMEM_QUEUED_CHUNKING,	/* More chunks are to be posted. */
 	HMEM_QUEUED_RESTARTING, /* The connection may have broken, so it goes again whole. */
@@ -36,6 +37,8 @@ struct hmem_queued_tx {
 	/* Posts what it can, and returns true when nothing is left. It is called under no lock. */
 	bool (*post)(struct hmem_queued_tx *tx, bool may_copy);
 	bool chunked;
+	bool from_chain;   /* Only such a transmit can have another ahead of it. */
+	uint64_t sequence; /* This gives the order of the calls. */
 	struct hmem_xfer xfer;
 	struct hmem_list list;
 
@@ -76,9 +79,11 @@ struct hmem_tx_hold {
 struct hmem_tx_queue {
 	atomic_size_t waiting; /* How many are not yet HMEM_QUEUED_POSTED. */
 	atomic_size_t chunked; /* How many are chunked, whatever their state. */
+	atomic_size_t chained; /* How many are HMEM_QUEUED_CHAINED. */
 
 	pthread_mutex_t lock; /* Guards the rest. Nothing is taken under it. */
 	TAILQ_HEAD(, hmem_queued_tx) all;
+	uint64_t next_sequence;
 	pid_t thread_owner; /* The process in which the retrying thread runs, or 0 if it does not.
 			     */
 };
@@ -104,9 +109,9 @@ bool hmem_tx_queue_holds_up(struct hmem_ep_core *core, fi_addr_t addr);
 bool hmem_tx_queue_will_retry(const struct hmem_ep_core *core, enum hmem_kind kind, size_t bytes,
 			      bool unsignalled);
 
-/* Takes over a refused call and its active record, or else gives -FI_EAGAIN. */
-int hmem_tx_queue_add_refused(struct hmem_ep_core *core, const struct hmem_xfer *xfer,
-			      struct hmem_op *op);
+/* Takes over a refused or chained call and its active record, or else gives -FI_EAGAIN. */
+int hmem_tx_queue_add(struct hmem_ep_core *core, const struct hmem_xfer *xfer, struct hmem_op *op,
+		      enum hmem_queued_state state);
 
 /* Advances a few of the waiting transmits, each in its turn. */
 void hmem_tx_queue_progress(struct hmem_tx_queue *queue);
@@ -123,12 +128,20 @@ void hmem_tx_queue_pause(struct hmem_ep_core *core, bool paused);
 /* Drops the transmits of an endpoint that has closed, after its records have been orphaned. */
 void hmem_tx_queue_abandon(struct hmem_ep_core *core);
 
-/* The rest is for chunks.c. A "busy" transmit is one that the calling thread has claimed. */
+/* The rest is for chain.c and chunks.c. A "busy" transmit is one that the calling thread has
+ * claimed. */
 
 /* Adds a busy transmit with a copy of the call, which has one list. Returns NULL for no memory. */
 struct hmem_queued_tx *hmem_queued_tx_create(struct hmem_ep_core *core,
 					     const struct hmem_xfer *xfer,
 					     enum hmem_queued_state state);
+
+/* Makes up to `max` chained transmits busy, oldest first, and returns how many it has found. */
+size_t hmem_tx_queue_claim_chain(struct hmem_tx_queue *queue, struct hmem_queued_tx **chain,
+				 size_t max);
+
+/* Posts one of those after its data has been copied, or else leaves it to be retried. */
+void hmem_queued_tx_unchain(struct hmem_queued_tx *tx);
 
 /* Starts the thread that retries refusals, if the domain may have one. Returns false on failure. */
 bool hmem_tx_queue_start_thread(struct hmem_ep_core *core);

@@ -175,11 +175,12 @@ struct hmem_copy {
 	size_t host_pitch;
 };
 
+struct hmem_batch;
 struct hmem_stream;
 
 /*
- * The copies that one thread has started and not yet waited for. The caller sets the first two
- * fields and zeroes the rest.
+ * Copies that have been started and not yet waited for. One thread at a time may use them. The
+ * caller sets the first two fields and zeroes the rest.
  */
 struct hmem_copies {
 	/* If set, this is called during the wait for a long copy. */
@@ -187,20 +188,25 @@ struct hmem_copies {
 	/* If false, each copy is waited for as it starts, which is cheaper for a single copy. */
 	bool overlap;
 
-	unsigned count;
+	unsigned count; /* This counts `running`. */
 	SLIST_HEAD(, hmem_stream) running;
+	struct hmem_batch *batch;
 };
 
 /*
  * Starts a copy, all of whose rows lie in `memory`, on a private stream. If it fails, now or later,
  * that is logged and `*error` is set to -FI_E*. Copies to the same device memory land in the order
- * in which they were started. The CPU may make a short copy itself, before this returns.
+ * in which they were started. A short copy may be made at once by the CPU, or be held back until
+ * the wait, so that the driver gets several in one call.
  */
 void hmem_copy_start(struct hmem_copies *copies, const struct hmem_memory *memory,
 		     const struct hmem_copy *copy, int *error);
 
 /* Returns when every copy has landed or failed. */
 void hmem_copies_wait(struct hmem_copies *copies);
+
+/* Returns whether they all have. It waits only for those that were held back. */
+bool hmem_copies_test(struct hmem_copies *copies);
 
 /* Starts one copy, waits for it, and returns 0 or -FI_E*. `progress` may be NULL. */
 int hmem_device_copy(const struct hmem_memory *memory, const struct hmem_copy *copy,

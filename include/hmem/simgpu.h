@@ -75,11 +75,16 @@ struct simgpu_model {
 	uint64_t bytes_per_second; /* and for its bytes. With 0, copies take no time. */
 	uint64_t event_ns;	   /* The CPU spends this long on recording an event. */
 	uint64_t pin_ns;	   /* Pinning costs this, the page faults, */
-	uint64_t pin_bytes_per_second; /* and this. With 0, it is free. */
+	uint64_t pin_bytes_per_second;	     /* and this. With 0, it is free. */
+	uint64_t gdr_write_ns;		     /* A copy to a mapping of GDRCopy costs this, */
+	uint64_t gdr_write_bytes_per_second; /* and this. With 0, it is free. */
+	uint64_t gdr_read_ns;		     /* These are the same for a copy from one. */
+	uint64_t gdr_read_bytes_per_second;
 
 	/*
 	 * Copies take their time and move nothing, as the CPU cannot keep up with a real engine.
-	 * One with pageable memory costs a CPU copy as well, and is waited for.
+	 * One with pageable memory costs a CPU copy as well, and is waited for. Those of at most
+	 * 256 bytes still move them, so that a self-check can pass.
 	 */
 	bool moves_no_bytes;
 };

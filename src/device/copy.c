@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Copies between device and host, and the private streams and pinning that they use. */
+/* Copies between device and host: who makes each, in which driver calls, and the wait for them. */
 #include <stdlib.h>
 
-#include "hmem/lock.h"
 #include "hmem/log.h"
 #include "runtime.h"
 
@@ -12,46 +11,22 @@
 /* Each running copy needs a stream, and a GPU has only a few copy engines. */
 #define MAX_RUNNING_COPIES 16
 
+/* A longer copy keeps the engine busy until the next has been issued, so a batch saves nothing. */
+#define MAX_BATCHED_BYTES (32 * HMEM_KIB)
+
 /*
  * No 2-D call reaches further than this on either side. It is CUDA's and HIP's largest pitch, and
  * keeps Level Zero's sizes and offsets within their 32 bits.
  */
 #define MAX_2D_EXTENT ((size_t)INT32_MAX)
 
-/*
- * Streams that no thread is using. They are kept for the life of the process: at exit the driver
- * may have gone first, and after a reset they must not be touched at all.
- */
-static struct {
-	struct hmem_lock lock; /* This guards `idle`. */
-	SLIST_HEAD(, hmem_stream) idle;
-	atomic_uint resets;
-} streams[HMEM_RUNTIME_COUNT];
-
-void hmem_device_note_reset(enum hmem_runtime_id runtime)
-{
-	streams[runtime].resets++;
-}
-
-unsigned hmem_device_pin_epoch(enum hmem_runtime_id runtime)
-{
-	return streams[runtime].resets + 1;
-}
-
-void hmem_streams_forked(void)
-{
-	for (int id = 0; id < HMEM_RUNTIME_COUNT; id++) {
-		struct hmem_stream *stream;
-		struct hmem_stream *next;
-
-		/* A thread that held the lock is gone, and may have left the list half changed. */
-		if (!streams[id].lock.held)
-			SLIST_FOREACH_SAFE(stream, &streams[id].idle, link, next)
-				free(stream);
-		streams[id].lock.held = false;
-		SLIST_INIT(&streams[id].idle);
-	}
-}
+/* Short copies in one context, which the driver gets in one call when they are waited for. */
+struct hmem_batch {
+	size_t count;
+	struct hmem_copy copies[HMEM_MAX_BATCH];
+	struct hmem_memory memories[HMEM_MAX_BATCH];
+	int *errors[HMEM_MAX_BATCH];
+};
 
 /* Joins rows that have no gaps between them, and makes `rows` at least 1. */
 static struct hmem_copy normalised(struct hmem_copy copy)
@@ -82,70 +57,6 @@ static struct hmem_copy take_rows(struct hmem_copy *rest, size_t rows)
 	return part;
 }
 
-static struct hmem_stream *take_idle_stream(const struct hmem_memory *memory, uint64_t key)
-{
-	const enum hmem_runtime_id id = memory->runtime;
-	struct hmem_stream **link;
-	struct hmem_stream *stream;
-
-	hmem_lock(&streams[id].lock);
-	link = &SLIST_FIRST(&streams[id].idle);
-	while ((stream = *link) && (stream->key != key || stream->library != memory->library))
-		link = &SLIST_NEXT(stream, link);
-	if (stream)
-		*link = SLIST_NEXT(stream, link);
-	hmem_unlock(&streams[id].lock);
-	return stream;
-}
-
-static int open_stream(const struct hmem_memory *memory, uint64_t key, struct hmem_stream **opened)
-{
-	struct hmem_stream *stream = calloc(1, sizeof(*stream));
-	int ret;
-
-	if (!stream)
-		return -FI_ENOMEM;
-	stream->key = key;
-	stream->library = memory->library;
-	ret = hmem_runtimes[memory->runtime]->stream_open(memory, stream);
-	if (ret)
-		free(stream);
-	else
-		*opened = stream;
-	return ret;
-}
-
-static void put_stream(enum hmem_runtime_id id, struct hmem_stream *stream, bool healthy)
-{
-	if (!healthy || stream->key == HMEM_STREAM_SINGLE_USE) {
-		hmem_runtimes[id]->stream_close(stream);
-		free(stream);
-		return;
-	}
-	hmem_lock(&streams[id].lock);
-	SLIST_INSERT_HEAD(&streams[id].idle, stream, link);
-	hmem_unlock(&streams[id].lock);
-}
-
-/* Leaves `*stream` NULL if it could get none. */
-static int start_on_stream(const struct hmem_memory *memory, const struct hmem_copy *copy,
-			   struct hmem_stream **stream)
-{
-	const struct hmem_runtime *runtime = hmem_runtimes[memory->runtime];
-	const uint64_t key = runtime->stream_key(memory);
-	int ret;
-
-	while ((*stream = take_idle_stream(memory, key))) {
-		ret = runtime->stream_copy(*stream, copy);
-		if (ret != -FI_EOPBADSTATE)
-			return ret;
-		hmem_device_note_reset(memory->runtime);
-		free(*stream);
-	}
-	ret = open_stream(memory, key, stream);
-	return ret ? ret : runtime->stream_copy(*stream, copy);
-}
-
 static void report_failure(const struct hmem_memory *memory, const struct hmem_copy *copy, int ret,
 			   int *error)
 {
@@ -156,83 +67,182 @@ static void report_failure(const struct hmem_memory *memory, const struct hmem_c
 			     copy->direction == HMEM_TO_HOST ? "from" : "to", (void *)copy->device);
 }
 
-/* The argument of the two functions below, which run with the memory's context current. */
+/* The argument of the functions below that run with the memory's context current. */
 struct copy_work {
 	struct hmem_copies *copies;
 	const struct hmem_memory *memory;
 	const struct hmem_copy *copy;
+	size_t count;		    /* This is more than 1 for a batch. */
 	struct hmem_stream *stream; /* This is NULL unless a copy is running. */
 };
+
+static int end_copy(struct copy_work *work, int ret)
+{
+	hmem_stream_put(work->memory->runtime, work->stream, ret == 0);
+	work->stream = NULL;
+	return ret;
+}
+
+static int run_test(void *data)
+{
+	struct copy_work *work = data;
+	const int ret = hmem_runtimes[work->memory->runtime]->stream_wait(work->stream, false);
+
+	return ret == -FI_EAGAIN ? ret : end_copy(work, ret);
+}
 
 static int run_wait(void *data)
 {
 	struct copy_work *work = data;
 	const struct hmem_runtime *runtime = hmem_runtimes[work->memory->runtime];
 	struct hmem_progress_cb *progress = work->copies->progress;
-	const bool block = !progress || work->copy->len * work->copy->rows < MIN_BYTES_FOR_PROGRESS;
 	int ret;
 
-	while ((ret = runtime->stream_wait(work->stream, block)) == -FI_EAGAIN && !block)
+	if (!progress || work->copy->len * work->copy->rows < MIN_BYTES_FOR_PROGRESS)
+		return end_copy(work, runtime->stream_wait(work->stream, true));
+	while ((ret = run_test(work)) == -FI_EAGAIN)
 		progress->run(progress);
-	put_stream(work->memory->runtime, work->stream, ret == 0);
-	work->stream = NULL;
 	return ret;
 }
 
 static int run_start(void *data)
 {
 	struct copy_work *work = data;
-	const int ret = start_on_stream(work->memory, work->copy, &work->stream);
+	const int ret = hmem_stream_start(work->memory, work->copy, work->count, &work->stream);
 
-	if (!ret)
-		return work->copies->overlap ? 0 : run_wait(work);
-	if (work->stream)
-		put_stream(work->memory->runtime, work->stream, false);
-	work->stream = NULL;
-	return ret;
+	if (ret)
+		return work->stream ? end_copy(work, ret) : ret;
+	return work->copies->overlap ? 0 : run_wait(work);
 }
 
-void hmem_copies_wait(struct hmem_copies *copies)
+/* Makes the driver call and waits. */
+static int copy_now(const struct hmem_memory *memory, const struct hmem_copy *copy, size_t count)
+{
+	struct copy_work work = { &(struct hmem_copies){ 0 }, memory, copy, count, NULL };
+
+	return hmem_device_run(memory, run_start, &work);
+}
+
+/* A batch fails as a whole. Its copies are then repeated, so that only a bad one gets an error. */
+static void run_batch(struct hmem_copies *copies)
+{
+	struct hmem_batch *batch = copies->batch;
+	const bool done =
+		batch->count > 1 && !copy_now(batch->memories, batch->copies, batch->count);
+
+	for (size_t i = 0; !done && i < batch->count; i++) {
+		const int ret = copy_now(&batch->memories[i], &batch->copies[i], 1);
+
+		if (ret)
+			report_failure(&batch->memories[i], &batch->copies[i], ret,
+				       batch->errors[i]);
+	}
+	copies->batch = NULL;
+	free(batch);
+}
+
+/* Ends the running copies with `finish`, and returns false if that finds one still running. */
+static bool finish_all(struct hmem_copies *copies, int (*finish)(void *work))
 {
 	struct hmem_stream *stream;
 
+	if (copies->batch)
+		run_batch(copies);
 	while ((stream = SLIST_FIRST(&copies->running))) {
 		/* Another thread may take the stream as soon as the copy is over. */
-		const struct hmem_memory memory = stream->memory;
-		const struct hmem_copy copy = stream->copy;
-		struct copy_work work = { copies, &memory, &copy, stream };
-		int *error = stream->error;
-		int ret;
+		const struct hmem_stream was = *stream;
+		struct copy_work work = { copies, &was.memory, &was.copy, 1, stream };
+		int ret = hmem_device_run(&was.memory, finish, &work);
 
-		SLIST_REMOVE_HEAD(&copies->running, link);
-		ret = hmem_device_run(&memory, run_wait, &work);
+		if (work.stream && ret == -FI_EAGAIN)
+			return false;
 		/* Even if its context cannot be entered, the copy must not outlast its buffer. */
 		if (work.stream)
 			ret = run_wait(&work);
 		if (ret)
-			report_failure(&memory, &copy, ret, error);
+			report_failure(&was.memory, &was.copy, ret, was.error);
+		SLIST_FIRST(&copies->running) = SLIST_NEXT(&was, link);
+		copies->count--;
 	}
-	copies->count = 0;
+	return true;
 }
 
-static bool overlaps_running(const struct hmem_copies *copies, const struct hmem_copy *copy)
+void hmem_copies_wait(struct hmem_copies *copies)
+{
+	finish_all(copies, run_wait);
+}
+
+bool hmem_copies_test(struct hmem_copies *copies)
+{
+	return finish_all(copies, run_test);
+}
+
+static bool conflict(const struct hmem_copy *a, const struct hmem_copy *b)
+{
+	return (a->direction != HMEM_TO_HOST || b->direction != HMEM_TO_HOST) &&
+	       a->device < device_end(b) && b->device < device_end(a);
+}
+
+/* Streams run in any order, and so do the copies of a batch. */
+static void wait_for_conflicts(struct hmem_copies *copies, const struct hmem_copy *copy)
 {
 	const struct hmem_stream *stream;
+	bool found = false;
 
 	SLIST_FOREACH(stream, &copies->running, link)
-		if (copy->device < device_end(&stream->copy) &&
-		    stream->copy.device < device_end(copy))
-			return true;
-	return false;
+		found |= conflict(copy, &stream->copy);
+	for (size_t i = 0; copies->batch && i < copies->batch->count; i++)
+		found |= conflict(copy, &copies->batch->copies[i]);
+	if (found)
+		hmem_copies_wait(copies);
+}
+
+static bool suits_a_batch(const struct hmem_memory *memory, const struct hmem_copy *copy)
+{
+	const struct hmem_runtime *runtime = hmem_runtimes[memory->runtime];
+
+	return copy->rows == 1 && copy->len <= MAX_BATCHED_BYTES &&
+	       copy->direction != HMEM_FROM_IMPORT && !(memory->flags & ~HMEM_MEMORY_UNORDERED) &&
+	       runtime->copies_batches && runtime->copies_batches(memory->library);
+}
+
+static bool share_a_context(const struct hmem_memory *a, const struct hmem_memory *b)
+{
+	return a->runtime == b->runtime && a->library == b->library && a->owner == b->owner;
+}
+
+static bool add_to_batch(struct hmem_copies *copies, const struct hmem_memory *memory,
+			 const struct hmem_copy *copy, int *error)
+{
+	struct hmem_batch *batch = copies->batch;
+
+	if (!copies->overlap || !suits_a_batch(memory, copy) ||
+	    (batch && !share_a_context(memory, batch->memories)))
+		return false;
+	if (!batch) {
+		batch = copies->batch = malloc(sizeof(*batch));
+		if (!batch)
+			return false;
+		batch->count = 0;
+	}
+	batch->copies[batch->count] = *copy;
+	batch->memories[batch->count] = *memory;
+	batch->errors[batch->count] = error;
+	if (++batch->count == HMEM_MAX_BATCH)
+		run_batch(copies);
+	return true;
 }
 
 static int start(struct hmem_copies *copies, const struct hmem_memory *memory,
 		 const struct hmem_copy *copy, int *error)
 {
-	struct copy_work work = { copies, memory, copy, NULL };
+	struct copy_work work = { copies, memory, copy, 1, NULL };
 	int ret;
 
-	if (copies->count == MAX_RUNNING_COPIES || overlaps_running(copies, copy))
+	wait_for_conflicts(copies, copy);
+	if (add_to_batch(copies, memory, copy, error))
+		return 0;
+	if (copies->count == MAX_RUNNING_COPIES)
 		hmem_copies_wait(copies);
 	ret = hmem_device_run(memory, run_start, &work);
 	if (work.stream) {
@@ -324,9 +334,7 @@ static int start_by_mapping(struct hmem_copies *copies, enum hmem_runtime_id id,
 
 int hmem_engine_copy(const struct hmem_memory *memory, const struct hmem_copy *copy)
 {
-	int error = 0;
-
-	return start_rows(&(struct hmem_copies){ 0 }, memory, *copy, &error);
+	return copy_now(memory, copy, 1);
 }
 
 static bool copy_with_cpu(struct hmem_copies *copies, const struct hmem_memory *memory,
@@ -335,8 +343,7 @@ static bool copy_with_cpu(struct hmem_copies *copies, const struct hmem_memory *
 	hmem_device_sweep_mappings();
 	if (!hmem_cpu_may_copy(memory, copy))
 		return false;
-	if (overlaps_running(copies, copy))
-		hmem_copies_wait(copies);
+	wait_for_conflicts(copies, copy);
 	return hmem_cpu_copy(memory, copy);
 }
 
@@ -366,34 +373,4 @@ int hmem_device_copy(const struct hmem_memory *memory, const struct hmem_copy *c
 
 	hmem_copy_start(&(struct hmem_copies){ .progress = progress }, memory, copy, &error);
 	return error;
-}
-
-struct pin_work {
-	const struct hmem_memory *memory;
-	void *host;
-	size_t len;
-};
-
-static int run_pin(void *data)
-{
-	const struct pin_work *job = data;
-
-	hmem_runtimes[job->memory->runtime]->pin(job->memory->library, job->host, job->len);
-	return 0;
-}
-
-void hmem_device_pin(const struct hmem_memory *memory, void *host, size_t len)
-{
-	struct pin_work job = { memory, host, len };
-
-	hmem_device_run(memory, run_pin, &job);
-}
-
-void hmem_device_unpin(enum hmem_runtime_id runtime, void *host)
-{
-	const struct hmem_libraries *libraries = &hmem_libraries[runtime];
-
-	for (unsigned i = 0; i < libraries->count; i++)
-		if (libraries->each[i].has_run)
-			hmem_runtimes[runtime]->unpin(i, host);
 }

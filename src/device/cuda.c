@@ -15,6 +15,7 @@ enum {
 /* One copy of the driver's library. */
 static struct cuda {
 	HMEM_CUDA_FUNCTIONS(HMEM_ABI_POINTER)
+	HMEM_CUDA13_FUNCTIONS(HMEM_ABI_POINTER)
 
 	/* For each device, the last context from which memory that has none was posted. */
 	void *_Atomic posting_contexts[MAX_DEVICES];
@@ -22,7 +23,8 @@ static struct cuda {
 	atomic_uint settling;
 } apis[HMEM_MAX_LIBRARIES];
 
-static const struct hmem_symbol symbols[] = { HMEM_CUDA_FUNCTIONS(HMEM_LIBRARY_SYMBOL) };
+static const struct hmem_symbol symbols[] = { HMEM_CUDA_FUNCTIONS(HMEM_LIBRARY_SYMBOL)
+						      HMEM_CUDA13_FUNCTIONS(HMEM_LIBRARY_SYMBOL) };
 
 static int to_errno(int result)
 {
@@ -375,6 +377,31 @@ static int cuda_stream_copy(struct hmem_stream *stream, const struct hmem_copy *
 					   stream->handle));
 }
 
+static bool cuda_copies_batches(unsigned library)
+{
+	return apis[library].cuMemcpyBatchAsync_v2;
+}
+
+static int cuda_stream_copy_batch(struct hmem_stream *stream, const struct hmem_copy *copies,
+				  size_t count)
+{
+	struct hmem_cuda_copy_attributes attributes = { HMEM_CU_SOURCE_IN_STREAM_ORDER };
+	unsigned long long to[HMEM_MAX_BATCH];
+	unsigned long long from[HMEM_MAX_BATCH];
+	size_t lens[HMEM_MAX_BATCH];
+	size_t first = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		const struct hmem_copy_ends ends = hmem_copy_ends(&copies[i]);
+
+		to[i] = (uintptr_t)ends.to;
+		from[i] = (uintptr_t)ends.from;
+		lens[i] = copies[i].len;
+	}
+	return to_errno(apis[stream->library].cuMemcpyBatchAsync_v2(
+		to, from, lens, count, &attributes, &first, 1, stream->handle));
+}
+
 static int cuda_stream_wait(struct hmem_stream *stream, bool block)
 {
 	const struct cuda *api = &apis[stream->library];
@@ -515,6 +542,8 @@ const struct hmem_runtime hmem_cuda_runtime = {
 	.stream_open = cuda_stream_open,
 	.stream_close = cuda_stream_close,
 	.stream_copy = cuda_stream_copy,
+	.copies_batches = cuda_copies_batches,
+	.stream_copy_batch = cuda_stream_copy_batch,
 	.stream_wait = cuda_stream_wait,
 	.allocate = cuda_allocate,
 	.pci_address = cuda_pci_address,

@@ -70,6 +70,13 @@ struct hmem_cuda_copy_2d {
 	size_t height;
 };
 
+/* What CUDA 13 needs to know of the copies in a batch. */
+struct hmem_cuda_copy_attributes {
+	int source_order;
+	int location_hints[4];
+	unsigned flags;
+};
+
 /* X(symbol, required, parameters). Without _v2, a name resolves to the old 32-bit function. */
 #define HMEM_CUDA_FUNCTIONS(X) \
 	X(cuPointerGetAttributes, true, (unsigned, int *, void **, unsigned long long)) \
@@ -104,8 +111,16 @@ struct hmem_cuda_copy_2d {
 	X(cuMemGetHandleForAddressRange, false, \
 	  (void *, unsigned long long, size_t, int, unsigned long long))
 
+/* These are kept apart, so that the rest can be checked against the header of CUDA 12. */
+#define HMEM_CUDA13_CONSTANTS(X) \
+	X(HMEM_CU_SOURCE_IN_STREAM_ORDER, CU_MEMCPY_SRC_ACCESS_ORDER_STREAM, 1)
+#define HMEM_CUDA13_FUNCTIONS(X) \
+	X(cuMemcpyBatchAsync_v2, false, \
+	  (unsigned long long *, unsigned long long *, size_t *, size_t, \
+	   struct hmem_cuda_copy_attributes *, size_t *, size_t, void *))
+
 enum {
-	HMEM_CUDA_CONSTANTS(HMEM_ABI_CONSTANT)
+	HMEM_CUDA_CONSTANTS(HMEM_ABI_CONSTANT) HMEM_CUDA13_CONSTANTS(HMEM_ABI_CONSTANT)
 };
 
 #endif

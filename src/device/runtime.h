@@ -18,6 +18,9 @@
 
 #define HMEM_PCI_NAME_BYTES 40
 
+/* This is the most copies that a driver is given in one call. */
+#define HMEM_MAX_BATCH 64
+
 struct hmem_library {
 	void *handle;
 	/* A required function that it lacks, or NULL. Such a library is never called. */
@@ -126,6 +129,8 @@ struct hmem_runtime {
 
 	/* Returns whether stream_copy() takes more than one row. */
 	bool (*copies_rows)(unsigned library);
+	/* Returns whether stream_copy_batch() can be used. It is NULL if that never can. */
+	bool (*copies_batches)(unsigned library);
 
 	/*
 	 * Returns where the driver has mapped this part of an allocation for the CPU, or NULL. The
@@ -163,6 +168,9 @@ struct hmem_runtime {
 	void (*stream_close)(struct hmem_stream *stream);
 	/* Starts a copy. Returns -FI_EOPBADSTATE if a device reset has destroyed the stream. */
 	int (*stream_copy)(struct hmem_stream *stream, const struct hmem_copy *copy);
+	/* Does the same for several copies of one row each, which may run in any order. */
+	int (*stream_copy_batch)(struct hmem_stream *stream, const struct hmem_copy *copies,
+				 size_t count);
 	/* Returns the copy's result. Without `block`, it returns -FI_EAGAIN during the copy. */
 	int (*stream_wait)(struct hmem_stream *stream, bool block);
 	/* Allocates device memory. Only a runtime whose memory the CPU may copy has this. */
@@ -240,8 +248,18 @@ static inline bool hmem_may_have_new_runtimes(void)
 void hmem_device_note_reset(enum hmem_runtime_id runtime);
 
 /*
- * The next three take a copy with at least one row and with its pitches set. This one gives it to
- * the copy engine and waits, and logs no failure.
+ * Starts one copy, or a batch, on a stream that nobody else is using. The memory's context must be
+ * current. Even after a failure, `*stream` is NULL only if there was no stream to be had.
+ */
+int hmem_stream_start(const struct hmem_memory *memory, const struct hmem_copy *copies,
+		      size_t count, struct hmem_stream **stream);
+
+/* Gives the stream back when its work is over. One that is not `healthy` is destroyed. */
+void hmem_stream_put(enum hmem_runtime_id id, struct hmem_stream *stream, bool healthy);
+
+/*
+ * The next three take a copy with its rows and pitches set. This one gives a single row to the copy
+ * engine and waits, and logs no failure.
  */
 int hmem_engine_copy(const struct hmem_memory *memory, const struct hmem_copy *copy);
 

@@ -71,7 +71,7 @@ bool mpi_buffer_finds_device(struct mpi_buffer *buffer)
 {
 	const struct mpi_elements last =
 		mpi_buffer_elements(buffer, &buffer->blocks[buffer->count - 1]);
-	struct mpi_copier copier = { .action = ACTION_CHECK };
+	struct mpi_copier copier = { .action = ACTION_CHECK, .error = &(int){ 0 } };
 
 	mpi_copier_add(&copier, &last, SIZE_MAX);
 	buffer->memory = copier.memory;

@@ -143,21 +143,37 @@ static void note_failure(struct completion *completion, size_t place, size_t rep
 	*mpi_status_error(mpi_status_at(completion->statuses, place)) = completion->failure;
 }
 
-static void finish_reported(struct completion *completion, bool errors_in_statuses)
+static void copy_back_together(const struct completion *completion, size_t reported,
+			       bool errors_in_statuses)
 {
-	const size_t reported = count_reported(completion, errors_in_statuses);
+	struct hmem_copies copies = { .overlap = true };
 
 	for (size_t i = 0; i < reported; i++) {
 		struct mpi_status *status = mpi_status_at(completion->statuses, i);
 		struct mpi_op *op = reported_op(completion, i);
 		const int error = errors_in_statuses ? *mpi_status_error(status) : 0;
-		const int ret = op && !error ? mpi_op_finish(op, status) : 0;
 
-		if (op && error && error != mpi_abi.err_pending)
-			op->active = false;
-		if (!ret)
+		if (op && !error) {
+			mpi_op_copy_back(op, status, &copies);
+		} else if (op) {
+			op->active &= error == mpi_abi.err_pending;
+			op->copy_error = 0;
+		}
+	}
+	hmem_copies_wait(&copies);
+}
+
+static void finish_reported(struct completion *completion, bool errors_in_statuses)
+{
+	const size_t reported = count_reported(completion, errors_in_statuses);
+
+	copy_back_together(completion, reported, errors_in_statuses);
+	for (size_t i = 0; i < reported; i++) {
+		const struct mpi_op *op = reported_op(completion, i);
+
+		if (!op || !op->copy_error)
 			continue;
-		completion->failure = mpi_explain(op->name, ret);
+		completion->failure = mpi_explain(op->name, op->copy_error);
 		note_failure(completion, i, reported, errors_in_statuses || completion->failed);
 		completion->failed = op;
 	}

@@ -73,7 +73,7 @@ static bool find_row(struct mpi_copier *copier, uintptr_t addr, size_t len)
 	if (!ret && copier->syncs)
 		ret = hmem_device_sync(&memory, addr);
 	if (ret)
-		copier->error = ret;
+		*copier->error = ret;
 	else
 		copier->memory = memory;
 	return true;
@@ -96,7 +96,7 @@ static void do_device_rows(struct mpi_copier *copier, struct rows *rows)
 	};
 
 	if (copier->action != ACTION_CHECK) {
-		hmem_copy_start(&copier->copies, &copier->memory, &copy, &copier->error);
+		hmem_copy_start(copier->copies, &copier->memory, &copy, copier->error);
 		mpi_count_copy(copy.len * copy.rows);
 	}
 	skip_rows(rows, copy.rows);
@@ -131,16 +131,16 @@ static void do_host_rows(struct mpi_copier *copier, struct rows *rows)
 	if (is_host(rows->user))
 		copy_with_cpu(copier, rows, rows->count > 1 && is_host(last) ? rows->count : 1);
 	else
-		copier->error = HMEM_REFUSE(FI_EFAULT,
-					    "the buffer reaches %p, which is neither device nor "
-					    "host memory; check the count and the datatype",
-					    (void *)rows->user);
+		*copier->error = HMEM_REFUSE(FI_EFAULT,
+					     "the buffer reaches %p, which is neither device nor "
+					     "host memory; check the count and the datatype",
+					     (void *)rows->user);
 }
 
 /* Does one row that begins in `copier->memory` and ends outside it. */
 static void do_row_in_pieces(struct mpi_copier *copier, struct rows *rows)
 {
-	for (size_t done = 0; done < rows->len && !copier->error;) {
+	for (size_t done = 0; done < rows->len && !*copier->error;) {
 		struct rows piece = { .len = rows->len - done,
 				      .count = 1,
 				      .user = rows->user + done,
@@ -148,7 +148,7 @@ static void do_row_in_pieces(struct mpi_copier *copier, struct rows *rows)
 
 		if (!find_row(copier, piece.user, 1)) {
 			do_host_rows(copier, &piece);
-		} else if (!copier->error) {
+		} else if (!*copier->error) {
 			piece.len = hmem_device_reach(&copier->memory, piece.user, piece.len);
 			do_device_rows(copier, &piece);
 		}
@@ -167,13 +167,13 @@ static void do_rows(struct mpi_copier *copier, struct rows rows, bool simple)
 		rows.user = (uintptr_t)copier->snapshot + (rows.user - copier->snapshot_of);
 		copy_with_cpu(copier, &rows, rows.count);
 	}
-	while (rows.count && rows.len && !copier->error)
+	while (rows.count && rows.len && !*copier->error)
 		if (!find_row(copier, rows.user, simple ? rows.len : 1))
 			do_host_rows(copier, &rows);
 		else if (!hmem_within(rows.user, rows.len, copier->memory.base,
 				      copier->memory.size))
 			do_row_in_pieces(copier, &rows);
-		else if (!copier->error)
+		else if (!*copier->error)
 			do_device_rows(copier, &rows);
 }
 
@@ -243,8 +243,8 @@ static struct hmem_bounce *take_snapshot(struct mpi_copier *copier, struct hmem_
 	    mpi_pool_get(span.len, &copier->memory, &snapshot))
 		return NULL;
 	span.host = snapshot->data;
-	hmem_copy_start(&copier->copies, &copier->memory, &span, &copier->error);
-	hmem_copies_wait(&copier->copies);
+	hmem_copy_start(copier->copies, &copier->memory, &span, copier->error);
+	hmem_copies_wait(copier->copies);
 	mpi_count_copy(span.len);
 	copier->snapshot = snapshot->data;
 	copier->snapshot_of = span.device;
@@ -263,14 +263,13 @@ void mpi_copier_add(struct mpi_copier *copier, const struct mpi_elements *elemen
 		return;
 	repeat.count = hmem_min(elements->count - 1, limit / map->size) + 1;
 	calls = count_calls(&repeat);
-	copier->copies.overlap = true;
 	if (copier->action != ACTION_COPY_OUT && calls >= MANY_CALLS &&
 	    lie_together(copier, elements, &span)) {
 		if (copier->action == ACTION_CHECK)
 			return;
 		snapshot = take_snapshot(copier, span, calls, repeat.count * map->size);
 	}
-	for (size_t i = 0; i < map->count && !copier->error; i++)
+	for (size_t i = 0; i < map->count && !*copier->error; i++)
 		for (size_t j = 0; j < mpi_repeat_count(&repeat, &map->runs[i]); j++) {
 			const struct mpi_run run = mpi_repeat_run(&repeat, &map->runs[i], j);
 
@@ -281,16 +280,13 @@ void mpi_copier_add(struct mpi_copier *copier, const struct mpi_elements *elemen
 		mpi_pool_put(snapshot);
 }
 
-int mpi_copier_finish(struct mpi_copier *copier)
-{
-	hmem_copies_wait(&copier->copies);
-	return copier->error;
-}
-
 int mpi_copy(enum mpi_action action, const struct mpi_elements *elements)
 {
-	struct mpi_copier copier = { .action = action, .syncs = true };
+	struct hmem_copies copies = { .overlap = true };
+	int error = 0;
 
-	mpi_copier_add(&copier, elements, SIZE_MAX);
-	return mpi_copier_finish(&copier);
+	mpi_copier_add(&(struct mpi_copier){ action, &copies, &error, .syncs = true }, elements,
+		       SIZE_MAX);
+	hmem_copies_wait(&copies);
+	return error;
 }

@@ -24,19 +24,20 @@ struct mpi_elements {
 	bool packed;	/* If it is not set, the host has the gaps that the program's memory has. */
 };
 
-/* The caller sets the first three fields and zeroes the rest. One thread uses a copier. */
+/* The caller sets the first five fields and zeroes the rest. One thread uses a copier. */
 struct mpi_copier {
 	enum mpi_action action;
+	struct hmem_copies *copies; /* The caller waits for these. ACTION_CHECK needs none. */
+	int *error; /* A failure sets this to -FI_E*, now or during that wait, and stops the rest.
+		     */
 	/* Each allocation that it finds must first finish the program's earlier copies. */
 	bool syncs;
 	/* This is the last allocation that it has found. It may start as a guess, or as zero. */
 	struct hmem_memory memory;
 
-	struct hmem_copies copies;
 	/* If `snapshot` is set, it is a copy of the program's memory from `snapshot_of` on. */
 	const char *snapshot;
 	uintptr_t snapshot_of;
-	int error;
 };
 
 /* Returns whether the address is memory that only a GPU can touch, and if so describes it. */
@@ -48,10 +49,7 @@ int mpi_find_span(const struct mpi_datatype *datatype, size_t count, int64_t *lo
 /* Starts the action on the elements, as far as the first `limit` bytes of their message go. */
 void mpi_copier_add(struct mpi_copier *copier, const struct mpi_elements *elements, size_t limit);
 
-/* Waits for the copies, and returns 0 or the -FI_E* of a failure. */
-int mpi_copier_finish(struct mpi_copier *copier);
-
-/* Does all of that for one set of elements, after the program's earlier copies. */
+/* Does that after the program's earlier copies, waits, and returns 0 or -FI_E*. */
 int mpi_copy(enum mpi_action action, const struct mpi_elements *elements);
 
 #endif

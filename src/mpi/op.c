@@ -220,32 +220,39 @@ static void add_blocks(struct mpi_copier *copier, const struct mpi_buffer *buffe
 static int check_results(struct mpi_op *op)
 {
 	struct mpi_buffer *results = &op->buffers[ARG_RECV_BUF];
-	struct mpi_copier copier = { .action = ACTION_CHECK, .syncs = true };
+	int error = 0;
+	struct mpi_copier copier = { .action = ACTION_CHECK, .error = &error, .syncs = true };
 
 	if (!is_staged(op, ARG_RECV_BUF))
 		return 0;
 	add_blocks(&copier, results, FLOW_OUT, SIZE_MAX);
 	results->memory = copier.memory;
 	/* A count that is too large does no harm unless a message of that length comes. */
-	return op->counted && copier.error == -FI_EFAULT ? 0 : copier.error;
+	return op->counted && error == -FI_EFAULT ? 0 : error;
+}
+
+void mpi_op_copy_in(struct mpi_op *op, struct hmem_copies *copies)
+{
+	struct mpi_copier copier = { ACTION_COPY_IN, copies, &op->copy_error, .syncs = true };
+
+	op->copy_error = check_results(op);
+	if (op->partitions)
+		memset(op->arrived, 0, op->partitions * sizeof(*op->arrived));
+	for (size_t i = 0; !op->copy_error && !op->partitions && i < OP_BUFFERS; i++)
+		if (is_staged(op, i))
+			add_blocks(&copier, &op->buffers[i], FLOW_IN, SIZE_MAX);
+	if (is_staged(op, ARG_SEND_BUF) || is_staged(op, ARG_RECV_BUF))
+		mpi_count_staged();
 }
 
 int mpi_op_start(struct mpi_op *op)
 {
-	struct mpi_copier copier = { .action = ACTION_COPY_IN, .syncs = true };
-	int ret = check_results(op);
+	struct hmem_copies copies = { .overlap = true };
 
-	if (op->partitions)
-		memset(op->arrived, 0, op->partitions * sizeof(*op->arrived));
-	for (size_t i = 0; !ret && !op->partitions && i < OP_BUFFERS; i++)
-		if (is_staged(op, i))
-			add_blocks(&copier, &op->buffers[i], FLOW_IN, SIZE_MAX);
-	if (!ret)
-		ret = mpi_copier_finish(&copier);
-	op->active = !ret;
-	if (is_staged(op, ARG_SEND_BUF) || is_staged(op, ARG_RECV_BUF))
-		mpi_count_staged();
-	return ret;
+	mpi_op_copy_in(op, &copies);
+	hmem_copies_wait(&copies);
+	op->active = !op->copy_error;
+	return op->copy_error;
 }
 
 int mpi_op_copy_partitions(struct mpi_op *op, size_t first, size_t count)
@@ -287,19 +294,30 @@ static size_t bytes_received(const struct mpi_status *status)
 	return bytes > 0 ? (size_t)bytes : 0;
 }
 
-int mpi_op_finish(struct mpi_op *op, const struct mpi_status *status)
+void mpi_op_copy_back(struct mpi_op *op, const struct mpi_status *status,
+		      struct hmem_copies *copies)
 {
 	const struct mpi_buffer *results = &op->buffers[ARG_RECV_BUF];
-	struct mpi_copier copier = { .action = ACTION_COPY_OUT, .memory = results->memory };
+	struct mpi_copier copier = { ACTION_COPY_OUT, copies, &op->copy_error,
+				     .memory = results->memory };
 	const bool has_results = op->active && is_staged(op, ARG_RECV_BUF);
 
 	op->active = false;
-	if (!has_results)
-		return 0;
-	if (op->partitions)
-		return finish_partitions(op);
-	add_blocks(&copier, results, FLOW_OUT, op->counted ? bytes_received(status) : SIZE_MAX);
-	return mpi_copier_finish(&copier);
+	op->copy_error = 0;
+	if (has_results && op->partitions)
+		op->copy_error = finish_partitions(op);
+	else if (has_results)
+		add_blocks(&copier, results, FLOW_OUT,
+			   op->counted ? bytes_received(status) : SIZE_MAX);
+}
+
+int mpi_op_finish(struct mpi_op *op, const struct mpi_status *status)
+{
+	struct hmem_copies copies = { .overlap = true };
+
+	mpi_op_copy_back(op, status, &copies);
+	hmem_copies_wait(&copies);
+	return op->copy_error;
 }
 
 void mpi_op_release(struct mpi_op *op)

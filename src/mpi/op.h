@@ -46,8 +46,9 @@ struct mpi_op {
 	int target;	   /* This is the rank that a one-sided operation accesses. */
 	uint64_t sequence; /* This orders one-sided operations by when their calls returned. */
 	bool persistent;
-	bool active;   /* It has been started, and its results have not been copied back. */
-	bool *arrived; /* These partitions have been copied back already. */
+	bool active;	/* It has been started, and its results have not been copied back. */
+	bool *arrived;	/* These partitions have been copied back already. */
+	int copy_error; /* This is 0, or the -FI_E* of its latest copies in or back. */
 
 	enum mpi_place places[OP_BUFFERS];
 	struct mpi_buffer buffers[OP_BUFFERS];
@@ -78,13 +79,21 @@ bool mpi_op_is_needed(const struct mpi_op *op);
 /* Gets the host buffers, and puts them in the call's arguments. Returns 0 or -FI_E*. */
 int mpi_op_stage(struct mpi_op *op, struct mpi_call *call);
 
-/* Copies in what MPI will read, and checks what it will write. Returns 0 or -FI_E*. */
-int mpi_op_start(struct mpi_op *op);
+/*
+ * Starts to copy in what MPI will read, and checks what it will write. After the caller has waited
+ * for `copies`, which several operations can share, `copy_error` has the result.
+ */
+void mpi_op_copy_in(struct mpi_op *op, struct hmem_copies *copies);
 
 /*
- * Copies back what MPI has written, unless that has been done. Only a counted operation needs the
- * status. Returns 0 or -FI_E*.
+ * In the same way, starts to copy back what MPI has written, unless that has been done. The
+ * operation is then no longer active. Only a counted one needs the status.
  */
+void mpi_op_copy_back(struct mpi_op *op, const struct mpi_status *status,
+		      struct hmem_copies *copies);
+
+/* These do the same for one operation, wait, and return 0 or -FI_E*. The first makes it active. */
+int mpi_op_start(struct mpi_op *op);
 int mpi_op_finish(struct mpi_op *op, const struct mpi_status *status);
 
 /* Copies `count` partitions in or back. Threads may do so at once for different partitions. */

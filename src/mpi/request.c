@@ -27,21 +27,37 @@ static int fail(const struct mpi_call *call, const struct mpi_op *op, int error)
 	return mpi_raise(op->object, mpi_explain(call->function->name, error));
 }
 
-/*
- * Open MPI gives the program a new request if the old one is still sending a buffered message.
- * Starting a request that is not persistent, or is active, is an error for MPI to report.
- */
+/* Starting a request that is not persistent, or is active, is an error for MPI to report. */
+static struct mpi_op *find_startable(mpi_handle request)
+{
+	struct mpi_op *op = find(request);
+
+	return op && op->persistent && !op->active ? op : NULL;
+}
+
+static void copy_in_together(const struct mpi_handles *requests, size_t count)
+{
+	struct hmem_copies copies = { .overlap = true };
+
+	for (size_t i = 0; i < count; i++) {
+		struct mpi_op *op = find_startable(mpi_handle_at(requests, i));
+
+		if (op)
+			mpi_op_copy_in(op, &copies);
+	}
+	hmem_copies_wait(&copies);
+}
+
+/* Open MPI gives the program a new request if the old one is still sending a buffered message. */
 static int start_one(const struct mpi_call *call, mpi_handle *request)
 {
-	struct mpi_op *op = find(*request);
+	struct mpi_op *op = find_startable(*request);
 	int code;
-	int ret;
 
-	if (!op || !op->persistent || op->active)
+	if (!op)
 		return pmpi.Start(request);
-	ret = mpi_op_start(op);
-	if (ret)
-		return fail(call, op, ret);
+	if (op->copy_error)
+		return fail(call, op, op->copy_error);
 	mpi_table_remove(&mpi_requests, &op->entry);
 	code = pmpi.Start(request);
 	op->active = !code;
@@ -58,6 +74,7 @@ int mpi_start(struct mpi_call *call)
 
 	if (count <= 0 || !mpi_any_is_staged(requests, (size_t)count))
 		return mpi_forward(call);
+	copy_in_together(requests, (size_t)count);
 	for (size_t i = 0; !code && i < (size_t)count; i++) {
 		mpi_handle request = mpi_handle_at(requests, i);
 

@@ -73,6 +73,7 @@ static struct {
 	unsigned native_runtimes; /* MPI has its own support for these. */
 	bool is_open_mpi;
 	bool has_ucx;
+	bool uses_ucc; /* Open MPI may reduce on the GPU. */
 	bool is_mpich; /* It is MPICH itself, whose ch4:ofi device is known, and no derivative. */
 	bool no_local; /* MPICH treats all ranks as if they were on different nodes. */
 	bool alone;    /* The rank has its node to itself. */
@@ -120,6 +121,7 @@ static void find_facts(void)
 		if (is_switched_to_gpu() || mpi_library_supports(id))
 			facts.native_runtimes |= 1U << id;
 	dl_iterate_phdr(note_ucx, NULL);
+	facts.uses_ucc = is_on("OMPI_MCA_coll_ucc_enable");
 	facts.is_open_mpi = starts_with(mpi_library.name, "Open MPI");
 	facts.is_mpich = starts_with(mpi_library.name, mpich) &&
 			 strtol(mpi_library.name + strlen(mpich), NULL, 10) >= 4;
@@ -146,11 +148,17 @@ static bool is_beyond_open_mpi(const struct mpi_call *call)
 	       (mpi_has(call, ARG_OP) && (mpi_has(call, ARG_REQUEST) || !mpi_has(call, ARG_COMM)));
 }
 
+/* Open MPI stages a reduction too, but through new pageable memory each time, which is slower. */
+static bool is_better_staged(const struct mpi_call *call)
+{
+	return tagged.hook && mpi_has(call, ARG_OP) && mpi_has(call, ARG_COMM) && !facts.uses_ucc;
+}
+
 bool mpi_route_is_native(const struct mpi_call *call, const struct hmem_memory *memory)
 {
 	learn_facts();
 	return facts.native_runtimes & 1U << memory->runtime &&
-	       !(facts.is_open_mpi && is_beyond_open_mpi(call));
+	       !(facts.is_open_mpi && (is_beyond_open_mpi(call) || is_better_staged(call)));
 }
 
 /* Returns the length of a part that any MPI sees as contiguous, or 0 if it has gaps. */

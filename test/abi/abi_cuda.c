@@ -95,6 +95,19 @@ static void functions_match(void **state)
 	SIM_CUDA_FUNCTIONS(SAME_FUNCTION);
 }
 
+static void a_batch_matches(void **state)
+{
+#if CUDA_VERSION < 13000
+	skip();
+#else
+	HMEM_CUDA13_CONSTANTS(SAME_CONSTANT);
+	HMEM_CUDA13_FUNCTIONS(SAME_FUNCTION);
+	SAME_SIZE(hmem_cuda_copy_attributes, CUmemcpyAttributes);
+	SAME_FIELD(hmem_cuda_copy_attributes, source_order, CUmemcpyAttributes, srcAccessOrder);
+	SAME_FIELD(hmem_cuda_copy_attributes, flags, CUmemcpyAttributes, flags);
+#endif
+}
+
 static void no_name_is_superseded(void **state)
 {
 	HMEM_CUDA_FUNCTIONS(IS_LATEST);
@@ -107,6 +120,7 @@ int main(void)
 		cmocka_unit_test(constants_match),   cmocka_unit_test(structures_match),
 		cmocka_unit_test(a_2d_copy_matches), cmocka_unit_test(simulated_structures_match),
 		cmocka_unit_test(functions_match),   cmocka_unit_test(no_name_is_superseded),
+		cmocka_unit_test(a_batch_matches),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

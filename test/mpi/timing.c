@@ -23,6 +23,10 @@ static const struct simgpu_model pcie4 = { .issue_ns = 2000,
 					   .event_ns = 500,
 					   .pin_ns = 30000,
 					   .pin_bytes_per_second = 20000000000,
+					   .gdr_write_ns = 100,
+					   .gdr_write_bytes_per_second = 6000000000,
+					   .gdr_read_ns = 1500,
+					   .gdr_read_bytes_per_second = 400000000,
 					   .moves_no_bytes = true };
 
 static int rank;
@@ -107,7 +111,7 @@ static void report_time(const char *row)
 }
 
 /* MPI pins memory as it starts, so the model has to be there before it. */
-static bool set_up_model(void)
+static bool set_up_model(bool gdrcopy)
 {
 	void *library = dlopen("libcuda.so.1", RTLD_NOW);
 	struct simgpu_state *(*state)(void) = library ? dlsym(library, "simgpu_state") : NULL;
@@ -115,6 +119,7 @@ static bool set_up_model(void)
 	if (!state)
 		return false;
 	state()->model = pcie4;
+	state()->switches.gdrcopy = gdrcopy;
 	state()->uncounted = true;
 	return true;
 }
@@ -131,7 +136,7 @@ int main(int argc, char **argv)
 {
 	const bool on_device = argc > 1 && strcmp(argv[1], "host") != 0;
 
-	if (on_device && !set_up_model()) {
+	if (on_device && !set_up_model(!strcmp(argv[1], "gdrcopy"))) {
 		fprintf(stderr, "timing: libcuda.so.1 is not the simulator's\n");
 		return 1;
 	}

@@ -8,6 +8,7 @@
 
 static struct {
 	HMEM_CUDA_FUNCTIONS(HMEM_ABI_POINTER)
+	HMEM_CUDA13_FUNCTIONS(HMEM_ABI_POINTER)
 } api;
 
 struct answer {
@@ -45,7 +46,8 @@ static uint64_t attribute(int name, const void *addr)
 
 static const char *attach(void *library)
 {
-	const struct hmem_symbol symbols[] = { HMEM_CUDA_FUNCTIONS(HMEM_ABI_SYMBOL) };
+	const struct hmem_symbol symbols[] = { HMEM_CUDA_FUNCTIONS(HMEM_ABI_SYMBOL)
+						       HMEM_CUDA13_FUNCTIONS(HMEM_ABI_SYMBOL) };
 	const char *missing = hmem_symbols_resolve(library, symbols, HMEM_COUNT(symbols));
 
 	/* The second answer shows what the first did. */
@@ -206,6 +208,27 @@ static void a_private_stream_copies_across_mappings(void **state)
 	assert_int_equal(api.cuStreamDestroy_v2(stream), 0);
 }
 
+static void a_batch_makes_all_of_its_copies(void **state)
+{
+	const char *device = two_mappings();
+	const char *host = patterned(2 * PAGE);
+	unsigned long long to[] = { (uintptr_t)device, (uintptr_t)device + PAGE };
+	unsigned long long from[] = { (uintptr_t)host, (uintptr_t)host + PAGE };
+	size_t lens[] = { PAGE, PAGE };
+	struct hmem_cuda_copy_attributes attributes = { HMEM_CU_SOURCE_IN_STREAM_ORDER };
+	size_t first = 0;
+	void *stream;
+
+	if (!api.cuMemcpyBatchAsync_v2)
+		skip();
+	assert_int_equal(api.cuStreamCreate(&stream, HMEM_CU_STREAM_NON_BLOCKING), 0);
+	assert_int_equal(
+		api.cuMemcpyBatchAsync_v2(to, from, lens, 2, &attributes, &first, 1, stream), 0);
+	assert_int_equal(api.cuStreamSynchronize(stream), 0);
+	assert_on_device(device, host, 2 * PAGE);
+	assert_int_equal(api.cuStreamDestroy_v2(stream), 0);
+}
+
 static void upload_rows(const struct rows *rows)
 {
 	const struct hmem_cuda_copy_2d copy = {
@@ -322,6 +345,7 @@ static int run(void)
 		cmocka_unit_test(without_a_context_a_query_works_or_says_why),
 		cmocka_unit_test(sync_memops_is_set_for_a_whole_allocation),
 		cmocka_unit_test(a_private_stream_copies_across_mappings),
+		cmocka_unit_test(a_batch_makes_all_of_its_copies),
 		cmocka_unit_test(a_2d_copy_writes_only_its_rows),
 		cmocka_unit_test(a_context_can_be_borrowed_and_left_as_it_was),
 		cmocka_unit_test(a_dmabuf_is_whole_pages_and_ours_to_close),

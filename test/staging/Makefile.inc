@@ -2,9 +2,9 @@
 test_support_librig_a_SOURCES += test/staging/gate.h test/staging/job.c test/staging/job.h
 
 STAGING_TESTS = \
-	test/staging/bounds test/staging/chunks test/staging/differential test/staging/loader \
-	test/staging/multi_recv test/staging/receives test/staging/remote_faults \
-	test/staging/transmits
+	test/staging/bounds test/staging/chains test/staging/chunks test/staging/costs \
+	test/staging/differential test/staging/loader test/staging/multi_recv \
+	test/staging/receives test/staging/remote_faults test/staging/transmits
 
 check_PROGRAMS += $(STAGING_TESTS) test/staging/long_rma test/staging/constructor.so
 TESTS += $(STAGING_TESTS) test/staging/long_rma.sh

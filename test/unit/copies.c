@@ -5,7 +5,8 @@
 #include "hmem/device.h"
 #include "rig.h"
 
-#define LEN ((size_t)4096)
+#define LEN ((size_t)40960) /* This is too long for a batch. */
+#define SHORT_LEN ((size_t)4096)
 #define MAX_RUNNING 16
 #define MANY 50
 
@@ -26,14 +27,19 @@ static void set_up(struct rig *rig, bool overlap)
 }
 
 /* Starts to copy one piece of `host`, whose seed is its index, to this offset in `device`. */
-static void start(unsigned piece, size_t offset, int *error)
+static void start_part(unsigned piece, size_t offset, size_t len, int *error)
 {
 	const struct hmem_copy copy = { .direction = HMEM_TO_DEVICE,
 					.device = (uintptr_t)device + offset,
 					.host = host + piece * LEN,
-					.len = LEN };
+					.len = len };
 
 	hmem_copy_start(&copies, &memory, &copy, error);
+}
+
+static void start(unsigned piece, size_t offset, int *error)
+{
+	start_part(piece, offset, LEN, error);
 }
 
 static void without_overlap_a_copy_has_landed_on_return(struct rig *rig)
@@ -98,6 +104,66 @@ static void a_failure_is_reported_for_its_own_copy_alone(struct rig *rig)
 		rig_expect(device, LEN, 0);
 		rig_expect(device + 2 * LEN, LEN, 2);
 	}
+}
+
+static void short_copies_share_a_call_and_a_wait(struct rig *rig)
+{
+	uint64_t calls;
+	uint64_t waits;
+	int error = 0;
+
+	set_up(rig, true);
+	calls = sim()->calls[SIMGPU_COPY];
+	waits = sim()->calls[SIMGPU_WAIT];
+	for (unsigned i = 0; i < MANY; i++)
+		start_part(i, i * LEN, SHORT_LEN, &error);
+	hmem_copies_wait(&copies);
+	OK(error);
+	assert_int_equal(sim()->calls[SIMGPU_COPY] - calls, 1);
+	assert_int_equal(sim()->calls[SIMGPU_WAIT] - waits, 1);
+	for (unsigned i = 0; i < MANY; i++)
+		rig_expect(device + i * LEN, SHORT_LEN, i);
+}
+
+static void short_and_long_copies_to_the_same_bytes_land_in_order(struct rig *rig)
+{
+	int error = 0;
+
+	set_up(rig, true);
+	start_part(1, 0, SHORT_LEN, &error);
+	start_part(2, 0, SHORT_LEN, &error);
+	start_part(3, LEN, SHORT_LEN, &error);
+	start(4, LEN, &error);
+	start(5, 2 * LEN, &error);
+	start_part(6, 2 * LEN, SHORT_LEN, &error);
+	hmem_copies_wait(&copies);
+	OK(error);
+	rig_expect(device, SHORT_LEN, 2);
+	rig_expect(device + LEN, LEN, 4);
+	rig_expect(device + 2 * LEN, SHORT_LEN, 6);
+}
+
+static void a_bad_copy_fails_alone_in_its_batch(struct rig *rig)
+{
+	char *freed = rig_device(rig, LEN);
+	struct hmem_copy bad = { HMEM_TO_DEVICE, (uintptr_t)freed, .len = SHORT_LEN };
+	struct hmem_memory gone;
+	int errors[3] = { 0 };
+
+	rig_need_simulator();
+	set_up(rig, true);
+	assert_true(hmem_device_query(HMEM_ALL_RUNTIMES, freed, &gone));
+	rig_free(rig, freed);
+	bad.host = host;
+	start_part(0, 0, SHORT_LEN, &errors[0]);
+	hmem_copy_start(&copies, &gone, &bad, &errors[1]);
+	start_part(2, LEN, SHORT_LEN, &errors[2]);
+	hmem_copies_wait(&copies);
+	OK(errors[0]);
+	assert_int_equal(errors[1], -FI_EIO);
+	OK(errors[2]);
+	rig_expect(device, SHORT_LEN, 0);
+	rig_expect(device + LEN, SHORT_LEN, 2);
 }
 
 /* Describes the memory under all the rows of a copy, as a caller must. */
@@ -242,6 +308,10 @@ int main(void)
 		RIG_TEST(copies_to_the_same_bytes_land_in_order, ON_NIC_STAGED, WITH_ANY),
 		RIG_TEST(neighbours_run_together_up_to_a_limit, ON_NIC_STAGED, WITH_ANY),
 		RIG_TEST(a_failure_is_reported_for_its_own_copy_alone, ON_NIC_STAGED),
+		RIG_TEST(short_copies_share_a_call_and_a_wait, ON_NIC_STAGED),
+		RIG_TEST(short_and_long_copies_to_the_same_bytes_land_in_order, ON_NIC_STAGED,
+			 WITH_ANY),
+		RIG_TEST(a_bad_copy_fails_alone_in_its_batch, ON_NIC_STAGED),
 		RIG_TEST(many_rows_take_one_driver_call, ON_NIC_STAGED, WITH_ANY),
 		RIG_TEST(rows_cross_the_borders_of_mappings, ON_NIC_STAGED, WITH_ANY),
 		RIG_TEST(rows_too_far_apart_for_the_driver_are_split, ON_NIC_STAGED, WITH_ANY),

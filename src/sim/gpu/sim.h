@@ -56,6 +56,9 @@ static inline bool sim_call(enum simgpu_call call)
 /* Keeps the CPU busy for one of the costs in the model. */
 SIMGPU_API void sim_spend(uint64_t ns);
 
+/* Spends the time that the model gives a copy through GDRCopy. */
+SIMGPU_API void sim_model_mapped_copy(bool writes, size_t len);
+
 /* Tells the user, once for each `told`, why the simulator refuses what a real GPU would do. */
 SIMGPU_API void sim_explain(atomic_bool *told, const char *why);
 SIMGPU_API void sim_explain_launch(void);
@@ -246,6 +249,7 @@ struct sim_copy {
 	uintptr_t from;
 	size_t len;
 	bool snapshot;	/* reads the source at once, as drivers do with pageable memory */
+	bool batched;	/* shares a driver call, and the cost of that, with the copy before */
 	size_t pattern; /* if not 0, it fills `to` with copies of this many bytes at `from` */
 
 	/* With more than one row, each has `len` bytes. */

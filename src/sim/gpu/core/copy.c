@@ -5,6 +5,8 @@
 
 #include "core.h"
 
+#define ALWAYS_MOVED_BYTES 256
+
 enum {
 	POLLS_BEFORE_LANDING = 3
 };
@@ -113,9 +115,14 @@ static void fill(const struct sim_copy *copy)
 	}
 }
 
+static bool only_takes_time(const struct sim_copy *copy)
+{
+	return sim_state.model.moves_no_bytes && (copy->len > ALWAYS_MOVED_BYTES || copy->rows > 1);
+}
+
 static void move(struct sim_copy rest)
 {
-	if (sim_state.model.moves_no_bytes)
+	if (only_takes_time(&rest))
 		return;
 	if (rest.pattern)
 		fill(&rest);
@@ -218,7 +225,7 @@ static bool is_valid(const struct sim_copy *copy)
 
 bool sim_copy_start(const struct sim_stream *stream, const struct sim_copy *copy)
 {
-	const bool snapshot = copy->snapshot && !sim_state.model.moves_no_bytes;
+	const bool snapshot = copy->snapshot && !only_takes_time(copy);
 	const size_t kept = snapshot ? hmem_min(copy->len, SIM_STAGING_SIZE) : 0;
 	struct pending *work;
 	bool waits;
@@ -228,7 +235,7 @@ bool sim_copy_start(const struct sim_stream *stream, const struct sim_copy *copy
 	work = is_valid(copy) ? malloc(sizeof(*work) + kept + copy->pattern) : NULL;
 	if (!work)
 		return false;
-	sim_spend(sim_state.model.issue_ns);
+	sim_spend(copy->batched ? 0 : sim_state.model.issue_ns);
 	sim_lock();
 	waits = sim_model_page(copy);
 	*work = (struct pending){ .stream = *stream, .copy = *copy, .ticket = ++last_ticket };

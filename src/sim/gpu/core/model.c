@@ -49,6 +49,17 @@ void sim_model_pin(uintptr_t addr, size_t len)
 	sim_spend(model->pin_ns + (uint64_t)time_for(len, model->pin_bytes_per_second));
 }
 
+void sim_model_mapped_copy(bool writes, size_t len)
+{
+	const struct simgpu_model *model = &sim_state.model;
+	const uint64_t rate =
+		writes ? model->gdr_write_bytes_per_second : model->gdr_read_bytes_per_second;
+
+	if (rate)
+		sim_spend((writes ? model->gdr_write_ns : model->gdr_read_ns) +
+			  (uint64_t)time_for(len, rate));
+}
+
 static bool is_pageable(enum hmem_runtime_id runtime, uintptr_t addr)
 {
 	return !simgpu_is_device_address((const void *)addr) && !sim_find(runtime, addr);

@@ -24,33 +24,68 @@ static bool returns_early(struct side to, struct side from, const struct cu_cont
 	       !(context->flags & HMEM_CU_CTX_SYNC_MEMOPS);
 }
 
-static int copy(struct sim_copy job, void *handle, bool synchronous)
+/* Counts the driver call, and finds where its copies will run. */
+static int begin_call(void *handle, struct cu_context **context, struct sim_stream *stream)
 {
-	struct cu_context *context;
-	struct sim_stream stream;
-	int result = sim_call(SIMGPU_COPY) ? cu_current(&context) : HMEM_CU_UNKNOWN;
-	const struct side target = side_at(job.to);
-	const struct side source = side_at(job.from);
-	bool waits;
+	int result = sim_call(SIMGPU_COPY) ? cu_current(context) : HMEM_CU_UNKNOWN;
 
 	if (!result)
-		result = cu_find_stream(handle, &stream);
-	if (!result && stream.blocking)
-		result = cu_check_capture();
-	if (result)
-		return result;
+		result = cu_find_stream(handle, stream);
+	return !result && stream->blocking ? cu_check_capture() : result;
+}
+
+static int enqueue(struct sim_copy job, const struct cu_context *context,
+		   const struct sim_stream *stream, bool synchronous)
+{
+	const struct side target = side_at(job.to);
+	const struct side source = side_at(job.from);
+	const bool waits = synchronous ? !returns_early(target, source, context) : target.pageable;
+
 	if (synchronous)
-		sim_wait(&stream, SIM_ALL_WORK);
+		sim_wait(stream, SIM_ALL_WORK);
 	else if (target.pageable || source.pageable)
 		sim_state.pageable_copies++;
-	waits = synchronous ? !returns_early(target, source, context) : target.pageable;
 	job.runtime = HMEM_CUDA;
 	job.snapshot = source.pageable && !waits;
-	if (!sim_copy_start(&stream, &job))
+	if (!sim_copy_start(stream, &job))
 		return HMEM_CU_INVALID_VALUE;
 	if (waits)
-		sim_wait(&stream, SIM_ALL_WORK);
+		sim_wait(stream, SIM_ALL_WORK);
 	return 0;
+}
+
+static int copy(struct sim_copy job, void *handle, bool synchronous)
+{
+	struct cu_context *context = NULL;
+	struct sim_stream stream;
+	const int result = begin_call(handle, &context, &stream);
+
+	return result ? result : enqueue(job, context, &stream, synchronous);
+}
+
+/* No order is promised within a batch, so here the last copy runs first. */
+int cuMemcpyBatchAsync_v2(unsigned long long *to, unsigned long long *from, size_t *lens,
+			  size_t count, struct hmem_cuda_copy_attributes *attributes,
+			  size_t *firsts, size_t attribute_count, void *handle)
+{
+	struct cu_context *context = NULL;
+	struct sim_stream stream;
+	int result = begin_call(handle, &context, &stream);
+
+	if (!result && (!handle || !to || !from || !lens || !attributes || !firsts ||
+			!attribute_count || attribute_count > count || *firsts))
+		result = HMEM_CU_INVALID_VALUE;
+	for (size_t i = 0; !result && i < attribute_count; i++)
+		if (!attributes[i].source_order)
+			result = HMEM_CU_INVALID_VALUE;
+	for (size_t i = count; !result && i--;) {
+		const struct sim_copy job = {
+			.to = to[i], .from = from[i], .len = lens[i], .batched = i + 1 < count
+		};
+
+		result = enqueue(job, context, &stream, false);
+	}
+	return result;
 }
 
 int cuMemcpy(unsigned long long to, unsigned long long from, size_t len)

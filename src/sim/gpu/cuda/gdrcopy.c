@@ -202,6 +202,7 @@ static int copy(const struct pin *pin, const char *mapped, void *host, size_t le
 		sim_fault("a copy through GDRCopy left the allocation that was pinned");
 		return EINVAL;
 	}
+	sim_model_mapped_copy(writes, len);
 	if (!sim_state.uncounted)
 		hmem_count(&sim_state.gdr_copies, 1);
 	if (!writes && sim_state.switches.gdrcopy_reads_zeros)

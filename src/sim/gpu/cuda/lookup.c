@@ -10,7 +10,8 @@ enum {
 	SYMBOL_NOT_FOUND = 1,
 	FIRST_WITH_CREATE_V3 = 11040,
 	FIRST_WITH_CREATE_V4 = 12050,
-	FIRST_WITH_LOOKUP_V2 = 12000
+	FIRST_WITH_LOOKUP_V2 = 12000,
+	FIRST_WITH_BATCH_V2 = 13000
 };
 
 static void *find_own(const char *name, const char *suffix)
@@ -37,7 +38,8 @@ static void *find_version(const char *name, int version)
 		return NULL;
 	if (!strcmp(name, "cuCtxCreate") && version >= FIRST_WITH_CREATE_V3)
 		return find_own(name, version >= FIRST_WITH_CREATE_V4 ? "_v4" : "_v3");
-	if (!strcmp(name, "cuGetProcAddress") && version < FIRST_WITH_LOOKUP_V2)
+	if ((!strcmp(name, "cuGetProcAddress") && version < FIRST_WITH_LOOKUP_V2) ||
+	    (!strcmp(name, "cuMemcpyBatchAsync") && version < FIRST_WITH_BATCH_V2))
 		return find_own(name, "");
 	function = find_own(name, "_v2");
 	return function ? function : find_own(name, "");
