@@ -72,10 +72,14 @@ static const struct row {
 	{ "shm/*",           FIRST,    LATEST,   HMEM_QUIRK_SIGNALS_CQ_DATA,         "shm/src/smr_comp.c:68" },
 	{ "shm/*",           FIRST,    LATEST,   HMEM_QUIRK_DEVICE_ONLY_FAILS,       "shm/src/smr_ep.c:391" },
 	{ "shm/*",           FIRST,    V(1, 17), HMEM_QUIRK_NEGATIVE_CQ_ERRORS,      "shm/src/smr_comp.c:74 in 1.17.0" },
+	{ "shm/*",           FIRST,    LATEST,   HMEM_QUIRK_MOVES_DATA_WITH_CPU,     "shm/src/smr_progress.c" },
 	{ "sm2/*",           FIRST,    LATEST,   HMEM_QUIRK_HAS_NO_MR_CACHE,         "sm2/src/sm2_domain.c:84" },
 
 	{ "tcp/*",           FIRST,    LATEST,   HMEM_QUIRK_FORGETS_MULTI_RECV_FLAGS, "tcp/src/xnet_progress.c:665" },
 	{ "net/*",           FIRST,    LATEST,   HMEM_QUIRK_FORGETS_MULTI_RECV_FLAGS, "tcp/src/xnet_progress.c:665" },
+	{ "tcp*",            FIRST,    LATEST,   HMEM_QUIRK_MOVES_DATA_WITH_CPU,     "tcp/src/xnet_progress.c" },
+	{ "net*",            FIRST,    LATEST,   HMEM_QUIRK_MOVES_DATA_WITH_CPU,     "tcp/src/xnet_progress.c" },
+	{ "udp*",            FIRST,    LATEST,   HMEM_QUIRK_MOVES_DATA_WITH_CPU,     "udp/src/udpx_ep.c" },
 
 	{ "sockets/*",       FIRST,    LATEST,   HMEM_QUIRK_GARBLES_CQ_DATA,         "sockets/src/sock_progress.c:1272" },
 	{ "sockets/*",       FIRST,    LATEST,   HMEM_QUIRK_KEEPS_INFO,              "sockets/src/sock_dom.c:166" },

@@ -69,6 +69,8 @@ enum hmem_quirk {
 	HMEM_QUIRK_REUSES_STALE_SLOTS,
 	/* It reports an unsignalled receive if the message has remote CQ data. */
 	HMEM_QUIRK_SIGNALS_CQ_DATA,
+	/* The CPU moves its bytes, so each further message of a rendezvous delays the data. */
+	HMEM_QUIRK_MOVES_DATA_WITH_CPU,
 
 	/*
 	 * Reasons for what the hook does on every provider. No code tests for these, but a change

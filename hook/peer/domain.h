@@ -14,9 +14,6 @@
 #include "peer/control.h"
 #include "xfer/ep.h"
 
-/* Shorter messages are over before the two round trips of a rendezvous would be. */
-#define HMEM_RNDV_BYTES (256 * HMEM_KIB)
-
 /* Under FI_MR_PROV_KEY, the keys of served regions have these bits under this mask. */
 #define HMEM_MARKED_KEY_MASK (UINT64_MAX << 20)
 #define HMEM_MARKED_KEY_BITS 0xffe00000ULL

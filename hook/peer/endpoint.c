@@ -70,7 +70,7 @@ void hmem_peer_ep_open(struct hmem_ep *ep)
 	core->served_key_bits = peers->marks_keys ? HMEM_MARKED_KEY_BITS : 0;
 	hmem_peers_lock(peers);
 	if (!hmem_has_quirk(core->domain->quirks, HMEM_QUIRK_GARBLES_CQ_DATA))
-		core->min_rndv_recv = HMEM_RNDV_BYTES;
+		core->min_rndv_recv = HMEM_MIN_RNDV_BYTES;
 	hmem_peer_ep_watch_receives(endpoint);
 	LIST_INSERT_HEAD(&peers->endpoints, endpoint, link);
 	hmem_peers_unlock(peers);

@@ -4,7 +4,9 @@
 #include "hmem/log.h"
 #include "peer/packet.h"
 
+/* Shorter chunks cost too many messages, and longer ones no longer stay in the CPU's cache. */
 #define LEAST_CHUNK (128 * HMEM_KIB)
+#define MOST_CHUNK HMEM_MIB
 
 /* How much an engine copies in one step, while all else waits. */
 #define HOST_STRIDE (8 * HMEM_MIB)
@@ -149,8 +151,8 @@ static int ask(struct hmem_inbound *in, struct hmem_slot *slot)
 /* A free slot with a length is one whose chunk has yet to be asked for. */
 static int fill_slots(struct hmem_inbound *in)
 {
-	const size_t chunk = hmem_min(hmem_max(in->len / (2 * HMEM_WIRE_SLOTS), LEAST_CHUNK),
-				      HMEM_WIRE_MOST_CHUNK);
+	const size_t chunk =
+		hmem_min(hmem_max(in->len / (2 * HMEM_WIRE_SLOTS), LEAST_CHUNK), MOST_CHUNK);
 	int result = -FI_EAGAIN;
 
 	for (struct hmem_slot *slot = in->slots; slot < in->slots + HMEM_WIRE_SLOTS; slot++) {

@@ -61,7 +61,7 @@ ssize_t hmem_rndv_post_recv(struct hmem_ep *ep, const struct hmem_xfer *xfer,
 
 	if (ep->core->min_rndv_recv == SIZE_MAX || (!scan->found && !hmem_may_rndv(ep, len)))
 		return HMEM_NOT_FOR_PEERS;
-	if (len >= HMEM_RNDV_BYTES)
+	if (len >= HMEM_MIN_RNDV_BYTES)
 		expect_long_message(peers, scan->found);
 	if (rndv.flags == (FI_CLAIM | FI_DISCARD))
 		rndv.token = find_claimed_token(peers, xfer->context);

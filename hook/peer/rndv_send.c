@@ -12,6 +12,9 @@
 #include "xfer/post.h"
 #include "xfer/route.h"
 
+/* Below this, the copies that a pipeline hides take less time than its messages do on TCP. */
+#define THRESHOLD_ON_CPU (8 * HMEM_MIB)
+
 /* An envelope that the provider has. The inbox lock guards it. */
 struct hmem_envelope {
 	struct fi_context2 context;
@@ -124,6 +127,15 @@ static int send_envelope(struct hmem_ep *ep, const struct hmem_conn *conn, uint6
 	return (int)ret;
 }
 
+size_t hmem_rndv_threshold(const struct hmem_domain *domain, bool by_engine)
+{
+	if (domain->settings.peer_threshold)
+		return domain->settings.peer_threshold;
+	return !by_engine && hmem_has_quirk(domain->quirks, HMEM_QUIRK_MOVES_DATA_WITH_CPU) ?
+		       THRESHOLD_ON_CPU :
+		       HMEM_MIN_RNDV_BYTES;
+}
+
 /* The RTS follows the envelope under the same lock, so it comes before any later PONG. */
 static int start(struct hmem_ep *ep, struct hmem_call *call, const struct hmem_xfer *xfer)
 {
@@ -138,6 +150,9 @@ static int start(struct hmem_ep *ep, struct hmem_call *call, const struct hmem_x
 
 	if (ret)
 		return ret;
+	if (call->view->len <
+	    hmem_rndv_threshold(ep->core->domain, hmem_neighbour_is_reachable(conn->neighbour)))
+		return HMEM_NOT_FOR_PEERS;
 	message.id = hmem_conn_get_message_id(conn, &token);
 	if (!message.id)
 		return HMEM_NOT_FOR_PEERS;
@@ -180,8 +195,9 @@ static bool is_worth_it(const struct hmem_ep_core *core, const struct hmem_xfer 
 	const struct hmem_list *list = xfer->lists;
 	const size_t len = hmem_vector_bytes(list->iov, list->count);
 
-	return len >= HMEM_RNDV_BYTES && len <= core->attr.max_msg_size &&
-	       list->count <= core->attr.iov_limit[HMEM_TX] && core->dirs[HMEM_TX].cq &&
+	return len >= hmem_rndv_threshold(core->domain, core->domain->settings.peer_copiers) &&
+	       len <= core->attr.max_msg_size && list->count <= core->attr.iov_limit[HMEM_TX] &&
+	       core->dirs[HMEM_TX].cq &&
 	       !(xfer->flags & (HMEM_INJECT_CALL | FI_INJECT | FI_FENCE | FI_TRIGGER)) &&
 	       !hmem_has_quirk(core->domain->quirks, HMEM_QUIRK_GARBLES_CQ_DATA) &&
 	       has_staged_segment(core, list, scan);

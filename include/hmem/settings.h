@@ -30,6 +30,9 @@ enum hmem_runtime_id {
 /* Sets of same-node copy methods are masks of 1 << enum fi_hook_hmem_copier. */
 #define HMEM_LOCAL_COPIERS ((1U << FI_HOOK_HMEM_PROVIDER) - 1)
 
+/* No shorter message goes by rendezvous, whatever the settings of its sender. */
+#define HMEM_MIN_RNDV_BYTES ((size_t)256 << 10)
+
 enum hmem_report {
 	HMEM_REPORT_NONE,
 	HMEM_REPORT_TABLE,
@@ -48,6 +51,7 @@ struct hmem_settings {
 	bool peer;
 	unsigned peer_copiers;
 	bool peer_ipc_cache;
+	size_t peer_threshold; /* This is 0 if the hook is to choose. */
 	enum hmem_report report;
 	char report_path[PATH_MAX];
 };

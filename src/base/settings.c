@@ -194,6 +194,13 @@ static bool parse_peer_ipc_cache(char *text, struct hmem_settings *settings)
 	return parse_switch(text, &settings->peer_ipc_cache);
 }
 
+static bool parse_peer_threshold(char *text, struct hmem_settings *settings)
+{
+	settings->peer_threshold = 0;
+	return is_one_of(text, "auto") || (hmem_parse_size(text, &settings->peer_threshold) &&
+					   settings->peer_threshold >= HMEM_MIN_RNDV_BYTES);
+}
+
 static bool parse_cache_count(char *text, struct hmem_settings *settings)
 {
 	return !strpbrk(text, "bB") && hmem_parse_size(text, &settings->cache_max_count);
@@ -258,6 +265,9 @@ const struct hmem_setting hmem_setting_table[] = {
 	{ "PEER_IPC_CACHE", parse_peer_ipc_cache, SWITCH_FORMS,
 	  "Keep peers' CUDA IPC handles open between transfers, which is faster, but can make the "
 	  "program's own cuIpcOpenMemHandle fail (default: off)" },
+	{ "PEER_THRESHOLD", parse_peer_threshold, "auto, a size of at least 256K, or unlimited",
+	  "Shortest tagged message that PEER sends by rendezvous; auto is 256K, or 8M where the "
+	  "provider carries the chunks with the CPU (default: auto)" },
 	{ NULL, NULL, NULL, NULL }
 };
 

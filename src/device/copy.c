@@ -221,6 +221,8 @@ static bool add_to_batch(struct hmem_copies *copies, const struct hmem_memory *m
 		return false;
 	if (!batch) {
 		batch = copies->batch = malloc(sizeof(*batch));
+		/* With memory so short, it is better not to open a stream for each copy. */
+		copies->overlap = batch != NULL;
 		if (!batch)
 			return false;
 		batch->count = 0;

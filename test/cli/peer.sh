@@ -71,6 +71,7 @@ run_sets_it() {
 }
 
 # Each side sends, writes and reads 4 MiB.
+export FI_OFI_HOOK_HMEM_PEER_THRESHOLD=256K
 counted=("$fi_hmem" check --peer --simulate cuda --provider tcp --max-size 1)
 
 statistics_as_table() {

@@ -20,10 +20,11 @@ static bool same_values(const struct hmem_settings *a, const struct hmem_setting
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static const char *const names[] = { "MODE",	       "RUNTIMES",	  "CACHE_MAX_COUNT",
-					     "CACHE_MAX_SIZE", "BOUNCE_MAX_SIZE", "STATS",
-					     "PEER",	       "PEER_ENGINES",	  "INITIATOR_ONLY",
-					     "HIP_WAIT",       "CPU_COPY" };
+	static const char *const names[] = {
+		"MODE",	    "RUNTIMES",	     "CACHE_MAX_COUNT", "CACHE_MAX_SIZE", "BOUNCE_MAX_SIZE",
+		"STATS",    "PEER",	     "PEER_ENGINES",	"INITIATOR_ONLY", "HIP_WAIT",
+		"CPU_COPY", "PEER_THRESHOLD"
+	};
 	struct hmem_settings plain = hmem_settings_default;
 	struct hmem_settings shouted = hmem_settings_default;
 	char *text = size ? calloc(1, size + 2) : NULL;

@@ -43,7 +43,7 @@ through_hook() {
 	local program name
 	program=$(built "$1") || return
 	[ "$2" = off ] || export FI_OFI_HOOK_HMEM_PEER=1
-	[ "$2" != provider ] || export FI_OFI_HOOK_HMEM_PEER_ENGINES=none
+	[ "$2" != provider ] || export FI_OFI_HOOK_HMEM_PEER_{ENGINES=none,THRESHOLD=256K}
 	export "${MPICH_RECIPE[@]}"
 	launch -n 2 "${@:4}" "$fi_hmem" run --simulate cuda --stats=stats.json ${3:+"$3"} -- "$program" ||
 		return

@@ -120,6 +120,8 @@ static bool set_up_model(bool gdrcopy)
 		return false;
 	state()->model = pcie4;
 	state()->switches.gdrcopy = gdrcopy;
+	/* UCX would export one for each message, and the simulator takes 40 us to do that. */
+	state()->switches.no_dmabuf = true;
 	state()->uncounted = true;
 	return true;
 }

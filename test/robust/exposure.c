@@ -135,10 +135,12 @@ static void a_failed_copy_sends_no_old_bytes(struct rig *rig)
 	POST(rig, fi_recv(rig->b.ep, to, LEN, NULL, FI_ADDR_UNSPEC, &contexts[RX]));
 	for (enum simgpu_call call = SIMGPU_COPY; call <= SIMGPU_WAIT; call++) {
 		sim()->fail_kinds = 1 << call;
-		sim()->fail_countdown = 2;
+		sim()->fail_always = true; /* The copies of a batch that fails are tried again. */
+		sim()->fail_countdown = 1;
 		assert_int_equal(fi_sendv(rig->a.ep, iov, NULL, 2, rig->a.peer, &contexts[TX]),
 				 -FI_EIO);
 	}
+	sim()->fail_kinds = 0;
 	rig_expect_quiet(rig, rig->b.cq[RX]);
 	rig_expect_blank(to, LEN);
 }

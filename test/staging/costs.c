@@ -90,7 +90,21 @@ static void a_rendezvous_takes_a_copy_on_each_side_for_each_chunk(struct rig *ri
 {
 	OPEN(rig, .caps = FI_TAGGED);
 	count_window(rig, HMEM_MIB, 1);
-	assert_int_equal(counted(SIMGPU_COPY), 2 * 4);
+	assert_int_equal(counted(SIMGPU_COPY), 2 * 8);
+}
+
+static void over_tcp_only_a_very_long_message_goes_by_rendezvous(struct rig *rig)
+{
+	const size_t len = 8 * HMEM_MIB;
+	char *from = rig_device(rig, len);
+	char *to = rig_device(rig, len);
+
+	rig_set("PEER_THRESHOLD", NULL);
+	OPEN(rig, .caps = FI_TAGGED);
+	move_window(rig, from, to, len - 1, 1);
+	assert_int_equal(rig_stats(&rig->a).rendezvous.operations, 0);
+	move_window(rig, from, to, len, 1);
+	assert_int_equal(rig_stats(&rig->a).rendezvous.operations, 1);
 }
 
 int main(void)
@@ -101,6 +115,8 @@ int main(void)
 		RIG_TEST(a_short_message_needs_no_copy_engine_with_gdrcopy, ON_NIC_STAGED),
 		RIG_TEST(a_rendezvous_takes_a_copy_on_each_side_for_each_chunk,
 			 ON_NIC_STAGED | ONLY_OVER_THE_WIRE),
+		RIG_TEST(over_tcp_only_a_very_long_message_goes_by_rendezvous,
+			 ON_RXM | ONLY_OVER_THE_WIRE),
 	};
 
 	return scene_main(tests, HMEM_COUNT(tests));

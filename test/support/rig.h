@@ -107,7 +107,7 @@ struct rig_description {
 enum rig_cooperation {
 	ALONE,
 	AS_NEIGHBOURS, /* PEER=1; "peer-" in the test's name */
-	OVER_THE_WIRE  /* and PEER_ENGINES=none; "wire-" */
+	OVER_THE_WIRE  /* and PEER_ENGINES=none and PEER_THRESHOLD=256K; "wire-" */
 };
 
 enum rig_runtime {

@@ -19,7 +19,8 @@ enum {
 static const char *const settings[] = { "MODE",		  "RUNTIMES",	     "CACHE_MAX_COUNT",
 					"CACHE_MAX_SIZE", "BOUNCE_MAX_SIZE", "STATS",
 					"PEER",		  "PEER_ENGINES",    "INITIATOR_ONLY",
-					"HIP_WAIT",	  "PEER_IPC_CACHE",  "CPU_COPY" };
+					"HIP_WAIT",	  "PEER_IPC_CACHE",  "CPU_COPY",
+					"PEER_THRESHOLD" };
 
 struct instance {
 	struct rig rig;
@@ -98,6 +99,7 @@ static int set_up(void **state)
 		rig_set(settings[i], NULL);
 	rig_set("PEER", rig->peers ? "1" : NULL);
 	rig_set("PEER_ENGINES", rig->peers == OVER_THE_WIRE ? "none" : NULL);
+	rig_set("PEER_THRESHOLD", rig->peers == OVER_THE_WIRE ? "256K" : NULL);
 	stop_interfering();
 	nic->switches = (struct simnic_switches){ 0 };
 	nic->violations = 0;

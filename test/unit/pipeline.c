@@ -301,8 +301,7 @@ static void a_failed_copy_spoils_only_its_own_entry(struct rig *rig)
 		rig_fill(provider.calls[i].buf, LEN, i);
 		report(i, 0, LEN, FI_RECV, 0);
 	}
-	sim()->fail_kinds = 1U << SIMGPU_COPY;
-	sim()->fail_countdown = 2;
+	rig_free(rig, device[1]);
 	hmem_cq_drain(&cq);
 	assert_int_equal(adjust.finished, 3);
 	assert_int_equal(adjust.lost, 1);

@@ -69,6 +69,8 @@ static void reads_words_in_any_case(void **state)
 	assert_int_equal(applied("PEER_ENGINES", "CMA, ipc").peer_copiers,
 			 1U << FI_HOOK_HMEM_CMA | 1U << FI_HOOK_HMEM_IPC);
 	assert_int_equal(applied("PEER_ENGINES", "none").peer_copiers, 0);
+	assert_int_equal(applied("PEER_THRESHOLD", "1 MiB").peer_threshold, HMEM_MIB);
+	assert_int_equal(applied("PEER_THRESHOLD", "Auto").peer_threshold, 0);
 	assert_int_equal(applied("STATS", "Yes").report, HMEM_REPORT_TABLE);
 	assert_int_equal(applied("STATS", "on").report, HMEM_REPORT_TABLE);
 	assert_int_equal(applied("STATS", "OFF").report, HMEM_REPORT_NONE);
@@ -98,6 +100,7 @@ static void refuses_the_rest_and_changes_nothing(void **state)
 		{ "HIP_WAIT", "sometimes" },
 		{ "PEER", "2" },
 		{ "PEER_ENGINES", "ipc,provider" },
+		{ "PEER_THRESHOLD", "255K" },
 		{ "STATS", "ye" },
 		{ "STATS", "logs/" },
 		{ "NO_SUCH_SETTING", "1" },

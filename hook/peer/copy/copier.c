@@ -169,6 +169,11 @@ void hmem_neighbour_unmap(struct hmem_neighbour *neighbour, const struct hmem_fa
 		hmem_imports_close(&neighbour->copiers->imports, neighbour, far);
 }
 
+bool hmem_neighbour_is_reachable(const struct hmem_neighbour *neighbour)
+{
+	return neighbour && neighbour->usable;
+}
+
 bool hmem_neighbour_is_readable(const struct hmem_neighbour *neighbour)
 {
 	return neighbour && neighbour->usable & HOST_COPIERS;

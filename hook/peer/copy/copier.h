@@ -90,6 +90,9 @@ void hmem_neighbour_forget(struct hmem_neighbour *neighbour);
 /* Closes the IPC handle of this allocation, if it is open. Takes NULL. */
 void hmem_neighbour_unmap(struct hmem_neighbour *neighbour, const struct hmem_far_memory *far);
 
+/* Whether any engine reaches it. Takes NULL. */
+bool hmem_neighbour_is_reachable(const struct hmem_neighbour *neighbour);
+
 /* Whether an engine can read its host memory. Takes NULL. */
 bool hmem_neighbour_is_readable(const struct hmem_neighbour *neighbour);
 
