@@ -25,7 +25,7 @@ out_lib_libfabric_libhook_hmem_fi_so_LDFLAGS = $(SHARED) -Wl,-z,now
 out_lib_libfabric_libhook_hmem_fi_so_LDADD = hook/libcopy.a hook/libxfer.a src/libhmem.a
 out_lib_libfabric_libhook_hmem_fi_so_SOURCES = \
 	hook/provider.c \
-	hook/data/atomic.c hook/data/buffer.h hook/data/collective.c hook/data/msg.c \
+	hook/data/atomic.c hook/data/collective.c hook/data/msg.c \
 	hook/data/rma.c hook/data/scan.c hook/data/scan.h hook/data/tables.h hook/data/tagged.c \
 	hook/object/av.c hook/object/av.h \
 	hook/object/binding.c hook/object/binding.h hook/object/cm.c hook/object/cm.h \

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Untagged messages. */
-#include "data/buffer.h"
+#include "data/scan.h"
 #include "data/tables.h"
 
 static ssize_t call_msg_form(struct fid_ep *ep, const struct hmem_xfer *xfer)
@@ -12,7 +12,7 @@ static ssize_t call_msg_form(struct fid_ep *ep, const struct hmem_xfer *xfer)
 	return (xfer->kind == HMEM_RECV ? fi_recvmsg : fi_sendmsg)(ep, &msg, xfer->flags);
 }
 
-static inline ssize_t call_recv(struct fid_ep *ep, const struct hmem_xfer *xfer)
+static ssize_t call_recv(struct fid_ep *ep, const struct hmem_xfer *xfer)
 {
 	const struct hmem_list *list = xfer->lists;
 
@@ -24,7 +24,7 @@ static inline ssize_t call_recv(struct fid_ep *ep, const struct hmem_xfer *xfer)
 	return call_msg_form(ep, xfer);
 }
 
-static inline ssize_t call_send(struct fid_ep *ep, const struct hmem_xfer *xfer)
+static ssize_t call_send(struct fid_ep *ep, const struct hmem_xfer *xfer)
 {
 	const struct hmem_list *list = xfer->lists;
 	const struct iovec *iov = list->iov;
@@ -47,28 +47,26 @@ static inline ssize_t call_send(struct fid_ep *ep, const struct hmem_xfer *xfer)
 	}
 }
 
-HMEM_INLINE struct hmem_xfer describe(enum hmem_kind kind, enum hmem_form form, fi_addr_t addr,
-				      void *context, uint64_t data)
-{
-	return (struct hmem_xfer){ .call = kind == HMEM_RECV ? call_recv : call_send,
-				   .family = FI_MSG,
-				   .kind = kind,
-				   .form = form,
-				   .context = context,
-				   .addr = addr,
-				   .data = data };
-}
+/* A function that returned this would have it built and then copied, which stalls the CPU. */
+#define XFER(kind_, form_, addr_, context_, data_) \
+	((struct hmem_xfer){ .call = (kind_) == HMEM_RECV ? call_recv : call_send, \
+			     .family = FI_MSG, \
+			     .kind = (kind_), \
+			     .form = (form_), \
+			     .context = (context_), \
+			     .addr = (addr_), \
+			     .data = (data_) })
 
 HMEM_INLINE ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind, enum hmem_form form,
 			     const struct fi_msg *msg, uint64_t flags, const struct hmem_scan *scan)
 {
 	struct hmem_list list = hmem_byte_list(kind, msg->msg_iov, msg->desc, msg->iov_count);
-	struct hmem_xfer xfer = describe(kind, form, msg->addr, msg->context, msg->data);
+	struct hmem_xfer *xfer = &XFER(kind, form, msg->addr, msg->context, msg->data);
 
-	xfer.flags = flags;
-	xfer.lists = &list;
-	xfer.list_count = 1;
-	return hmem_post(ep, &xfer, scan);
+	xfer->flags = flags;
+	xfer->lists = &list;
+	xfer->list_count = 1;
+	return hmem_post(ep, xfer, scan);
 }
 
 static HMEM_OUT_OF_LINE ssize_t post_vector(struct hmem_ep *ep, enum hmem_kind kind,
@@ -81,9 +79,13 @@ static HMEM_OUT_OF_LINE ssize_t post_vector(struct hmem_ep *ep, enum hmem_kind k
 static ssize_t msg_recv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t src,
 			void *context)
 {
-	const struct hmem_xfer xfer = describe(HMEM_RECV, HMEM_FORM_BUFFER, src, context, 0);
+	struct hmem_ep *ep = hmem_ep(fid);
+	struct hmem_scan scan;
 
-	return hmem_transfer_buffer(hmem_ep(fid), xfer, buf, len, desc, false);
+	if (hmem_buffer_passes(ep, HMEM_RECV, buf, len, &scan))
+		return fi_recv(ep->object.inner.ep, buf, len, desc, src, context);
+	return hmem_post_buffer(ep, &XFER(HMEM_RECV, HMEM_FORM_BUFFER, src, context, 0), desc,
+				&scan);
 }
 
 static ssize_t msg_recvv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
@@ -130,9 +132,13 @@ static ssize_t msg_recvmsg(struct fid_ep *ep, const struct fi_msg *msg, uint64_t
 static ssize_t msg_send(struct fid_ep *fid, const void *buf, size_t len, void *desc, fi_addr_t dest,
 			void *context)
 {
-	const struct hmem_xfer xfer = describe(HMEM_SEND, HMEM_FORM_BUFFER, dest, context, 0);
+	struct hmem_ep *ep = hmem_ep(fid);
+	struct hmem_scan scan;
 
-	return hmem_transfer_buffer(hmem_ep(fid), xfer, buf, len, desc, false);
+	if (hmem_buffer_passes(ep, HMEM_SEND, buf, len, &scan))
+		return fi_send(ep->object.inner.ep, buf, len, desc, dest, context);
+	return hmem_post_buffer(ep, &XFER(HMEM_SEND, HMEM_FORM_BUFFER, dest, context, 0), desc,
+				&scan);
 }
 
 static ssize_t msg_sendv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
@@ -156,25 +162,36 @@ static ssize_t msg_sendmsg(struct fid_ep *ep, const struct fi_msg *msg, uint64_t
 
 static ssize_t msg_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t dest)
 {
-	const struct hmem_xfer xfer = describe(HMEM_SEND, HMEM_FORM_INJECT, dest, NULL, 0);
+	struct hmem_ep *ep = hmem_ep(fid);
+	struct hmem_scan scan;
 
-	return hmem_transfer_buffer(hmem_ep(fid), xfer, buf, len, NULL, false);
+	if (hmem_buffer_passes(ep, HMEM_SEND, buf, len, &scan))
+		return fi_inject(ep->object.inner.ep, buf, len, dest);
+	return hmem_post_buffer(ep, &XFER(HMEM_SEND, HMEM_FORM_INJECT, dest, NULL, 0), NULL, &scan);
 }
 
 static ssize_t msg_senddata(struct fid_ep *fid, const void *buf, size_t len, void *desc,
 			    uint64_t data, fi_addr_t dest, void *context)
 {
-	const struct hmem_xfer xfer = describe(HMEM_SEND, HMEM_FORM_DATA, dest, context, data);
+	struct hmem_ep *ep = hmem_ep(fid);
+	struct hmem_scan scan;
 
-	return hmem_transfer_buffer(hmem_ep(fid), xfer, buf, len, desc, false);
+	if (hmem_buffer_passes(ep, HMEM_SEND, buf, len, &scan))
+		return fi_senddata(ep->object.inner.ep, buf, len, desc, data, dest, context);
+	return hmem_post_buffer(ep, &XFER(HMEM_SEND, HMEM_FORM_DATA, dest, context, data), desc,
+				&scan);
 }
 
 static ssize_t msg_injectdata(struct fid_ep *fid, const void *buf, size_t len, uint64_t data,
 			      fi_addr_t dest)
 {
-	const struct hmem_xfer xfer = describe(HMEM_SEND, HMEM_FORM_INJECT_DATA, dest, NULL, data);
+	struct hmem_ep *ep = hmem_ep(fid);
+	struct hmem_scan scan;
 
-	return hmem_transfer_buffer(hmem_ep(fid), xfer, buf, len, NULL, false);
+	if (hmem_buffer_passes(ep, HMEM_SEND, buf, len, &scan))
+		return fi_injectdata(ep->object.inner.ep, buf, len, data, dest);
+	return hmem_post_buffer(ep, &XFER(HMEM_SEND, HMEM_FORM_INJECT_DATA, dest, NULL, data), NULL,
+				&scan);
 }
 
 struct fi_ops_msg hmem_msg_ops = {

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Remote reads and writes. Only hook/peer cares about their targets. */
-#include "data/buffer.h"
+#include "data/scan.h"
 #include "data/tables.h"
 
 static struct fi_msg_rma as_msg(const struct hmem_xfer *xfer)
@@ -18,7 +18,7 @@ static ssize_t call_msg_form(struct fid_ep *ep, const struct hmem_xfer *xfer)
 	return (xfer->kind == HMEM_READ ? fi_readmsg : fi_writemsg)(ep, &msg, xfer->flags);
 }
 
-static inline ssize_t call_read(struct fid_ep *ep, const struct hmem_xfer *xfer)
+static ssize_t call_read(struct fid_ep *ep, const struct hmem_xfer *xfer)
 {
 	const struct fi_rma_iov *target = xfer->rma_iov;
 	const struct hmem_list *list = xfer->lists;
@@ -32,7 +32,7 @@ static inline ssize_t call_read(struct fid_ep *ep, const struct hmem_xfer *xfer)
 	return call_msg_form(ep, xfer);
 }
 
-static inline ssize_t call_write(struct fid_ep *ep, const struct hmem_xfer *xfer)
+static ssize_t call_write(struct fid_ep *ep, const struct hmem_xfer *xfer)
 {
 	const struct fi_rma_iov *target = xfer->rma_iov;
 	const struct hmem_list *list = xfer->lists;
@@ -60,33 +60,30 @@ static inline ssize_t call_write(struct fid_ep *ep, const struct hmem_xfer *xfer
 	}
 }
 
-HMEM_INLINE struct hmem_xfer describe(enum hmem_kind kind, enum hmem_form form, fi_addr_t addr,
-				      const struct fi_rma_iov *rma_iov, size_t rma_iov_count,
-				      void *context, uint64_t data)
-{
-	return (struct hmem_xfer){ .call = kind == HMEM_READ ? call_read : call_write,
-				   .family = FI_RMA,
-				   .kind = kind,
-				   .form = form,
-				   .context = context,
-				   .addr = addr,
-				   .data = data,
-				   .rma_iov = rma_iov,
-				   .rma_iov_count = rma_iov_count };
-}
+/* A function that returned this would have it built and then copied, which stalls the CPU. */
+#define XFER(kind_, form_, addr_, targets, target_count, context_, data_) \
+	((struct hmem_xfer){ .call = (kind_) == HMEM_READ ? call_read : call_write, \
+			     .family = FI_RMA, \
+			     .kind = (kind_), \
+			     .form = (form_), \
+			     .context = (context_), \
+			     .addr = (addr_), \
+			     .data = (data_), \
+			     .rma_iov = (targets), \
+			     .rma_iov_count = (target_count) })
 
 static HMEM_OUT_OF_LINE ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind,
 					 enum hmem_form form, const struct fi_msg_rma *msg,
 					 uint64_t flags, const struct hmem_scan *scan)
 {
 	struct hmem_list list = hmem_byte_list(kind, msg->msg_iov, msg->desc, msg->iov_count);
-	struct hmem_xfer xfer = describe(kind, form, msg->addr, msg->rma_iov, msg->rma_iov_count,
-					 msg->context, msg->data);
+	struct hmem_xfer *xfer = &XFER(kind, form, msg->addr, msg->rma_iov, msg->rma_iov_count,
+				       msg->context, msg->data);
 
-	xfer.flags = flags;
-	xfer.lists = &list;
-	xfer.list_count = 1;
-	return hmem_post(ep, &xfer, scan);
+	xfer->flags = flags;
+	xfer->lists = &list;
+	xfer->list_count = 1;
+	return hmem_post(ep, xfer, scan);
 }
 
 static ssize_t post_vector(struct hmem_ep *ep, enum hmem_kind kind, enum hmem_form form,
@@ -116,12 +113,15 @@ HMEM_INLINE bool msg_passes(const struct hmem_ep *ep, const struct fi_msg_rma *m
 static ssize_t rma_read(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t src,
 			uint64_t addr, uint64_t key, void *context)
 {
-	const struct fi_rma_iov remote = { addr, len, key };
-	const struct hmem_xfer xfer =
-		describe(HMEM_READ, HMEM_FORM_BUFFER, src, &remote, 1, context, 0);
+	struct hmem_ep *ep = hmem_ep(fid);
+	struct fi_rma_iov remote;
+	struct hmem_scan scan;
 
-	return hmem_transfer_buffer(hmem_ep(fid), xfer, buf, len, desc,
-				    hmem_may_be_served(hmem_ep(fid), key));
+	if (hmem_buffer_passes(ep, HMEM_READ, buf, len, &scan) && !hmem_may_be_served(ep, key))
+		return fi_read(ep->object.inner.ep, buf, len, desc, src, addr, key, context);
+	remote = (struct fi_rma_iov){ addr, len, key };
+	return hmem_post_buffer(ep, &XFER(HMEM_READ, HMEM_FORM_BUFFER, src, &remote, 1, context, 0),
+				desc, &scan);
 }
 
 static ssize_t rma_readv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
@@ -153,12 +153,15 @@ static ssize_t rma_readmsg(struct fid_ep *fid, const struct fi_msg_rma *msg, uin
 static ssize_t rma_write(struct fid_ep *fid, const void *buf, size_t len, void *desc,
 			 fi_addr_t dest, uint64_t addr, uint64_t key, void *context)
 {
-	const struct fi_rma_iov remote = { addr, len, key };
-	const struct hmem_xfer xfer =
-		describe(HMEM_WRITE, HMEM_FORM_BUFFER, dest, &remote, 1, context, 0);
+	struct hmem_ep *ep = hmem_ep(fid);
+	struct fi_rma_iov remote;
+	struct hmem_scan scan;
 
-	return hmem_transfer_buffer(hmem_ep(fid), xfer, buf, len, desc,
-				    hmem_may_be_served(hmem_ep(fid), key));
+	if (hmem_buffer_passes(ep, HMEM_WRITE, buf, len, &scan) && !hmem_may_be_served(ep, key))
+		return fi_write(ep->object.inner.ep, buf, len, desc, dest, addr, key, context);
+	remote = (struct fi_rma_iov){ addr, len, key };
+	return hmem_post_buffer(
+		ep, &XFER(HMEM_WRITE, HMEM_FORM_BUFFER, dest, &remote, 1, context, 0), desc, &scan);
 }
 
 static ssize_t rma_writev(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
@@ -190,35 +193,47 @@ static ssize_t rma_writemsg(struct fid_ep *fid, const struct fi_msg_rma *msg, ui
 static ssize_t rma_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t dest,
 			  uint64_t addr, uint64_t key)
 {
-	const struct fi_rma_iov remote = { addr, len, key };
-	const struct hmem_xfer xfer =
-		describe(HMEM_WRITE, HMEM_FORM_INJECT, dest, &remote, 1, NULL, 0);
+	struct hmem_ep *ep = hmem_ep(fid);
+	struct fi_rma_iov remote;
+	struct hmem_scan scan;
 
-	return hmem_transfer_buffer(hmem_ep(fid), xfer, buf, len, NULL,
-				    hmem_may_be_served(hmem_ep(fid), key));
+	if (hmem_buffer_passes(ep, HMEM_WRITE, buf, len, &scan) && !hmem_may_be_served(ep, key))
+		return fi_inject_write(ep->object.inner.ep, buf, len, dest, addr, key);
+	remote = (struct fi_rma_iov){ addr, len, key };
+	return hmem_post_buffer(ep, &XFER(HMEM_WRITE, HMEM_FORM_INJECT, dest, &remote, 1, NULL, 0),
+				NULL, &scan);
 }
 
 static ssize_t rma_writedata(struct fid_ep *fid, const void *buf, size_t len, void *desc,
 			     uint64_t data, fi_addr_t dest, uint64_t addr, uint64_t key,
 			     void *context)
 {
-	const struct fi_rma_iov remote = { addr, len, key };
-	const struct hmem_xfer xfer =
-		describe(HMEM_WRITE, HMEM_FORM_DATA, dest, &remote, 1, context, data);
+	struct hmem_ep *ep = hmem_ep(fid);
+	struct fi_rma_iov remote;
+	struct hmem_scan scan;
 
-	return hmem_transfer_buffer(hmem_ep(fid), xfer, buf, len, desc,
-				    hmem_may_be_served(hmem_ep(fid), key));
+	if (hmem_buffer_passes(ep, HMEM_WRITE, buf, len, &scan) && !hmem_may_be_served(ep, key))
+		return fi_writedata(ep->object.inner.ep, buf, len, desc, data, dest, addr, key,
+				    context);
+	remote = (struct fi_rma_iov){ addr, len, key };
+	return hmem_post_buffer(ep,
+				&XFER(HMEM_WRITE, HMEM_FORM_DATA, dest, &remote, 1, context, data),
+				desc, &scan);
 }
 
 static ssize_t rma_injectdata(struct fid_ep *fid, const void *buf, size_t len, uint64_t data,
 			      fi_addr_t dest, uint64_t addr, uint64_t key)
 {
-	const struct fi_rma_iov remote = { addr, len, key };
-	const struct hmem_xfer xfer =
-		describe(HMEM_WRITE, HMEM_FORM_INJECT_DATA, dest, &remote, 1, NULL, data);
+	struct hmem_ep *ep = hmem_ep(fid);
+	struct fi_rma_iov remote;
+	struct hmem_scan scan;
 
-	return hmem_transfer_buffer(hmem_ep(fid), xfer, buf, len, NULL,
-				    hmem_may_be_served(hmem_ep(fid), key));
+	if (hmem_buffer_passes(ep, HMEM_WRITE, buf, len, &scan) && !hmem_may_be_served(ep, key))
+		return fi_inject_writedata(ep->object.inner.ep, buf, len, data, dest, addr, key);
+	remote = (struct fi_rma_iov){ addr, len, key };
+	return hmem_post_buffer(
+		ep, &XFER(HMEM_WRITE, HMEM_FORM_INJECT_DATA, dest, &remote, 1, NULL, data), NULL,
+		&scan);
 }
 
 struct fi_ops_rma hmem_rma_ops = {

@@ -13,15 +13,9 @@ bool hmem_scan_stack(const void *buf)
 static bool scan_more(const struct hmem_ep *ep, const struct iovec *iov, size_t count,
 		      struct hmem_scan *scan)
 {
-	for (size_t i = 0; iov && i < count; i++, scan->host_segments++) {
-		if (hmem_surely_host(iov[i].iov_base))
-			continue;
-		scan->addr = (uintptr_t)iov[i].iov_base;
-		scan->len = iov[i].iov_len;
-		scan->found = hmem_scan_finds_device(ep, scan);
-		if (scan->found)
+	for (size_t i = 0; iov && i < count; i++, scan->host_segments++)
+		if (hmem_scan_segment(ep, iov[i].iov_base, iov[i].iov_len, scan))
 			return false;
-	}
 	return true;
 }
 

@@ -1,7 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The first step of every transfer call: finding out whether it can be passed on as it is. The
- * calls that take one buffer use buffer.h, and each of the others has this shape:
+ * The first step of every transfer call: finding out whether it can be passed on as it is. A call
+ * that takes one buffer has the first of these shapes, and any other has the second:
+ *
+ *	if (hmem_buffer_passes(ep, kind, buf, len, &scan))
+ *		return <the provider's call>;
+ *	return hmem_post_buffer(ep, <the call's arguments, as a struct hmem_xfer>, desc, &scan);
  *
  *	if (hmem_vector_is_host(ep, iov, count, &scan))
  *		return hmem_host_vector_result(ep, kind, iov, count, <the provider's call>);
@@ -23,17 +27,39 @@ extern const struct iovec hmem_no_buffer;
 /* Finds the bounds of this thread's stack, and returns whether the buffer is on it. */
 HMEM_COLD bool hmem_scan_stack(const void *buf);
 
-/*
- * Returns whether the segment in `scan`, which is not surely host memory, is device memory, and if
- * so describes that there. It may ask the GPU driver.
- */
-HMEM_INLINE bool hmem_scan_finds_device(const struct hmem_ep *ep, struct hmem_scan *scan)
+/* Records one segment in `scan`, and returns whether it is device memory. It may ask the driver. */
+HMEM_INLINE bool hmem_scan_segment(const struct hmem_ep *ep, const void *buf, size_t len,
+				   struct hmem_scan *scan)
 {
-	if (HMEM_UNLIKELY(!hmem_thread_stack.high) && hmem_scan_stack((const void *)scan->addr))
-		return false;
-	return (HMEM_LIKELY(scan->len) || ep->core->domain->checks_empty_buffers) &&
-	       hmem_device_query_buffer(ep->core->runtimes, (const void *)scan->addr, scan->len,
-					&scan->memory);
+	scan->addr = (uintptr_t)buf;
+	scan->len = len;
+	scan->found = !hmem_surely_host(buf) &&
+		      (HMEM_LIKELY(hmem_thread_stack.high) || !hmem_scan_stack(buf)) &&
+		      (HMEM_LIKELY(len) || ep->core->domain->checks_empty_buffers) &&
+		      hmem_device_query_buffer(ep->core->runtimes, buf, len, &scan->memory);
+	return scan->found;
+}
+
+/* Returns true if the buffer is host memory and the hook has nothing to do, even after the call. */
+HMEM_INLINE bool hmem_buffer_passes(const struct hmem_ep *ep, enum hmem_kind kind, const void *buf,
+				    size_t len, struct hmem_scan *scan)
+{
+	return !hmem_scan_segment(ep, buf, len, scan) && !hmem_has_slow_path(ep) &&
+	       HMEM_LIKELY(!hmem_notes_host_ops(ep, kind));
+}
+
+/* Carries out a call with the one buffer in `scan`. `xfer` needs no flags or lists. */
+HMEM_INLINE ssize_t hmem_post_buffer(struct hmem_ep *ep, struct hmem_xfer *xfer, void *desc,
+				     struct hmem_scan *scan)
+{
+	const struct iovec iov = { (void *)scan->addr, scan->len };
+	struct hmem_list list = hmem_byte_list(xfer->kind, &iov, &desc, 1);
+
+	xfer->flags = hmem_implied_flags(ep, xfer->kind, xfer->form);
+	xfer->lists = &list;
+	xfer->list_count = 1;
+	scan->host_segments = 0;
+	return hmem_post(ep, xfer, scan);
 }
 
 /*

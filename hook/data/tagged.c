@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Tagged messages. */
-#include "data/buffer.h"
+#include "data/scan.h"
 #include "data/tables.h"
 
 static ssize_t call_msg_form(struct fid_ep *ep, const struct hmem_xfer *xfer)
@@ -12,7 +12,7 @@ static ssize_t call_msg_form(struct fid_ep *ep, const struct hmem_xfer *xfer)
 	return (xfer->kind == HMEM_RECV ? fi_trecvmsg : fi_tsendmsg)(ep, &msg, xfer->flags);
 }
 
-static inline ssize_t call_recv(struct fid_ep *ep, const struct hmem_xfer *xfer)
+static ssize_t call_recv(struct fid_ep *ep, const struct hmem_xfer *xfer)
 {
 	const struct hmem_list *list = xfer->lists;
 
@@ -25,7 +25,7 @@ static inline ssize_t call_recv(struct fid_ep *ep, const struct hmem_xfer *xfer)
 	return call_msg_form(ep, xfer);
 }
 
-static inline ssize_t call_send(struct fid_ep *ep, const struct hmem_xfer *xfer)
+static ssize_t call_send(struct fid_ep *ep, const struct hmem_xfer *xfer)
 {
 	const struct hmem_list *list = xfer->lists;
 	const struct iovec *iov = list->iov;
@@ -50,32 +50,30 @@ static inline ssize_t call_send(struct fid_ep *ep, const struct hmem_xfer *xfer)
 	}
 }
 
-HMEM_INLINE struct hmem_xfer describe(enum hmem_kind kind, enum hmem_form form, fi_addr_t addr,
-				      uint64_t tag, uint64_t ignore, void *context, uint64_t data)
-{
-	return (struct hmem_xfer){ .call = kind == HMEM_RECV ? call_recv : call_send,
-				   .family = FI_TAGGED,
-				   .kind = kind,
-				   .form = form,
-				   .context = context,
-				   .addr = addr,
-				   .data = data,
-				   .tag = tag,
-				   .ignore = ignore };
-}
+/* A function that returned this would have it built and then copied, which stalls the CPU. */
+#define XFER(kind_, form_, addr_, tag_, ignore_, context_, data_) \
+	((struct hmem_xfer){ .call = (kind_) == HMEM_RECV ? call_recv : call_send, \
+			     .family = FI_TAGGED, \
+			     .kind = (kind_), \
+			     .form = (form_), \
+			     .context = (context_), \
+			     .addr = (addr_), \
+			     .data = (data_), \
+			     .tag = (tag_), \
+			     .ignore = (ignore_) })
 
 HMEM_INLINE ssize_t post_msg(struct hmem_ep *ep, enum hmem_kind kind, enum hmem_form form,
 			     const struct fi_msg_tagged *msg, uint64_t flags,
 			     const struct hmem_scan *scan)
 {
 	struct hmem_list list = hmem_byte_list(kind, msg->msg_iov, msg->desc, msg->iov_count);
-	struct hmem_xfer xfer =
-		describe(kind, form, msg->addr, msg->tag, msg->ignore, msg->context, msg->data);
+	struct hmem_xfer *xfer =
+		&XFER(kind, form, msg->addr, msg->tag, msg->ignore, msg->context, msg->data);
 
-	xfer.flags = flags;
-	xfer.lists = &list;
-	xfer.list_count = 1;
-	return hmem_post(ep, &xfer, scan);
+	xfer->flags = flags;
+	xfer->lists = &list;
+	xfer->list_count = 1;
+	return hmem_post(ep, xfer, scan);
 }
 
 static HMEM_OUT_OF_LINE ssize_t post_vector(struct hmem_ep *ep, enum hmem_kind kind,
@@ -89,11 +87,13 @@ static HMEM_OUT_OF_LINE ssize_t post_vector(struct hmem_ep *ep, enum hmem_kind k
 static ssize_t tagged_recv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t src,
 			   uint64_t tag, uint64_t ignore, void *context)
 {
-	const struct hmem_xfer xfer =
-		describe(HMEM_RECV, HMEM_FORM_BUFFER, src, tag, ignore, context, 0);
+	struct hmem_ep *ep = hmem_ep(fid);
+	struct hmem_scan scan;
 
-	return hmem_transfer_buffer(hmem_ep(fid), xfer, buf, len, desc,
-				    hmem_may_rndv(hmem_ep(fid), len));
+	if (hmem_buffer_passes(ep, HMEM_RECV, buf, len, &scan) && !hmem_may_rndv(ep, len))
+		return fi_trecv(ep->object.inner.ep, buf, len, desc, src, tag, ignore, context);
+	return hmem_post_buffer(
+		ep, &XFER(HMEM_RECV, HMEM_FORM_BUFFER, src, tag, ignore, context, 0), desc, &scan);
 }
 
 HMEM_INLINE bool vector_may_rndv(const struct hmem_ep *ep, const struct iovec *iov, size_t count)
@@ -150,10 +150,13 @@ static ssize_t tagged_recvmsg(struct fid_ep *ep, const struct fi_msg_tagged *msg
 static ssize_t tagged_send(struct fid_ep *fid, const void *buf, size_t len, void *desc,
 			   fi_addr_t dest, uint64_t tag, void *context)
 {
-	const struct hmem_xfer xfer =
-		describe(HMEM_SEND, HMEM_FORM_BUFFER, dest, tag, 0, context, 0);
+	struct hmem_ep *ep = hmem_ep(fid);
+	struct hmem_scan scan;
 
-	return hmem_transfer_buffer(hmem_ep(fid), xfer, buf, len, desc, false);
+	if (hmem_buffer_passes(ep, HMEM_SEND, buf, len, &scan))
+		return fi_tsend(ep->object.inner.ep, buf, len, desc, dest, tag, context);
+	return hmem_post_buffer(ep, &XFER(HMEM_SEND, HMEM_FORM_BUFFER, dest, tag, 0, context, 0),
+				desc, &scan);
 }
 
 static ssize_t tagged_sendv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
@@ -179,27 +182,37 @@ static ssize_t tagged_sendmsg(struct fid_ep *ep, const struct fi_msg_tagged *msg
 static ssize_t tagged_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t dest,
 			     uint64_t tag)
 {
-	const struct hmem_xfer xfer = describe(HMEM_SEND, HMEM_FORM_INJECT, dest, tag, 0, NULL, 0);
+	struct hmem_ep *ep = hmem_ep(fid);
+	struct hmem_scan scan;
 
-	return hmem_transfer_buffer(hmem_ep(fid), xfer, buf, len, NULL, false);
+	if (hmem_buffer_passes(ep, HMEM_SEND, buf, len, &scan))
+		return fi_tinject(ep->object.inner.ep, buf, len, dest, tag);
+	return hmem_post_buffer(ep, &XFER(HMEM_SEND, HMEM_FORM_INJECT, dest, tag, 0, NULL, 0), NULL,
+				&scan);
 }
 
 static ssize_t tagged_senddata(struct fid_ep *fid, const void *buf, size_t len, void *desc,
 			       uint64_t data, fi_addr_t dest, uint64_t tag, void *context)
 {
-	const struct hmem_xfer xfer =
-		describe(HMEM_SEND, HMEM_FORM_DATA, dest, tag, 0, context, data);
+	struct hmem_ep *ep = hmem_ep(fid);
+	struct hmem_scan scan;
 
-	return hmem_transfer_buffer(hmem_ep(fid), xfer, buf, len, desc, false);
+	if (hmem_buffer_passes(ep, HMEM_SEND, buf, len, &scan))
+		return fi_tsenddata(ep->object.inner.ep, buf, len, desc, data, dest, tag, context);
+	return hmem_post_buffer(ep, &XFER(HMEM_SEND, HMEM_FORM_DATA, dest, tag, 0, context, data),
+				desc, &scan);
 }
 
 static ssize_t tagged_injectdata(struct fid_ep *fid, const void *buf, size_t len, uint64_t data,
 				 fi_addr_t dest, uint64_t tag)
 {
-	const struct hmem_xfer xfer =
-		describe(HMEM_SEND, HMEM_FORM_INJECT_DATA, dest, tag, 0, NULL, data);
+	struct hmem_ep *ep = hmem_ep(fid);
+	struct hmem_scan scan;
 
-	return hmem_transfer_buffer(hmem_ep(fid), xfer, buf, len, NULL, false);
+	if (hmem_buffer_passes(ep, HMEM_SEND, buf, len, &scan))
+		return fi_tinjectdata(ep->object.inner.ep, buf, len, data, dest, tag);
+	return hmem_post_buffer(
+		ep, &XFER(HMEM_SEND, HMEM_FORM_INJECT_DATA, dest, tag, 0, NULL, data), NULL, &scan);
 }
 
 struct fi_ops_tagged hmem_tagged_ops = {

@@ -19,10 +19,13 @@ HMEM_INLINE bool is_serialized(const struct hmem_cq *cq)
 /* Copies entries from the provider's wider format into the application's. */
 HMEM_INLINE void narrow(const struct hmem_cq *cq, const char *in, char *out, size_t count)
 {
-	for (; count; count--, in += cq->inner_size, out += cq->entry_size) {
-		if (cq->entry_size == sizeof(struct fi_cq_msg_entry))
+	const size_t inner_size = cq->inner_size;
+	const size_t size = cq->entry_size;
+
+	for (; count; count--, in += inner_size, out += size) {
+		if (size == sizeof(struct fi_cq_msg_entry))
 			memcpy(out, in, sizeof(struct fi_cq_msg_entry));
-		else if (cq->entry_size == sizeof(struct fi_cq_entry))
+		else if (size == sizeof(struct fi_cq_entry))
 			memcpy(out, in, sizeof(struct fi_cq_entry));
 		else
 			memcpy(out, in, sizeof(struct fi_cq_data_entry));

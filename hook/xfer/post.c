@@ -450,14 +450,24 @@ static ssize_t post_in_chain(struct hmem_ep *ep, struct hmem_xfer *xfer,
 	return ret;
 }
 
-ssize_t hmem_post_refused(struct hmem_ep *ep, const struct hmem_xfer *xfer,
-			  const struct hmem_scan *scan, struct hmem_op *op, ssize_t error)
+/* Most device traffic is one buffer that has been posted before, and needs only its descriptor. */
+HMEM_INLINE bool is_routine(const struct hmem_ep *ep, const struct hmem_xfer *xfer,
+			    const struct hmem_scan *scan)
 {
-	hmem_op_abort(op, (struct fi_hook_hmem_traffic){ 1, scan->len });
-	return post_staged_instead(ep, xfer, scan, error);
+	const struct hmem_ep_dir *dir = &ep->core->dirs[hmem_dir_of(xfer->kind)];
+	const struct hmem_domain *domain = ep->core->domain;
+
+	/* The id of any other kind of memory takes more questions to the driver. */
+	return scan->found && scan->len &&
+	       !(scan->memory.flags & ~(HMEM_MEMORY_MANAGED | HMEM_MEMORY_UNORDERED)) &&
+	       (xfer->flags & dir->routine_mask) == dir->routine_flags &&
+	       xfer->family & (FI_MSG | FI_TAGGED | FI_RMA) && xfer->lists->count == 1 &&
+	       !xfer->rndv && !hmem_has_slow_path(ep) &&
+	       !(domain->regions.count && hmem_first_desc(xfer->lists)) &&
+	       !atomic_load_explicit(&domain->fallback[scan->memory.runtime], memory_order_relaxed);
 }
 
-/* Posts a call with its record from hmem_get_routine_op(). */
+/* Posts a call with its record from hmem_op_get_cached(). */
 HMEM_INLINE ssize_t post_routine(struct hmem_ep *ep, struct hmem_xfer *xfer,
 				 const struct hmem_scan *scan, struct hmem_op *op)
 {
@@ -467,7 +477,7 @@ HMEM_INLINE ssize_t post_routine(struct hmem_ep *ep, struct hmem_xfer *xfer,
 	void *context = xfer->context;
 	ssize_t ret;
 
-	*op->iov = *iov;
+	*op->iov = (struct iovec){ (void *)scan->addr, scan->len };
 	*op->desc = hmem_op_cached_desc(op);
 	list->iov = op->iov;
 	list->desc = op->desc;
@@ -478,7 +488,8 @@ HMEM_INLINE ssize_t post_routine(struct hmem_ep *ep, struct hmem_xfer *xfer,
 	list->iov = iov;
 	list->desc = desc;
 	xfer->context = context;
-	return hmem_post_refused(ep, xfer, scan, op, ret);
+	hmem_op_abort(op, (struct fi_hook_hmem_traffic){ 1, scan->len });
+	return post_staged_instead(ep, xfer, scan, ret);
 }
 
 /* Without this capability, FI_MULTI_RECV is meant for untagged receives only. */
@@ -488,27 +499,32 @@ static bool has_tagged_multi_recv(const struct hmem_ep_core *core)
 	       core->attr.caps & HMEM_FI_TAGGED_MULTI_RECV;
 }
 
-ssize_t hmem_post(struct hmem_ep *ep, struct hmem_xfer *xfer, const struct hmem_scan *scan)
+/* Offers the call to the chain and to hook/peer, before it goes the usual way. */
+static HMEM_OUT_OF_LINE ssize_t post_in_turn(struct hmem_ep *ep, struct hmem_xfer *xfer,
+					     const struct hmem_scan *scan)
 {
 	struct hmem_tx_queue *queue = &ep->core->domain->tx_queue;
-	struct hmem_op *op = NULL;
+	ssize_t ret = HMEM_NOT_FOR_PEERS;
 
-	if (HMEM_UNLIKELY(xfer->flags & FI_MORE || queue->chained)) {
+	if (xfer->flags & FI_MORE || queue->chained) {
 		if (hmem_chain_takes(ep, xfer, scan))
 			return post_in_chain(ep, xfer, scan);
 		hmem_chain_end(queue);
 	}
-	if (HMEM_UNLIKELY(xfer->flags & FI_MULTI_RECV) && xfer->family == FI_TAGGED &&
-	    scan->found && !has_tagged_multi_recv(ep->core))
+	if (xfer->flags & FI_MULTI_RECV && xfer->family == FI_TAGGED && scan->found &&
+	    !has_tagged_multi_recv(ep->core))
 		xfer->flags &= ~FI_MULTI_RECV;
-	if (HMEM_UNLIKELY(ep->core->peer) && !xfer->rndv) {
-		const ssize_t ret = ep->core->domain->peer_ops->post(ep, xfer, scan);
+	if (ep->core->peer && !xfer->rndv)
+		ret = ep->core->domain->peer_ops->post(ep, xfer, scan);
+	return ret == HMEM_NOT_FOR_PEERS ? post_in_full(ep, xfer, scan, false) : ret;
+}
 
-		if (ret != HMEM_NOT_FOR_PEERS)
-			return ret;
-	}
-	if (scan->found && xfer->family & (FI_MSG | FI_TAGGED | FI_RMA) &&
-	    xfer->lists->count == 1 && !xfer->rndv)
-		op = hmem_get_routine_op(ep, xfer, hmem_first_desc(xfer->lists), scan);
-	return op ? post_routine(ep, xfer, scan, op) : post_in_full(ep, xfer, scan, false);
+ssize_t hmem_post(struct hmem_ep *ep, struct hmem_xfer *xfer, const struct hmem_scan *scan)
+{
+	struct hmem_op *op = NULL;
+
+	/* Of memory that goes direct, hook/peer needs to see everything but the sends. */
+	if (is_routine(ep, xfer, scan) && (!ep->core->peer || xfer->kind == HMEM_SEND))
+		op = hmem_op_get_cached(ep->core->pool, xfer->kind, xfer->context, scan);
+	return op ? post_routine(ep, xfer, scan, op) : post_in_turn(ep, xfer, scan);
 }

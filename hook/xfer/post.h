@@ -8,35 +8,6 @@
 /* Posts the call, and returns the application's result. It may change `xfer` and its lists. */
 ssize_t hmem_post(struct hmem_ep *ep, struct hmem_xfer *xfer, const struct hmem_scan *scan);
 
-/*
- * Most device traffic is one buffer that has been posted before, and needs only its descriptor. For
- * a message, read or write of the one device buffer in `scan`, this returns an active record if
- * that is so, and otherwise NULL. It does not look at the lists of `xfer`.
- */
-HMEM_INLINE struct hmem_op *hmem_get_routine_op(const struct hmem_ep *ep,
-						const struct hmem_xfer *xfer, const void *desc,
-						const struct hmem_scan *scan)
-{
-	const struct hmem_ep_core *core = ep->core;
-	const struct hmem_ep_dir *dir = &core->dirs[hmem_dir_of(xfer->kind)];
-	const struct hmem_domain *domain = core->domain;
-
-	/* The id of any other kind of memory takes more questions to the driver. */
-	if (scan->memory.flags & ~(HMEM_MEMORY_MANAGED | HMEM_MEMORY_UNORDERED) || !scan->len ||
-	    (xfer->flags & dir->routine_mask) != dir->routine_flags || hmem_has_slow_path(ep) ||
-	    (desc && domain->regions.count) ||
-	    atomic_load_explicit(&domain->fallback[scan->memory.runtime], memory_order_relaxed))
-		return NULL;
-	return hmem_op_get_cached(core->pool, xfer->kind, xfer->context, scan);
-}
-
-/*
- * Frees such a record after the provider has refused its call with `error`, and stages the call if
- * that may help. Returns the application's result.
- */
-ssize_t hmem_post_refused(struct hmem_ep *ep, const struct hmem_xfer *xfer,
-			  const struct hmem_scan *scan, struct hmem_op *op, ssize_t error);
-
 /* Returns the sum of the lengths, or SIZE_MAX if that overflows. */
 size_t hmem_vector_bytes(const struct iovec *iov, size_t count);
 

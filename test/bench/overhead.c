@@ -228,11 +228,11 @@ static void print_target(const char *what, double figure, double most)
 static void print_targets(const double *own)
 {
 	printf("\n%-44s %8s %8s\n", "ratio", "measured", "target");
-	print_target("host, no runtime / B", own[HOST_NO_RUNTIME] / own[BUILTIN], 1.0 / 6);
-	print_target("host heap / B", own[HOST_HEAP] / own[BUILTIN], 1.0 / 6);
+	print_target("host, no runtime / B", own[HOST_NO_RUNTIME] / own[BUILTIN], 1.0 / 12);
+	print_target("host heap / B", own[HOST_HEAP] / own[BUILTIN], 1.0 / 12);
 	print_target("host mapping / B", own[HOST_MAPPED] / own[BUILTIN], 1.0 / 6);
 	print_target("device, cached / B", own[CACHED] / own[BUILTIN], 0.5);
-	print_target("device, 1,000 allocations / B", own[CYCLE_1000] / own[BUILTIN], 1);
+	print_target("device, 1,000 allocations / B", own[CYCLE_1000] / own[BUILTIN], 0.6);
 	print_target("device, two threads / B2", own[CACHED_TWO] / own[BUILTIN_TWO], 0.1);
 	print_target("device, two threads / one thread", own[CACHED_TWO] / own[CACHED], 1.2);
 	printf("%-44s %8.3f\n", "100,000 allocations / 10,000",

@@ -27,6 +27,7 @@ static void run_side(const struct bench_pair *pair, int socket, bool leads)
 	bench_choose_hook(OUR_HOOK);
 	setenv(HMEM_SETTING_PREFIX "PEER", pair->engines ? "1" : "0", 1);
 	setenv(HMEM_SETTING_PREFIX "PEER_ENGINES", pair->engines ? pair->engines : "", 1);
+	setenv(HMEM_SETTING_PREFIX "PEER_THRESHOLD", "256K", 1);
 	setenv(HMEM_SETTING_PREFIX "PEER_IPC_CACHE", "1", 1);
 	bench_gpu(&state);
 	state->model.bytes_per_second = pair->copy_bytes_per_second;
