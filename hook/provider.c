@@ -8,6 +8,7 @@
 #include "inner/negotiate.h"
 #include "inner/nesting.h"
 #include "object/fabric.h"
+#include "object/report.h"
 #include "peer/ops.h"
 #include "preload/hook_list.h"
 #include "preload/plugin.h"
@@ -72,6 +73,7 @@ static struct fid *wrap_for_program(struct fid *inner)
 static struct hmem_plugin services = {
 	.serves = hmem_library_holds,
 	.cooperates = cooperates,
+	.has_statistics = hmem_report_has_domains,
 	.note_hints = hmem_note_hints,
 	.unwrap = hmem_directory_unwrap,
 	.wrap = wrap_for_program,

@@ -70,6 +70,29 @@ static int query_cooperation(struct fi_hook_hmem_ops *hook,
 	return 0;
 }
 
+static size_t rendezvous_threshold(const struct hmem_domain *domain, bool within_node)
+{
+	return domain->peer ? domain->peer_ops->threshold(domain->peer, within_node) : SIZE_MAX;
+}
+
+static int query_rules(struct fi_hook_hmem_ops *hook, struct fi_hook_hmem_rules *rules)
+{
+	const struct hmem_domain *domain = domain_of(hook);
+	struct fi_hook_hmem_rules all = {
+		.rendezvous_within_node = rendezvous_threshold(domain, true),
+		.rendezvous_between_nodes = rendezvous_threshold(domain, false),
+		.injects = domain->needs_no_desc ? FI_HOOK_HMEM_NO_REASON : FI_HOOK_HMEM_INJECT,
+		.transmits_within_node =
+			domain->local_peers.count ? FI_HOOK_HMEM_SAME_NODE : FI_HOOK_HMEM_NO_REASON,
+	};
+
+	if (!rules || rules->size <= sizeof(rules->size))
+		return -FI_EINVAL;
+	all.size = hmem_min(rules->size, sizeof(all));
+	memcpy(rules, &all, all.size);
+	return 0;
+}
+
 static int set_ze_context(struct fi_hook_hmem_ops *hook, void *context)
 {
 	hmem_ze_use_context(context);
@@ -89,4 +112,5 @@ const struct fi_hook_hmem_ops hmem_extension = {
 	.set_ze_context = set_ze_context,
 	.query_cooperation = query_cooperation,
 	.copier_name = hmem_copier_name,
+	.query_rules = query_rules,
 };

@@ -54,13 +54,20 @@ static bool append_json(const struct hmem_domain *domain, const struct fi_hook_h
 
 static void write_json(const struct hmem_domain *domain, const struct fi_hook_hmem_stats *stats)
 {
+	const char *path = domain->settings.report_path;
+	const bool is_stream = hmem_report_is_stream(path);
 	const bool appended = append_json(domain, stats);
-	char *mpi =
-		appended && hmem_mpi_exchange_json ? hmem_mpi_exchange_json(json_domains) : NULL;
+	char *mpi = appended && !is_stream && hmem_mpi_exchange_json ?
+			    hmem_mpi_exchange_json(json_domains) :
+			    NULL;
 
-	if (!appended || !hmem_report_write_json(domain->settings.report_path, json_domains, mpi))
+	if (!appended || !hmem_report_write_json(path, json_domains, mpi))
 		print_table(domain, stats);
 	free(mpi);
+	if (is_stream) {
+		free(json_domains);
+		json_domains = NULL;
+	}
 }
 
 /* Reports a domain and takes it off the list. The caller holds the lock. */
@@ -124,4 +131,9 @@ void hmem_report_closed(struct hmem_domain *domain, const struct fi_hook_hmem_st
 	if (domain->report_link.le_prev)
 		report(domain, stats);
 	pthread_mutex_unlock(&lock);
+}
+
+bool hmem_report_has_domains(void)
+{
+	return owner == getpid();
 }

@@ -11,4 +11,7 @@ void hmem_report_opened(struct hmem_domain *domain);
 /* Reports the final statistics of a domain, if STATS is on and it has not been reported yet. */
 void hmem_report_closed(struct hmem_domain *domain, const struct fi_hook_hmem_stats *stats);
 
+/* Returns whether this process has opened a domain that has statistics to report. */
+bool hmem_report_has_domains(void);
+
 #endif

@@ -245,8 +245,9 @@ static void drive(struct hmem_progress_cb *progress)
 int hmem_control_init(struct hmem_control *control, const struct fi_info *info,
 		      uint32_t api_version, bool with_rma)
 {
-	const struct hmem_bounce_config config = { &control->counters, MOST_BUFFER_BYTES, SIZE_MAX,
-						   false };
+	const struct hmem_bounce_config config = { .counters = &control->counters,
+						   .max_bytes = MOST_BUFFER_BYTES,
+						   .max_idle_bytes = SIZE_MAX };
 
 	control->keeps_addrs =
 		hmem_has_quirk(hmem_quirks_find(info), HMEM_QUIRK_REUSES_STALE_SLOTS);

@@ -193,8 +193,8 @@ int hmem_peer_open(struct hmem_domain *domain, const struct fi_info *info)
 	if (ret && peers)
 		hmem_peer_close(peers);
 	if (ret == -FI_ENODATA)
-		domain->peer_off_reason =
-			"the provider lacks tagged messages, RMA, or 4 bytes of remote CQ data";
+		domain->peer_off_reason = "fi_getinfo() found no second endpoint like this one for "
+					  "the hooks' own messages";
 	else if (ret)
 		return ret;
 	if (domain->peer_off_reason) {

@@ -37,6 +37,7 @@ const struct hmem_peer_ops hmem_peer_ops = {
 	.unpublish = hmem_peer_unpublish,
 	.close = hmem_peer_close,
 	.copiers = hmem_peer_copiers,
+	.threshold = hmem_peer_threshold,
 	.flush = hmem_peer_flush,
 	.progress = hmem_peer_progress,
 	.sync = hmem_peer_sync,

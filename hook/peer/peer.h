@@ -11,6 +11,7 @@ int hmem_peer_publish(struct hmem_peer_domain *peers);
 void hmem_peer_unpublish(struct hmem_peer_domain *peers);
 void hmem_peer_close(struct hmem_peer_domain *peers);
 unsigned hmem_peer_copiers(struct hmem_peer_domain *peers);
+size_t hmem_peer_threshold(struct hmem_peer_domain *peers, bool within_node);
 void hmem_peer_flush(struct hmem_peer_domain *peers);
 void hmem_peer_progress(struct hmem_peer_domain *peers);
 void hmem_peer_sync(struct hmem_peer_domain *peers);

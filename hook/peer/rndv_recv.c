@@ -142,6 +142,8 @@ bool hmem_rndv_take_entry(struct hmem_cq *cq, struct hmem_op *op, struct hmem_co
 		return false;
 	match = describe(op);
 	match->token = token;
+	if (match->count && op->path != FI_HOOK_HMEM_HOST)
+		hmem_op_uncount(op, hmem_vector_bytes(match->iov, match->count));
 	if (op && op->orphan)
 		comp->error = FI_ECANCELED;
 	else if (op && !completion->error && !(match->flags & (FI_PEEK | FI_DISCARD)))

@@ -7,6 +7,7 @@
 #include "peer/call.h"
 #include "peer/contact.h"
 #include "peer/outbound.h"
+#include "peer/peer.h"
 #include "peer/progress.h"
 #include "xfer/cntr.h"
 #include "xfer/post.h"
@@ -127,13 +128,22 @@ static int send_envelope(struct hmem_ep *ep, const struct hmem_conn *conn, uint6
 	return (int)ret;
 }
 
-size_t hmem_rndv_threshold(const struct hmem_domain *domain, bool by_engine)
+/* Returns the length from which a message goes by rendezvous, with a copy engine or without. */
+static size_t threshold(const struct hmem_domain *domain, bool by_engine)
 {
+	if (hmem_has_quirk(domain->quirks, HMEM_QUIRK_GARBLES_CQ_DATA))
+		return SIZE_MAX;
 	if (domain->settings.peer_threshold)
 		return domain->settings.peer_threshold;
 	return !by_engine && hmem_has_quirk(domain->quirks, HMEM_QUIRK_MOVES_DATA_WITH_CPU) ?
 		       THRESHOLD_ON_CPU :
 		       HMEM_MIN_RNDV_BYTES;
+}
+
+size_t hmem_peer_threshold(struct hmem_peer_domain *peers, bool within_node)
+{
+	return threshold(peers->domain,
+			 within_node && hmem_peer_copiers(peers) & HMEM_LOCAL_COPIERS);
 }
 
 /* The RTS follows the envelope under the same lock, so it comes before any later PONG. */
@@ -151,7 +161,7 @@ static int start(struct hmem_ep *ep, struct hmem_call *call, const struct hmem_x
 	if (ret)
 		return ret;
 	if (call->view->len <
-	    hmem_rndv_threshold(ep->core->domain, hmem_neighbour_is_reachable(conn->neighbour)))
+	    threshold(ep->core->domain, hmem_neighbour_is_reachable(conn->neighbour)))
 		return HMEM_NOT_FOR_PEERS;
 	message.id = hmem_conn_get_message_id(conn, &token);
 	if (!message.id)
@@ -195,11 +205,10 @@ static bool is_worth_it(const struct hmem_ep_core *core, const struct hmem_xfer 
 	const struct hmem_list *list = xfer->lists;
 	const size_t len = hmem_vector_bytes(list->iov, list->count);
 
-	return len >= hmem_rndv_threshold(core->domain, core->domain->settings.peer_copiers) &&
+	return len >= threshold(core->domain, core->domain->settings.peer_copiers) &&
 	       len <= core->attr.max_msg_size && list->count <= core->attr.iov_limit[HMEM_TX] &&
 	       core->dirs[HMEM_TX].cq &&
 	       !(xfer->flags & (HMEM_INJECT_CALL | FI_INJECT | FI_FENCE | FI_TRIGGER)) &&
-	       !hmem_has_quirk(core->domain->quirks, HMEM_QUIRK_GARBLES_CQ_DATA) &&
 	       has_staged_segment(core, list, scan);
 }
 

@@ -23,10 +23,4 @@ void hmem_envelopes_fail_lost(struct hmem_peer_domain *peers);
 /* Frees those that are left, once the application's domain has closed. */
 void hmem_envelopes_free(struct hmem_peer_domain *peers);
 
-/*
- * Returns the length from which a message goes by rendezvous, to a peer that a copy engine reaches
- * or to any other. It needs no lock.
- */
-size_t hmem_rndv_threshold(const struct hmem_domain *domain, bool by_engine);
-
 #endif

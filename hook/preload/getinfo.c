@@ -5,6 +5,7 @@
  */
 #include <errno.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include <rdma/fi_errno.h>
 
@@ -25,6 +26,22 @@ void hmem_preload_attach(struct hmem_plugin *plugin)
 	plugin->next = plugins;
 	while (!atomic_compare_exchange_weak(&plugins, &plugin->next, plugin))
 		;
+}
+
+/* Without this line, a user who asked for statistics could not tell why there are none. */
+__attribute__((destructor)) static void explain_missing_statistics(void)
+{
+	const char *pid = getenv(HMEM_STATS_PID_VARIABLE);
+
+	if (!pid || strtol(pid, NULL, 10) != getpid())
+		return;
+	for (const struct hmem_plugin *plugin = plugins; plugin; plugin = plugin->next)
+		if (plugin->has_statistics())
+			return;
+	fprintf(stderr,
+		"hmem-hook: %s opened no libfabric domain itself, so the hook has no statistics "
+		"for it\n",
+		program_invocation_short_name);
 }
 
 /* The plugin that will hook this libfabric, which loads its plugins in its first query. */

@@ -7,11 +7,16 @@
 
 #include <rdma/fabric.h>
 
+/* `fi_hmem run --stats` sets this to the id of the process that is to report. */
+#define HMEM_STATS_PID_VARIABLE "HMEM_HOOK_STATS_PID"
+
 struct hmem_plugin {
 	/* Whether this function belongs to the copy of libfabric that the plugin hooks. */
 	bool (*serves)(const void *function);
 	/* Whether the PEER setting is on. */
 	bool (*cooperates)(void);
+	/* Whether this process has opened a domain under the STATS setting. */
+	bool (*has_statistics)(void);
 	/* Tells the plugin what a successful query of the program's asked for. `hints` may be NULL.
 	 */
 	void (*note_hints)(const struct fi_info *hints);

@@ -321,6 +321,22 @@ void hmem_op_abort(struct hmem_op *op, struct fi_hook_hmem_traffic traffic)
 	unlock_and_release(op);
 }
 
+void hmem_op_uncount(struct hmem_op *op, size_t bytes)
+{
+	struct hmem_op_pool *pool = op->pool;
+	uint32_t first = 0;
+
+	hmem_lock(&pool->ep_cache.lock);
+	pool->traffic[op->path].operations--;
+	pool->traffic[op->path].bytes -= bytes;
+	hmem_unlock(&pool->ep_cache.lock);
+	if (op->path != FI_HOOK_HMEM_STAGED)
+		return;
+	while (!op->segments[first].reason)
+		first++;
+	pool->domain->counters.fallbacks[op->segments[first].reason]--;
+}
+
 void hmem_op_free_untracked(struct hmem_op *op)
 {
 	struct hmem_cntr_adjust *adjust = op->pool->adjusts[op->kind];

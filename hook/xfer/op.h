@@ -212,7 +212,11 @@ enum hmem_outcome {
  */
 enum hmem_outcome hmem_op_complete(struct hmem_op *op, const struct hmem_completion *completion);
 
-/* Does the same in a domain that is not serialized, and returns the application's context. */
+/* Takes a receive that was counted at its post out of the statistics, as a peer will fill it. */
+void hmem_op_uncount(struct hmem_op *op, size_t bytes);
+
+/* Works like hmem_op_complete() in a domain that is not serialized, and returns the application's
+ * context. */
 void *hmem_op_complete_plain(struct hmem_op *op);
 
 /* Frees all of the pool's records. Those in use become orphans. For hmem_op_pool_close(). */

@@ -66,6 +66,8 @@ struct hmem_peer_ops {
 
 	/* Returns a bit for each way in which it can copy within the node. */
 	unsigned (*copiers)(struct hmem_peer_domain *peer);
+	/* Returns the length from which a staged tagged message goes by rendezvous, or SIZE_MAX. */
+	size_t (*threshold)(struct hmem_peer_domain *peers, bool within_node);
 	/* Lets go of the resources that are idle. */
 	void (*flush)(struct hmem_peer_domain *peer);
 	/* Makes progress. Reads of a CQ or counter call it. */

@@ -364,13 +364,16 @@ static ssize_t post_with_record(struct hmem_ep *ep, const struct hmem_scan *scan
 		return ret;
 	if (HMEM_UNLIKELY(core->domain->sleeper_count))
 		hmem_cq_wake_sleepers(core->domain);
+	/* It is counted first, as its completion may take it out of the statistics again. */
+	if (attempt->route.reason)
+		core->domain->counters.fallbacks[attempt->route.reason]++;
 	ret = hand_over(ep, attempt);
 	if (ret) {
+		if (attempt->route.reason)
+			core->domain->counters.fallbacks[attempt->route.reason]--;
 		hmem_op_abort(attempt->op, attempt->traffic);
 		return ret;
 	}
-	if (attempt->route.reason)
-		hmem_count(&core->domain->counters.fallbacks[attempt->route.reason], 1);
 	if (!attempt->tracked)
 		hmem_op_free_untracked(attempt->op);
 	return 0;

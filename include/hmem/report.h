@@ -18,6 +18,12 @@ struct hmem_label {
 struct hmem_label hmem_report_label(const char *name);
 
 /*
+ * Returns whether the STATS setting names a pipe, a device or an open descriptor. What goes there
+ * stays, whereas a file is written anew each time, with all that the process has reported so far.
+ */
+bool hmem_report_is_stream(const char *pattern);
+
+/*
  * Writes this process's file, whose name comes from the STATS setting in `pattern`. `domains` is
  * JSON objects joined by commas, `mpi` is one object, and either may be NULL. If the file cannot be
  * written, this says so on stderr and returns false, and the caller prints its table instead.

@@ -98,7 +98,10 @@ struct fi_hook_hmem_stats {
 	/* Staged operations, by enum fi_hook_hmem_reason. */
 	uint64_t fallbacks[FI_HOOK_HMEM_MAX_REASONS];
 
-	/* With the PEER setting. These operations are in none of the three paths above. */
+	/*
+	 * With the PEER setting. These operations are in none of the three paths above. A receive
+	 * is counted in one of those when it is posted, and is taken out if it meets a rendezvous.
+	 */
 	struct fi_hook_hmem_traffic rendezvous; /* tagged sends that the receiver pulls */
 	struct fi_hook_hmem_traffic accesses;	/* reads and writes of peers' served regions */
 	struct fi_hook_hmem_traffic served;	/* peers' reads and writes of ours */
@@ -113,6 +116,19 @@ struct fi_hook_hmem_route {
 struct fi_hook_hmem_cooperation {
 	const char *obstacle; /* why this domain does not cooperate with peers; NULL if it does */
 	unsigned copiers;     /* those that it will try: 1 << enum fi_hook_hmem_copier */
+};
+
+/* Where the path of a transfer depends on more than its buffer. */
+struct fi_hook_hmem_rules {
+	size_t size; /* set by the caller to sizeof(struct fi_hook_hmem_rules) */
+
+	/* From these lengths a staged tagged message goes by rendezvous, or never for SIZE_MAX. */
+	size_t rendezvous_within_node;
+	size_t rendezvous_between_nodes;
+
+	/* Why these are staged even where the buffer could go direct, or FI_HOOK_HMEM_NO_REASON. */
+	enum fi_hook_hmem_reason injects;
+	enum fi_hook_hmem_reason transmits_within_node;
 };
 
 /* Calls that return int give 0 or -FI_E*. */
@@ -152,6 +168,9 @@ struct fi_hook_hmem_ops {
 
 	/* "ipc", "xpmem", "cma" or "provider". NULL for an unknown value. */
 	const char *(*copier_name)(enum fi_hook_hmem_copier copier);
+
+	/* Older releases lack this member, which `size` shows. */
+	int (*query_rules)(struct fi_hook_hmem_ops *hook, struct fi_hook_hmem_rules *rules);
 };
 
 #ifdef __cplusplus

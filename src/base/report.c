@@ -2,8 +2,10 @@
 #include "hmem/report.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "hmem/log.h"
@@ -50,22 +52,63 @@ struct hmem_label hmem_report_label(const char *name)
 	return label;
 }
 
-/* "%p" becomes the process id. Without one, the host and process id go before the extension. */
-static void name_file(char *path, size_t size, const char *pattern, const struct identity *who)
+/* Each "%p" becomes the process id. With none, the host and process id go before the extension. */
+static void name_file(FILE *path, const char *pattern, const struct identity *who)
 {
 	const char *slash = strrchr(pattern, '/');
-	const char *mark = strstr(pattern, "%p");
+	const char *mark = strchrnul(pattern, '\0');
 
-	if (mark) {
-		snprintf(path, size, "%.*s%d%s", (int)(mark - pattern), pattern, getpid(),
-			 mark + 2);
+	if (strstr(pattern, "%p")) {
+		for (; (mark = strstr(pattern, "%p")); pattern = mark + 2)
+			fprintf(path, "%.*s%d", (int)(mark - pattern), pattern, getpid());
+		fputs(pattern, path);
 		return;
 	}
-	mark = strrchr(slash ? slash : pattern, '.');
-	if (!mark)
-		mark = pattern + strlen(pattern);
-	snprintf(path, size, "%.*s.%s.%d%s", (int)(mark - pattern), pattern, who->host, getpid(),
-		 mark);
+	if (strchr(slash ? slash : pattern, '.'))
+		mark = strrchr(pattern, '.');
+	fprintf(path, "%.*s.%s.%d%s", (int)(mark - pattern), pattern, who->host, getpid(), mark);
+}
+
+/* Returns the file descriptor that a name such as /dev/stdout stands for, or -1. */
+static int named_descriptor(const char *name)
+{
+	static const char *const folders[] = { "/dev/fd/", "/proc/self/fd/" };
+
+	for (size_t i = 0; i < HMEM_COUNT(folders); i++) {
+		const size_t len = strlen(folders[i]);
+		char *end = NULL;
+		const long fd = strncmp(name, folders[i], len) ? -1 : strtol(name + len, &end, 10);
+
+		if (fd >= 0 && fd <= INT_MAX && end != name + len && !*end)
+			return (int)fd;
+	}
+	if (!strcmp(name, "/dev/stdout"))
+		return STDOUT_FILENO;
+	return strcmp(name, "/dev/stderr") ? -1 : STDERR_FILENO;
+}
+
+bool hmem_report_is_stream(const char *pattern)
+{
+	struct stat status;
+
+	return named_descriptor(pattern) >= 0 ||
+	       (!stat(pattern, &status) && !S_ISREG(status.st_mode));
+}
+
+/*
+ * To open /dev/stdout anew would overwrite a file that it leads to. To wait for the reader of a
+ * pipe could stop the program for good.
+ */
+static FILE *open_stream(const char *name)
+{
+	const int named = named_descriptor(name);
+	const int fd = named >= 0 ? fcntl(named, F_DUPFD_CLOEXEC, 0) :
+				    open(name, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	FILE *out = fd < 0 ? NULL : fdopen(fd, "w");
+
+	if (fd >= 0 && !out)
+		close(fd);
+	return out;
 }
 
 static void print_json(FILE *out, const struct identity *who, const char *domains, const char *mpi)
@@ -85,11 +128,18 @@ static void print_json(FILE *out, const struct identity *who, const char *domain
 bool hmem_report_write_json(const char *pattern, const char *domains, const char *mpi)
 {
 	const struct identity who = identify();
-	char path[PATH_MAX + sizeof(who.host) + 32];
-	FILE *out;
+	const bool is_stream = hmem_report_is_stream(pattern);
+	char path[2 * PATH_MAX] = "";
+	FILE *out = fmemopen(path, sizeof(path), "w");
 
-	name_file(path, sizeof(path), pattern, &who);
-	out = fopen(path, "we");
+	if (!out)
+		return false;
+	if (is_stream)
+		fputs(pattern, out);
+	else
+		name_file(out, pattern, &who);
+	fclose(out);
+	out = is_stream ? open_stream(path) : fopen(path, "we");
 	if (out)
 		print_json(out, &who, domains, mpi);
 	if (out && !fclose(out))

@@ -185,14 +185,38 @@ void hmem_stats_print_json(FILE *out, const struct fi_hook_hmem_stats *stats)
 	fputc('}', out);
 }
 
+/* Returns the length of the valid UTF-8 sequence at `text`, or 0. */
+static size_t character_len(const unsigned char *text)
+{
+	const size_t len = *text < 0x80 ? 1 :
+			   *text < 0xc2 ? 0 :
+			   *text < 0xe0 ? 2 :
+			   *text < 0xf0 ? 3 :
+			   *text < 0xf5 ? 4 :
+					  0;
+	/* These bounds on the second byte rule out overlong forms, surrogates and excess. */
+	const unsigned least = *text == 0xe0 ? 0xa0 : *text == 0xf0 ? 0x90 : 0x80;
+	const unsigned most = *text == 0xed ? 0x9f : *text == 0xf4 ? 0x8f : 0xbf;
+
+	for (size_t i = 1; i < len; i++)
+		if (text[i] < (i == 1 ? least : 0x80) || text[i] > (i == 1 ? most : 0xbf))
+			return 0;
+	return len;
+}
+
 void hmem_print_json_string(FILE *out, const char *text)
 {
+	size_t len;
+
 	fputc('"', out);
-	for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
-		if (*c < ' ' || *c == '"' || *c == '\\')
+	for (const unsigned char *c = (const unsigned char *)text; *c; c += hmem_max(len, 1)) {
+		len = character_len(c);
+		if (!len)
+			fputs("\\ufffd", out);
+		else if (*c < ' ' || *c == '"' || *c == '\\')
 			fprintf(out, "\\u%04x", *c);
 		else
-			fputc(*c, out);
+			fwrite(c, 1, len, out);
 	}
 	fputc('"', out);
 }

@@ -1,192 +1,174 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* fi_hmem bench. */
+/* fi_hmem bench: which figures it measures, and its report. */
 #include <stdio.h>
+#include <unistd.h>
 
-#include "describe.h"
+#include "advice.h"
 #include "hmem/util.h"
+#include "json.h"
+#include "measure.h"
 #include "pair.h"
 
-#define WINDOW_MESSAGES ((size_t)CLI_MOST_POSTED - 1)
-#define WINDOW_BYTES (64 * HMEM_MIB)
-#define TARGET_SECONDS 0.1
+#define DEFAULT_LARGEST (4 * HMEM_MIB)
 
-enum {
-	WARM_UP_ROUNDS = 2,
-	SEED_BLANK = 0
+/* This returns to the start of a terminal's line, and clears it. */
+#define CLEAR_LINE "\r\033[K"
+
+/* One operation on one kind of memory. */
+struct series {
+	enum cli_operation operation;
+	enum cli_placement placement;
 };
 
-/* One kind of memory. Each message of a window lands in a slot of its own. */
-struct bench {
-	struct cli_link *link;
-	struct cli_buffer out;
-	struct cli_buffer in;
-	struct cli_buffer *ack;
-	size_t size;
-	unsigned runs;
-};
+static struct {
+	bool shows;
+	unsigned done;
+	unsigned all;
+} progress;
 
-struct figures {
-	double microseconds;
-	double megabytes_per_second;
-};
-
-static size_t window_of(size_t size)
+/* Returns the size after `size`, or 0 after the last. */
+static size_t next_size(size_t size, size_t largest)
 {
-	return hmem_max(1, hmem_min(WINDOW_MESSAGES, WINDOW_BYTES / size));
+	return size < largest ? hmem_min(4 * size, largest) : 0;
 }
 
-static void send_message(struct bench *bench)
+static const char *clear_progress(const char *unused)
 {
-	cli_link_send(bench->link, bench->out.data, bench->size, bench->out.desc);
+	if (progress.shows)
+		fputs(CLEAR_LINE, stderr);
+	return NULL;
 }
 
-static void post_receive(struct bench *bench, size_t slot)
+static void begin_json_row(struct series series)
 {
-	cli_link_recv(bench->link, bench->in.data + slot * bench->size, bench->size,
-		      bench->in.desc);
+	cli_json_object(NULL);
+	cli_json_text("operation", cli_operation_names[series.operation]);
+	cli_json_text("memory", cli_placement_names[series.placement]);
 }
 
-/* Both sides post a receive before the send that will be answered, so none is unexpected. */
-static void ping_pong(struct bench *bench, long rounds)
+static void print_row(const struct cli_link *link, struct series series, size_t size,
+		      const struct cli_figures *figures)
 {
-	const bool leads = bench->link->leads;
-
-	if (!leads) {
-		post_receive(bench, 0);
-		cli_link_wait(bench->link);
+	if (!link->options->json) {
+		printf("%-10s%-8s%10s  %10.2f %10.2f %10.2f  %s%s\n",
+		       cli_operation_names[series.operation], cli_placement_names[series.placement],
+		       cli_size_text(size).text, figures->median, figures->p99,
+		       figures->megabytes_per_second, figures->path.text,
+		       series.placement != CLI_ON_HOST && hmem_gpu_is_simulated(link->gpu) ?
+			       ", simulated" :
+			       "");
+		return;
 	}
-	for (long round = 1; round <= rounds; round++) {
-		if (leads || round < rounds)
-			post_receive(bench, 0);
-		send_message(bench);
-		cli_link_wait(bench->link);
+	begin_json_row(series);
+	cli_json_size("size", size);
+	cli_json_figure("median_us", figures->median);
+	cli_json_figure("p99_us", figures->p99);
+	cli_json_figure("megabytes_per_second", figures->megabytes_per_second);
+	cli_json_text("path", figures->path.text);
+	cli_json_end();
+}
+
+static void print_skipped(const struct cli_link *link, struct series series)
+{
+	static const char why[] = "device memory cannot be the target of RMA here";
+	const char *cure = cli_advise_on_targets(link->info);
+
+	if (!link->options->json) {
+		printf("%-10s%-8sskipped: %s; %s\n", cli_operation_names[series.operation],
+		       cli_placement_names[series.placement], why, cure);
+		return;
 	}
+	begin_json_row(series);
+	cli_json_text("skipped", why);
+	cli_json_text("cure", cure);
+	cli_json_end();
 }
 
-static void stream(struct bench *bench, long rounds)
+static void measure_row(struct cli_meter *meter, struct series series, size_t size)
 {
-	struct cli_link *link = bench->link;
-	const size_t window = window_of(bench->size);
+	const char *operation = cli_operation_names[series.operation];
+	const char *memory = cli_placement_names[series.placement];
+	struct cli_figures figures;
 
-	while (rounds--) {
-		if (link->leads) {
-			cli_link_recv(link, bench->ack->data, 1, bench->ack->desc);
-			for (size_t i = 0; i < window; i++)
-				send_message(bench);
-		} else {
-			for (size_t slot = 0; slot < window; slot++)
-				post_receive(bench, slot);
-			cli_link_wait(link);
-			cli_link_send(link, bench->ack->data, 1, bench->ack->desc);
-		}
-		cli_link_wait(link);
+	cli_pair_doing("%s, %s memory, %s", operation, memory, cli_size_text(size).text);
+	if (progress.shows)
+		fprintf(stderr, CLEAR_LINE "measuring %u of %u: %s, %s memory, %s",
+			progress.done + 1, progress.all, operation, memory,
+			cli_size_text(size).text);
+	figures = cli_measure(meter, size);
+	clear_progress(NULL);
+	if (meter->link->prints)
+		print_row(meter->link, series, size, &figures);
+}
+
+static void measure_series(struct cli_link *link, struct series series, size_t largest)
+{
+	struct cli_meter meter;
+	const bool works =
+		cli_meter_open(&meter, link, series.operation, series.placement, largest);
+
+	if (link->prints && !link->options->json)
+		putchar('\n');
+	if (!works && link->prints)
+		print_skipped(link, series);
+	for (size_t size = link->options->min_size; size; size = next_size(size, largest)) {
+		if (works)
+			measure_row(&meter, series, size);
+		progress.done++;
 	}
-}
-
-/* Seconds per round. This side's `slots` are blanked before, and verified after, the timing. */
-static double time_rounds(struct bench *bench, void (*test)(struct bench *, long), long rounds,
-			  size_t slots)
-{
-	const unsigned seed = SEED_BLANK + 1 + bench->runs++ % 255;
-	int64_t elapsed;
-
-	cli_buffer_fill(&bench->out, 0, bench->size, seed);
-	for (size_t slot = 0; slot < slots; slot++)
-		cli_buffer_fill(&bench->in, slot * bench->size, bench->size, SEED_BLANK);
-	rounds = cli_link_agree(bench->link, rounds);
-	elapsed = -hmem_clock_ns(CLOCK_MONOTONIC);
-	test(bench, rounds);
-	elapsed += hmem_clock_ns(CLOCK_MONOTONIC);
-	cli_link_agree(bench->link, 0);
-	for (size_t slot = 0; slot < slots; slot++)
-		cli_buffer_verify(&bench->in, slot * bench->size, bench->size, seed,
-				  "a received message");
-	return (double)elapsed / 1e9 / (double)rounds;
-}
-
-/* The first run connects, registers and pins. The second tells how many rounds fit. */
-static double measure(struct bench *bench, void (*test)(struct bench *, long), size_t slots)
-{
-	long rounds = bench->link->options->iterations;
-
-	time_rounds(bench, test, WARM_UP_ROUNDS, slots);
-	if (!rounds)
-		rounds = WARM_UP_ROUNDS +
-			 (long)(TARGET_SECONDS / time_rounds(bench, test, WARM_UP_ROUNDS, slots));
-	return time_rounds(bench, test, rounds, slots);
-}
-
-static struct figures measure_size(struct bench *bench, size_t size)
-{
-	const size_t window = window_of(size);
-	struct figures figures;
-
-	bench->size = size;
-	figures.microseconds = measure(bench, ping_pong, 1) / 2 * 1e6;
-	figures.megabytes_per_second = (double)(window * size) / 1e6 /
-				       measure(bench, stream, bench->link->leads ? 0 : window);
-	return figures;
-}
-
-static void open_bench(struct bench *bench, struct cli_buffer *ack, bool on_device)
-{
-	struct cli_link *link = ack->link;
-	const size_t largest = link->options->max_size;
-	const size_t window = hmem_max(largest, hmem_min(WINDOW_MESSAGES * largest, WINDOW_BYTES));
-
-	*bench = (struct bench){ .link = link, .ack = ack };
-	cli_buffer_open(&bench->out, link, on_device, largest);
-	cli_buffer_open(&bench->in, link, on_device, link->leads ? largest : window);
+	cli_meter_close(&meter);
 }
 
 static void print_heading(const struct cli_link *link)
 {
+	printf("latency   half a round trip for %s messages, and until completion for RMA\n",
+	       link->tagged ? "tagged" : "untagged");
 	if (hmem_gpu_is_simulated(link->gpu))
 		puts("note      figures marked simulated say nothing of real hardware");
-	printf("\n%10s  %21s  %21s\n", "", "one-way latency, us", "bandwidth, MB/s");
-	printf("%10s  %10s %10s  %10s %10s  %s\n", "size", "host", "device", "host", "device",
-	       "path");
+	printf("\n%-10s%-8s%10s  %10s %10s %10s  %s\n", "operation", "memory", "size", "median, us",
+	       "p99, us", "MB/s", "path");
 }
 
-static void measure_row(struct bench *host, struct bench *device, size_t size)
+/* Fills in the series that the options ask for, and returns their number. */
+static size_t choose_series(const struct cli_link *link, struct series *all)
 {
-	const struct cli_link *link = host->link;
-	const struct figures on_host = measure_size(host, size);
-	const struct fi_hook_hmem_stats before = cli_read_stats(link);
-	const struct figures on_device = measure_size(device, size);
+	const struct cli_options *options = link->options;
+	size_t count = 0;
 
-	if (link->leads)
-		printf("%10s  %10.2f %10.2f  %10.2f %10.2f  %s%s\n", cli_size_text(size).text,
-		       on_host.microseconds, on_device.microseconds, on_host.megabytes_per_second,
-		       on_device.megabytes_per_second, cli_path_since(link, &before).text,
-		       hmem_gpu_is_simulated(link->gpu) ? ", simulated" : "");
+	for (enum cli_operation operation = 0; operation < CLI_OPERATIONS; operation++)
+		for (enum cli_placement placement = 0; placement < CLI_PLACEMENTS; placement++)
+			if (options->operations & 1U << operation &&
+			    options->placements & 1U << placement)
+				all[count++] = (struct series){ operation, placement };
+	if (count && all[count - 1].operation != CLI_MESSAGE && !(link->info->caps & FI_RMA))
+		cli_die(CLI_UNAVAILABLE, "%s has no RMA; use --operation message",
+			link->info->fabric_attr->prov_name);
+	return count;
 }
 
 static void bench_side(struct cli_link *link)
 {
-	struct cli_buffer ack;
-	struct bench host;
-	struct bench device;
+	const size_t largest = cli_link_largest(link, DEFAULT_LARGEST);
+	struct series series[CLI_OPERATIONS * CLI_PLACEMENTS];
+	const size_t count = choose_series(link, series);
 
-	cli_buffer_open(&ack, link, false, 1);
-	open_bench(&host, &ack, false);
-	open_bench(&device, &ack, true);
-	cli_describe_setup(&device.out);
-	if (link->leads)
+	cli_describe_setup(link);
+	if (link->prints && !link->options->json)
 		print_heading(link);
-	for (size_t size = link->options->min_size; size; size = cli_next_size(link->options, size))
-		measure_row(&host, &device, size);
-	cli_describe_totals(link);
-	cli_buffer_close(&device.in);
-	cli_buffer_close(&device.out);
-	cli_buffer_close(&host.in);
-	cli_buffer_close(&host.out);
-	cli_buffer_close(&ack);
+	progress.shows = link->prints && isatty(STDERR_FILENO);
+	for (size_t size = link->options->min_size; size; size = next_size(size, largest))
+		progress.all += (unsigned)count;
+	for (size_t i = 0; i < count; i++)
+		measure_series(link, series[i], largest);
+	if (link->prints && !link->options->json)
+		putchar('\n');
 }
 
 int cli_bench(const struct cli_options *options)
 {
-	cli_pair_run(options, bench_side);
-	puts("PASS      every byte of the buffers verified after each run");
+	static const struct cli_job job = { bench_side, clear_progress,
+					    "every byte of the buffers verified after each run" };
+
+	cli_pair_run(options, &job);
 	return CLI_OK;
 }

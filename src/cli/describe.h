@@ -1,28 +1,33 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What check and bench print around their tables. Only the leader prints. */
+/* What check and bench say of their setup, and of the path that data took. Both sides call these.
+ */
 #ifndef HMEM_CLI_DESCRIBE_H
 #define HMEM_CLI_DESCRIBE_H
 
 #include "buffer.h"
 
-/* The provider, the GPU and the path of a device buffer. Exits if the buffer has no path, or if
- * --peer has no effect. */
-void cli_describe_setup(const struct cli_buffer *buffer);
-
-struct fi_hook_hmem_stats cli_read_stats(const struct cli_link *link);
-
-/* "staged" or "rendezvous by ipc": the path that device memory has taken since `before` was read.
+/*
+ * Prints the hosts, the provider, the GPUs and the path of device memory. With --json it
+ * leaves the array "rows" open. Exits if that memory has no path, or if --peer has no effect.
  */
-struct cli_path_text {
-	char text[96];
+void cli_describe_setup(struct cli_link *link);
+
+/* What the statistics of both sides show of some transfers. */
+struct cli_path {
+	char text[64]; /* For example "staged", "direct to staged" or "rendezvous by ipc". */
+	enum fi_hook_hmem_reason reason; /* This is why either side has staged. */
+	bool direct;			 /* The provider was given device memory on either side. */
+	bool by_peers;
 };
 
-struct cli_path_text cli_path_since(const struct cli_link *link,
-				    const struct fi_hook_hmem_stats *before);
+/* What a side has done with device memory, apart from what its statistics show. */
+struct cli_role {
+	bool sources;	     /* The data came from this side. */
+	bool exposes_device; /* The provider may have accessed device memory for the partner. */
+};
 
-void cli_describe_totals(const struct cli_link *link);
-
-/* The message size after `size`, or 0 after the last. */
-size_t cli_next_size(const struct cli_options *options, size_t size);
+/* Returns the path since `before` was read. */
+struct cli_path cli_path_since(struct cli_link *link, const struct fi_hook_hmem_stats *before,
+			       struct cli_role role);
 
 #endif

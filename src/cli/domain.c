@@ -1,15 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "domain.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include <rdma/fi_errno.h>
 
-#include "cli.h"
+#include "hmem/simnic.h"
 #include "hmem/util.h"
 
-#define COOPERATIVE_MR_MODES (FI_MR_VIRT_ADDR | FI_MR_ALLOCATED)
-#define ALL_MR_MODES (COOPERATIVE_MR_MODES | FI_MR_LOCAL | FI_MR_PROV_KEY | FI_MR_ENDPOINT)
+#define MPI_MR_MODES (FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT)
+#define ALL_MR_MODES (MPI_MR_MODES | FI_MR_LOCAL)
 
 void cli_must(long result, const char *call)
 {
@@ -43,19 +44,71 @@ static struct fi_info *find_offers(const char *provider, const char *domain, enu
 	return offers;
 }
 
-struct fi_info *cli_find_offers(const char *provider, const char *domain, enum fi_ep_type type)
+struct fi_info *cli_list_offers(const char *provider, const char *domain, enum fi_ep_type type)
 {
-	return find_offers(provider, domain, type, FI_MSG, ALL_MR_MODES);
+	return find_offers(provider, domain, type, 0, ALL_MR_MODES);
 }
 
-/* Some providers take up any mode that they are allowed. */
-struct fi_info *cli_find_peer_offers(const char *provider, const char *domain)
+bool cli_same_domain(const struct fi_info *a, const struct fi_info *b)
 {
-	const uint64_t caps = FI_TAGGED | FI_RMA;
-	struct fi_info *offers =
-		find_offers(provider, domain, FI_EP_RDM, caps, COOPERATIVE_MR_MODES);
+	const char *first = a->domain_attr->name;
+	const char *second = b->domain_attr->name;
 
-	return offers ? offers : find_offers(provider, domain, FI_EP_RDM, caps, ALL_MR_MODES);
+	return !strcmp(a->fabric_attr->prov_name, b->fabric_attr->prov_name) &&
+	       !strcmp(first ? first : "", second ? second : "");
+}
+
+static struct fi_info *find_again(const char *provider, const struct fi_info *listed, uint64_t caps,
+				  int mr_mode)
+{
+	const char *name = listed->fabric_attr->prov_name;
+	/* Intel's libfabric finds a layered provider only by the name of its core. */
+	char *core = cli_format("%.*s", (int)strcspn(name, ";"), name);
+	struct fi_info *offers = find_offers(provider ? provider : core, listed->domain_attr->name,
+					     listed->ep_attr->type, caps, mr_mode);
+	const struct fi_info *offer = offers;
+	struct fi_info *chosen;
+
+	while (offer && !cli_same_domain(offer, listed))
+		offer = offer->next;
+	chosen = offer ? fi_dupinfo(offer) : NULL;
+	fi_freeinfo(offers);
+	free(core);
+	return chosen;
+}
+
+struct fi_info *cli_choose_offer(const char *provider, const struct fi_info *listed,
+				 enum cli_style style)
+{
+	struct fi_info *chosen = NULL;
+	uint64_t caps = 0;
+
+	for (const struct fi_info *offer = listed; offer; offer = offer->next) {
+		const uint64_t has = offer->caps & (FI_MSG | FI_TAGGED | FI_RMA);
+
+		if (cli_same_domain(offer, listed) &&
+		    offer->ep_attr->type == listed->ep_attr->type &&
+		    __builtin_popcountll(has) > __builtin_popcountll(caps))
+			caps = has;
+	}
+	if (style == CLI_LIKE_MPI)
+		chosen = find_again(provider, listed, caps, MPI_MR_MODES);
+	return chosen ? chosen : find_again(provider, listed, caps, ALL_MR_MODES);
+}
+
+void cli_die_of_no_provider(const struct cli_options *options)
+{
+	const char *filter = getenv("FI_PROVIDER");
+	const char *hint = "'fi_hmem info' lists the providers and domains";
+
+	if (filter && *filter)
+		hint = cli_format("FI_PROVIDER=%s hides the others, so unset it", filter);
+	else if (options->provider && !strcasecmp(options->provider, SIMNIC_PROVIDER))
+		hint = "it needs --simulate";
+	cli_die(CLI_UNAVAILABLE, "found no provider %s%s%s%s; %s",
+		options->provider ? options->provider : "at all",
+		strcmp(options->command, "info") ? " with RDM endpoints" : "",
+		options->domain ? " on domain " : "", options->domain ? options->domain : "", hint);
 }
 
 int cli_domain_open(struct fi_info *info, struct cli_domain *domain)
@@ -88,6 +141,25 @@ struct fi_hook_hmem_cooperation cli_domain_cooperation(const struct cli_domain *
 	cli_must(domain->hook->query_cooperation(domain->hook, &cooperation),
 		 "asking whether the domain cooperates");
 	return cooperation;
+}
+
+struct fi_hook_hmem_rules cli_domain_rules(const struct cli_domain *domain)
+{
+	struct fi_hook_hmem_rules rules = { .size = sizeof(rules) };
+
+	if (domain->hook->size < sizeof(*domain->hook))
+		cli_die(CLI_NO_HOOK,
+			"libfabric has loaded an older plugin; check FI_PROVIDER_PATH");
+	cli_must(domain->hook->query_rules(domain->hook, &rules), "asking for the thresholds");
+	return rules;
+}
+
+struct fi_hook_hmem_stats cli_domain_stats(const struct cli_domain *domain)
+{
+	struct fi_hook_hmem_stats stats = { .size = sizeof(stats) };
+
+	cli_must(domain->hook->get_stats(domain->hook, &stats), "reading the statistics");
+	return stats;
 }
 
 struct cli_engines_text cli_engines_text(unsigned copiers)

@@ -11,6 +11,7 @@
 #include "hmem/util.h"
 #include "layout.h"
 #include "preload/hook_list.h"
+#include "preload/plugin.h"
 #include "preload/search_path.h"
 #include "probe.h"
 
@@ -182,9 +183,8 @@ static void vet_settings(void)
 /* Without this, rxm takes the buffers of a program with no FI_MR_LOCAL for host memory. */
 static void let_rxm_go_direct(void)
 {
-	struct hmem_settings settings;
+	const struct hmem_settings settings = cli_settings();
 
-	hmem_settings_from_environment(&settings);
 	if (settings.mode != HMEM_MODE_STAGE && settings.runtimes &&
 	    !getenv("FI_OFI_RXM_DETECT_HMEM_IFACE"))
 		set("FI_OFI_RXM_DETECT_HMEM_IFACE", "1");
@@ -207,12 +207,12 @@ void cli_add_hook(const struct cli_options *options)
 	let_rxm_go_direct();
 }
 
-bool cli_peer_is_set(void)
+struct hmem_settings cli_settings(void)
 {
 	struct hmem_settings settings;
 
 	hmem_settings_from_environment(&settings);
-	return settings.peer;
+	return settings;
 }
 
 static void preload(const char *file)
@@ -237,6 +237,15 @@ void cli_add_preload(void)
 
 	/* AddressSanitizer refuses to start behind any preload, even one that leaves libc alone. */
 	append("ASAN_OPTIONS", ":", "verify_asan_link_order=0");
+}
+
+void cli_expect_statistics(void)
+{
+	char *pid = cli_format("%d", getpid());
+
+	if (cli_settings().report != HMEM_REPORT_NONE)
+		set(HMEM_STATS_PID_VARIABLE, pid);
+	free(pid);
 }
 
 /* Returns the rest of a list of libraries, from the first that is named like an MPI. */
@@ -313,14 +322,14 @@ void cli_select_mpi_ofi(const char *requested)
 	free(full_name);
 }
 
-void cli_prefer_loopback(const struct cli_options *options)
+void cli_prefer_interface(const struct cli_options *options, const char *interface)
 {
 	static const char *const variables[] = { "FI_TCP_IFACE", "FI_NET_IFACE", "FI_SOCKETS_IFACE",
 						 "FI_UDP_IFACE" };
 
 	for (size_t i = 0; !options->domain && i < HMEM_COUNT(variables); i++)
 		if (!*value_of(variables[i]))
-			set(variables[i], "lo");
+			set(variables[i], interface);
 }
 
 void cli_restart(char **argv)

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <rdma/fabric.h>
@@ -121,4 +122,38 @@ char *cli_libfabric_path(void)
 		cli_die(CLI_NO_HOOK,
 			"libfabric is not a shared library here, so it loads no plugins");
 	return cli_format("%s", resolved);
+}
+
+static bool is_program(const char *path)
+{
+	struct stat status;
+
+	return !stat(path, &status) && S_ISREG(status.st_mode) && !access(path, X_OK);
+}
+
+char *cli_find_program(const char *name)
+{
+	const char *folders = getenv("PATH");
+	char *found = NULL;
+
+	if (strchr(name, '/'))
+		return is_program(name) ? realpath(name, NULL) : NULL;
+	for (size_t len; folders && !found; folders = folders[len] ? folders + len + 1 : NULL) {
+		char *path;
+
+		len = strcspn(folders, ":");
+		path = cli_format("%.*s/%s", len ? (int)len : 1, len ? folders : ".", name);
+		found = is_program(path) ? realpath(path, NULL) : NULL;
+		free(path);
+	}
+	return found;
+}
+
+char *cli_mpi_prefix(void)
+{
+	char *launcher = cli_find_program("mpirun");
+
+	if (!launcher)
+		launcher = cli_find_program("mpiexec");
+	return launcher ? cli_folder_of(cli_folder_of(launcher)) : NULL;
 }

@@ -11,6 +11,12 @@ char *cli_installed(const char *name);
 /* The libfabric that this process has loaded. */
 char *cli_libfabric_path(void);
 
+/* The program that execvp() would run for this name, or NULL. */
+char *cli_find_program(const char *name);
+
+/* The folder whose bin/ has the first MPI launcher on PATH, or NULL. */
+char *cli_mpi_prefix(void);
+
 /* Cuts the last part off an absolute path, in place. */
 char *cli_folder_of(char *path);
 

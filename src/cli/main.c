@@ -12,19 +12,21 @@ static const struct cli_command commands[] = {
 	  "Sets up the environment and executes PROGRAM. Under MPI, start one for each rank:\n"
 	  "  mpirun -n 2 fi_hmem run -- ./app",
 	  "smScoMP", true, cli_run },
-	{ "info", "show the hook, the GPUs, and the path on each provider",
-	  "Shows whether libfabric picks hmem-hook, the GPUs found, and the path that device\n"
-	  "memory would take on each provider. With --peer, also which providers would cooperate.",
-	  "psmcj", false, cli_info },
-	{ "check", "move device data between two processes and verify it",
-	  "Moves device data between two processes on this host and verifies every byte.\n"
-	  "With --peer, also tries a long tagged message, and a write and a read of device memory.",
-	  "pdsrDmScbet", false, cli_check },
+	{ "info", "show the hook, the GPUs, the MPI, and the paths on each provider",
+	  "Shows whether libfabric picks hmem-hook, the GPUs and the MPI that it finds, and for "
+	  "each\n"
+	  "provider the path of each kind of operation, and what would improve it.",
+	  "pdsrmcj", false, cli_info },
+	{ "check", "try what programs do with device memory, and verify every byte",
+	  "Tries messages, injects, vectors and RMA on device memory, and verifies every byte.\n"
+	  "It runs between two processes on this node, or between two nodes:\n"
+	  "  mpirun -n 2 --map-by node fi_hmem check\n"
+	  "  fi_hmem check --listen node1:4000    and    fi_hmem check --connect node1:4000",
+	  "pdlCLsrDmScbetj", false, cli_check },
 	{ "bench", "measure latency and bandwidth, host against device",
-	  "Measures latency and bandwidth by message size between two processes on this host,\n"
-	  "with host and with device memory, and verifies the data. With --peer, messages are "
-	  "tagged.",
-	  "pdsrDmScbeit", false, cli_bench },
+	  "Measures the latency and bandwidth of messages or RMA by size, with host, device and\n"
+	  "mixed buffers, and verifies the data. It finds its partner as 'fi_hmem check' does.",
+	  "pdlCLsrDmScbeOkitj", false, cli_bench },
 };
 
 static void print_usage(FILE *out)

@@ -8,8 +8,13 @@
 
 #include "cli.h"
 #include "hmem/util.h"
+#include "layout.h"
+#include "network.h"
 
 #define LARGEST_MESSAGE HMEM_GIB
+
+const char *const cli_operation_names[CLI_OPERATIONS] = { "message", "write", "read" };
+const char *const cli_placement_names[CLI_PLACEMENTS] = { "host", "device", "mixed" };
 
 static const struct known_option {
 	struct option getopt;
@@ -21,7 +26,16 @@ static const struct known_option {
 	  "a libfabric provider, such as tcp, shm or verbs" },
 	{ { "domain", required_argument, NULL, 'd' },
 	  "-d, --domain NAME",
-	  "a NIC or interface; IP providers default to loopback" },
+	  "the NIC or network interface to use" },
+	{ { "listen", required_argument, NULL, 'l' },
+	  "-l, --listen ADDRESS:PORT",
+	  "wait there for a partner on another node" },
+	{ { "connect", required_argument, NULL, 'C' },
+	  "-C, --connect ADDRESS:PORT",
+	  "be the partner of the side that listens there" },
+	{ { "local", no_argument, NULL, 'L' },
+	  "-L, --local",
+	  "stay on this node, even as one of two ranks" },
 	{ { "simulate", required_argument, NULL, 's' },
 	  "-s, --simulate GPU",
 	  "supply a simulated cuda, hip or ze GPU, and simnic" },
@@ -30,7 +44,7 @@ static const struct known_option {
 	  "cuda, hip or ze (default: the first with a GPU)" },
 	{ { "device", required_argument, NULL, 'D' },
 	  "-D, --device N[,M]",
-	  "its GPU, or one for each process (default: 0)" },
+	  "the GPU, or one for each side (default: 0)" },
 	{ { "mode", required_argument, NULL, 'm' }, "-m, --mode MODE", "auto, direct or stage" },
 	{ { "stats", optional_argument, NULL, 'S' },
 	  "-S, --stats[=FILE]",
@@ -52,7 +66,13 @@ static const struct known_option {
 	  "the smallest message (default: 1)" },
 	{ { "max-size", required_argument, NULL, 'e' },
 	  "-e, --max-size SIZE",
-	  "the largest message (default: 4M)" },
+	  "the largest message (default: 4M for bench, 8M+1 for check)" },
+	{ { "operation", required_argument, NULL, 'O' },
+	  "-O, --operation LIST",
+	  "message, write, read or all (default: message)" },
+	{ { "memory", required_argument, NULL, 'k' },
+	  "-k, --memory LIST",
+	  "host, device, mixed or all (default: all)" },
 	{ { "iterations", required_argument, NULL, 'i' },
 	  "-i, --iterations N",
 	  "rounds per figure (default: as many as fit in 0.1 s)" },
@@ -75,7 +95,7 @@ static void print_help(const struct cli_command *command)
 	       command->takes_program ? " [--] PROGRAM [ARGUMENT]..." : "", command->description);
 	for (size_t i = 0; i < HMEM_COUNT(known_options); i++)
 		if (takes(command, known_options[i].getopt.val))
-			printf("  %-23s%s\n", known_options[i].form, known_options[i].help);
+			printf("  %-28s%s\n", known_options[i].form, known_options[i].help);
 	cli_exit(CLI_OK);
 }
 
@@ -143,6 +163,39 @@ static void parse_devices(const char *text, int devices[2])
 	free(first);
 }
 
+static const char *parse_address(const char *name, const char *text, bool needs_port)
+{
+	struct cli_address address;
+
+	if (!cli_parse_address(text, &address) || (needs_port && !strcmp(address.port, "0")))
+		reject(name, text, "ADDRESS:PORT, such as node1:4000, 10.0.0.1:4000 or [::1]:4000");
+	return text;
+}
+
+/* Takes the names in any case, with or without a plural s, between commas or spaces. */
+static unsigned parse_list(const char *name, const char *text, const char *const *names,
+			   unsigned count)
+{
+	unsigned set = 0;
+
+	for (const char *word = text; *(word += strspn(word, ", ")); word += strcspn(word, ", ")) {
+		size_t len = strcspn(word, ", ");
+		unsigned found = len == strlen("all") && !strncasecmp(word, "all", len) ? ~0U : 0;
+
+		len -= tolower(word[len - 1]) == 's';
+		for (unsigned i = 0; i < count; i++)
+			if (len == strlen(names[i]) && !strncasecmp(word, names[i], len))
+				found = 1U << i;
+		set = found ? set | found : 0;
+		if (!found)
+			break;
+	}
+	if (!set)
+		reject(name, text,
+		       cli_format("all, or a list of %s, %s and %s", names[0], names[1], names[2]));
+	return set;
+}
+
 static void apply(int key, const char *text, struct cli_options *options)
 {
 	switch (key) {
@@ -151,6 +204,20 @@ static void apply(int key, const char *text, struct cli_options *options)
 		break;
 	case 'd':
 		options->domain = parse_name("domain", text);
+		break;
+	case 'l':
+		options->listen = parse_address("listen", text, false);
+		break;
+	case 'C':
+		options->connect = parse_address("connect", text, true);
+		break;
+	case 'O':
+		options->operations =
+			parse_list("operation", text, cli_operation_names, CLI_OPERATIONS);
+		break;
+	case 'k':
+		options->placements =
+			parse_list("memory", text, cli_placement_names, CLI_PLACEMENTS);
 		break;
 	case 's':
 		options->simulate = parse_runtime("simulate", text);
@@ -183,6 +250,7 @@ static void apply(int key, const char *text, struct cli_options *options)
 		options->timeout = parse_number("timeout", text, 1);
 		break;
 	default:
+		options->local |= key == 'L';
 		options->json |= key == 'j';
 		options->no_mpi |= key == 'M';
 		options->no_preload |= key == 'P';
@@ -214,14 +282,56 @@ static void settle(const struct cli_command *command, struct cli_options *option
 	if (!command->takes_program && options->program[0])
 		cli_die(CLI_USAGE, "unexpected argument '%s'; try 'fi_hmem %s --help'",
 			options->program[0], command->name);
-	if (!options->max_size)
-		options->max_size = hmem_max(options->min_size, 4 * HMEM_MIB);
-	if (options->min_size > options->max_size)
+	if (!!options->listen + !!options->connect + options->local > 1)
+		cli_die(CLI_USAGE, "give only one of --listen, --connect and --local");
+	if (options->max_size && options->min_size > options->max_size)
 		cli_die(CLI_USAGE, "--min-size is above --max-size");
 	if (options->runtime == HMEM_RUNTIME_COUNT)
 		options->runtime = options->simulate;
 	if (options->simulate != HMEM_RUNTIME_COUNT && options->simulate != options->runtime)
 		cli_die(CLI_USAGE, "--runtime and --simulate name different GPUs");
+}
+
+static bool has_separator(char *const *words)
+{
+	while (*words && strcmp(*words, "--") != 0)
+		words++;
+	return *words;
+}
+
+/*
+ * getopt takes an optional value only after "=", but people also type a space. The next word is the
+ * value if it cannot be the program.
+ */
+static bool is_detached_value(const struct cli_command *command, char *const *words)
+{
+	const char *extension = *words ? strrchr(*words, '.') : NULL;
+	char *program;
+
+	if (!*words || **words == '-')
+		return false;
+	if (!command->takes_program)
+		return true;
+	program = cli_find_program(*words);
+	free(program);
+	return !program && ((extension && !strcasecmp(extension, ".json")) ||
+			    (words[1] && *words[1] == '-' && has_separator(words)));
+}
+
+/* Returns the value of the option that getopt has just found, or "". */
+static const char *take_value(const struct cli_command *command, int key, char **argv,
+			      struct cli_options *options)
+{
+	const bool is_optional = key == 'S' || key == 'o';
+
+	options->valueless = NULL;
+	if (optarg) /* getopt leaves the "=" of a short option in its value. */
+		return optarg + (*optarg == '=' && optarg == argv[optind - 1] + 2);
+	if (is_optional && is_detached_value(command, argv + optind))
+		return argv[optind++];
+	if (is_optional && argv[optind] && *argv[optind] != '-')
+		options->valueless = key == 'S' ? "stats" : "mpi-ofi";
+	return "";
 }
 
 void cli_parse(const struct cli_command *command, int argc, char **argv,
@@ -230,7 +340,10 @@ void cli_parse(const struct cli_command *command, int argc, char **argv,
 	struct option longs[HMEM_COUNT(known_options) + 1] = { 0 };
 	char shorts[3 * HMEM_COUNT(known_options) + 3] = "";
 
-	*options = (struct cli_options){ .simulate = HMEM_RUNTIME_COUNT,
+	*options = (struct cli_options){ .command = command->name,
+					 .operations = 1U << CLI_MESSAGE,
+					 .placements = ~0U,
+					 .simulate = HMEM_RUNTIME_COUNT,
 					 .runtime = HMEM_RUNTIME_COUNT,
 					 .min_size = 1,
 					 .timeout = 60 };
@@ -250,7 +363,7 @@ void cli_parse(const struct cli_command *command, int argc, char **argv,
 			print_help(command);
 		if (key == 'V')
 			cli_print_version();
-		apply(key, optarg ? optarg : "", options);
+		apply(key, take_value(command, key, argv, options), options);
 	}
 	options->program = argv + optind;
 	settle(command, options);

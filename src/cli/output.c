@@ -7,6 +7,16 @@
 #include <string.h>
 
 #include "cli.h"
+#include "hmem/util.h"
+
+void (*cli_death_handler)(enum cli_status status, const char *text);
+
+void cli_make_printable(char *text)
+{
+	for (; *text; text++)
+		if ((unsigned char)*text < ' ' || *text == '\x7f')
+			*text = '?';
+}
 
 void cli_die(enum cli_status status, const char *format, ...)
 {
@@ -16,6 +26,9 @@ void cli_die(enum cli_status status, const char *format, ...)
 	va_start(args, format);
 	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
+	cli_make_printable(text);
+	if (cli_death_handler)
+		cli_death_handler(status, text);
 	fflush(stdout);
 	fprintf(stderr, "fi_hmem: %s\n", text);
 	exit(status);
@@ -60,11 +73,18 @@ char *cli_format(const char *format, ...)
 struct cli_size_text cli_size_text(size_t size)
 {
 	static const char *const units[] = { "B", "KiB", "MiB", "GiB" };
+	/* The neighbours of a round size are easier to read as such. */
+	const int excess = size < 2 * HMEM_KIB - 1 ?
+				   0 :
+				   (size % HMEM_KIB == 1) - (size % HMEM_KIB == HMEM_KIB - 1);
 	struct cli_size_text result;
 	int unit = 0;
 
-	for (; unit < 3 && size && size % 1024 == 0; unit++)
-		size /= 1024;
-	snprintf(result.text, sizeof(result.text), "%zu %s", size, units[unit]);
+	for (size -= (size_t)excess; unit < 3 && size && size % HMEM_KIB == 0; unit++)
+		size /= HMEM_KIB;
+	snprintf(result.text, sizeof(result.text), "%zu %s%s", size, units[unit],
+		 excess > 0 ? " + 1" :
+		 excess	    ? " - 1" :
+			      "");
 	return result;
 }

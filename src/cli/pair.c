@@ -2,8 +2,9 @@
 #include "pair.h"
 
 #include <errno.h>
-#include <pthread.h>
+#include <inttypes.h>
 #include <signal.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,58 +14,170 @@
 #include <unistd.h>
 
 #include "environment.h"
+#include "hmem/report.h"
+#include "hmem/util.h"
+#include "json.h"
+#include "launcher.h"
+#include "network.h"
 #include "probe.h"
 
+/* This changes whenever the two sides' steps do, even within one version. */
+#define GREETING PACKAGE_NAME " " PACKAGE_VERSION ", protocol 1"
+
 enum {
-	WATCHES_PER_SECOND = 20
+	WATCHES_PER_SECOND = 20,
+	SECONDS_TO_DIE = 5
 };
 
-/* Static, because the watchdog reads it until the process ends. */
+enum stage {
+	STAGE_MEETING,
+	STAGE_RUNNING,
+	STAGE_PARTING /* The partner may hang up at any moment, and that is no failure. */
+};
+
+/* This is static, because the watchdog and the signal handler read it until the process ends. */
 static struct {
-	void (*side)(struct cli_link *link);
-	struct cli_link leader;
-	struct cli_link follower;
+	const struct cli_job *job;
+	struct cli_link link;
+	struct cli_channel channel;
+	_Atomic enum stage stage;
 	pid_t child;
+	uint64_t secret;
+	char hosts[2][HOST_NAME_MAX + 1]; /* The leader's comes first. */
+	char doing[128];
 } pair;
 
-static void run_side(struct cli_link *link)
+/* Set on the watchdog and in the signal handler, as exit handlers could then hang. */
+static _Thread_local bool must_leave_at_once;
+
+void cli_pair_doing(const char *format, ...)
 {
-	cli_link_open(link);
-	pair.side(link);
-	cli_link_close(link);
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(pair.doing, sizeof(pair.doing) - 1, format, args);
+	va_end(args);
 }
 
-/* Returns if the child is running or ended well. _exit(), as the main thread may be stuck. */
-static void look_at_child(int flags)
+const char *cli_pair_host(bool leader)
+{
+	return pair.hosts[!leader];
+}
+
+/* Returns the cause of a failure if it lies with the partner, whose end makes this side fail too.
+ */
+static const char *blame_partner(enum cli_status *status, char *text, size_t room)
 {
 	siginfo_t end = { 0 };
 
-	if (waitid(P_PID, (id_t)pair.child, &end, WEXITED | WNOWAIT | flags) || !end.si_status)
-		return;
-	if (end.si_code == CLD_EXITED)
-		dprintf(STDERR_FILENO, "fi_hmem: the other process failed\n");
-	else
-		dprintf(STDERR_FILENO, "fi_hmem: the other process died: %s\n",
-			strsignal(end.si_status));
-	_exit(CLI_FAILED);
+	if (pair.stage == STAGE_MEETING || !cli_channel_has_ended(&pair.channel))
+		return NULL;
+	*status = CLI_FAILED;
+	if (*pair.channel.partners_failure) {
+		*status = pair.channel.partners_status;
+		snprintf(text, room, "%s%s",
+			 pair.child ? "" : "the partner says: ", pair.channel.partners_failure);
+	} else if (pair.child && !waitid(P_PID, (id_t)pair.child, &end, WEXITED) &&
+		   end.si_code != CLD_EXITED) {
+		snprintf(text, room, "the other process died: %s", strsignal(end.si_status));
+	} else {
+		snprintf(text, room, "the partner has gone, and did not say why");
+	}
+	return text;
 }
 
-/* A thread, because a provider or a driver can hang inside a call. */
+static void print_failure(const char *cause)
+{
+	const char *cure = pair.job->on_failure ? pair.job->on_failure(cause) : NULL;
+
+	if (pair.link.options->json) {
+		cli_json_return_to_top();
+		cli_json_bool("passed", false);
+		cli_json_text("error", cause);
+		cli_json_text("failed_step", *pair.doing ? pair.doing : NULL);
+		cli_json_text("cure", cure);
+		cli_json_end();
+	}
+	fflush(stdout);
+	fprintf(stderr, "fi_hmem: %s%s%s%s%s\n", pair.doing, *pair.doing ? ": " : "", cause,
+		cure ? "; " : "", cure ? cure : "");
+}
+
+/* The first thread to fail speaks for the process. */
+static void fail(enum cli_status status, const char *text)
+{
+	static atomic_flag failing = ATOMIC_FLAG_INIT;
+	char theirs[CLI_MAX_FRAME + 64];
+	const char *cause;
+
+	while (atomic_flag_test_and_set(&failing))
+		pause();
+	alarm(SECONDS_TO_DIE);
+	cause = blame_partner(&status, theirs, sizeof(theirs));
+	if (!cause && pair.stage != STAGE_MEETING)
+		cli_channel_send_failure(&pair.channel, status, text);
+	if (pair.link.prints || pair.stage == STAGE_MEETING)
+		print_failure(cause ? cause : text);
+	else if (!cause) /* A launcher kills the rank that prints as soon as this one exits. */
+		cli_channel_await_end(&pair.channel, SECONDS_TO_DIE / 2 * 1000);
+	if (must_leave_at_once)
+		_exit(status);
+	exit(status);
+}
+
+static void fail_of_signal(int number)
+{
+	must_leave_at_once = true;
+	cli_die(CLI_FAILED, "the process crashed: %s", strsignal(number));
+}
+
+/* A provider that is given device memory by mistake crashes, and the row has to be named. */
+static void catch_crashes(void)
+{
+	static const int signals[] = { SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT };
+	const struct sigaction action = { .sa_handler = fail_of_signal, .sa_flags = SA_RESETHAND };
+
+	for (size_t i = 0; i < HMEM_COUNT(signals); i++)
+		sigaction(signals[i], &action, NULL);
+}
+
+__attribute__((noreturn)) static void give_up(const struct cli_options *options)
+{
+	const char *error = cli_connect_error();
+
+	if (pair.stage != STAGE_MEETING)
+		cli_die(CLI_FAILED, "no progress for %d s", options->timeout);
+	if (options->listen)
+		cli_die(CLI_FAILED, "no partner came to %s in %d s; start one with --connect",
+			options->listen, options->timeout);
+	cli_die(CLI_FAILED, "found no partner %s%s in %d s%s%s; %s",
+		options->connect ? "at " : "in the other rank",
+		options->connect ? options->connect : "", options->timeout, error ? ": " : "",
+		error ? error : "",
+		options->connect ? "start one with --listen" :
+				   "use --listen and --connect, or --local");
+}
+
+/* This is a thread, because a provider or a driver can hang inside a call. */
 static void *watch(void *unused)
 {
-	const int timeout = pair.leader.options->timeout;
+	const struct cli_options *options = pair.link.options;
 	unsigned long last = 0;
 
-	for (long quiet = 0; quiet < (long)timeout * WATCHES_PER_SECOND; quiet++) {
+	must_leave_at_once = true;
+	for (long quiet = 0; quiet < (long)options->timeout * WATCHES_PER_SECOND; quiet++) {
 		usleep(1000000 / WATCHES_PER_SECOND);
-		look_at_child(WNOHANG);
-		if (pair.leader.heartbeat != last) {
-			last = pair.leader.heartbeat;
-			quiet = 0;
-		}
+		if (pair.stage == STAGE_RUNNING && cli_channel_has_ended(&pair.channel))
+			cli_die(CLI_FAILED, "the partner has gone");
+		if (pair.link.heartbeat == last)
+			continue;
+		last = pair.link.heartbeat;
+		quiet = 0;
+		/* The target of RMA sees no completion, however long the initiator works. */
+		if (pair.link.leads && pair.stage == STAGE_RUNNING)
+			cli_channel_send_pulse(&pair.channel);
 	}
-	dprintf(STDERR_FILENO, "fi_hmem: no progress for %d s; giving up\n", timeout);
-	_exit(CLI_FAILED);
+	give_up(options);
 }
 
 static void start_watchdog(void)
@@ -77,46 +190,158 @@ static void start_watchdog(void)
 	pthread_detach(thread);
 }
 
-/* Before libfabric or a GPU runtime starts: neither survives a fork. */
-static void start_child(void)
+/* This comes before libfabric, a GPU runtime or the watchdog starts, as none survives a fork. */
+static int meet_child(void)
 {
 	const pid_t parent = getpid();
-
-	signal(SIGCHLD, SIG_DFL);
-	pair.child = fork();
-	if (pair.child < 0)
-		cli_die(CLI_FAILED, "cannot start a process: %s", strerror(errno));
-	if (pair.child)
-		return;
-	if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent)
-		_exit(CLI_FAILED);
-	run_side(&pair.follower);
-	exit(CLI_OK);
-}
-
-static void prepare_links(const struct cli_options *options)
-{
 	int sockets[2];
 
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets))
-		cli_die(CLI_FAILED, "cannot make a socket pair: %s", strerror(errno));
-	pair.leader.options = pair.follower.options = options;
-	pair.leader.leads = true;
-	pair.leader.socket = sockets[0];
-	pair.follower.socket = sockets[1];
+	signal(SIGCHLD, SIG_DFL);
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) ||
+	    (pair.child = fork()) < 0)
+		cli_die(CLI_FAILED, "cannot start a process: %s", strerror(errno));
+	if (!pair.child && (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent))
+		_exit(CLI_FAILED);
+	pair.link.leads = pair.link.prints = pair.child;
+	close(sockets[pair.link.leads]);
+	start_watchdog();
+	return sockets[!pair.link.leads];
 }
 
-void cli_pair_run(const struct cli_options *options, void (*side)(struct cli_link *link))
+static int meet_by_address(const struct cli_options *options)
 {
-	/* Rows show as they are measured, and none is lost if the watchdog ends the process. */
-	setvbuf(stdout, NULL, _IOLBF, 0);
-	cli_add_hook(options);
-	cli_prefer_loopback(options);
-	cli_require_plugin();
-	pair.side = side;
-	prepare_links(options);
-	start_child();
+	struct cli_address address;
+	int listener;
+
+	pair.link.leads = options->listen;
 	start_watchdog();
-	run_side(&pair.leader);
-	look_at_child(0);
+	cli_parse_address(options->listen ? options->listen : options->connect, &address);
+	if (options->connect)
+		return cli_connect(&address);
+	listener = cli_listen(&address);
+	if (!strtol(strrchr(options->listen, ':') + 1, NULL, 10))
+		fprintf(stderr, "fi_hmem: listening on port %s\n", address.port);
+	return cli_accept(listener);
+}
+
+static int meet(const struct cli_options *options)
+{
+	if (options->listen || options->connect)
+		return meet_by_address(options);
+	if (options->local || !cli_is_one_of_two_ranks())
+		return meet_child();
+	pair.link.leads = pair.link.prints = hmem_launcher_rank() == 0;
+	start_watchdog();
+	return cli_meet_other_rank(&pair.secret);
+}
+
+static void insist_on_same(const char *what, const char *ours)
+{
+	char theirs[CLI_MAX_FRAME];
+
+	cli_link_swap_text(&pair.link, ours, theirs);
+	if (strcmp(ours, theirs) != 0)
+		cli_die(CLI_USAGE,
+			"the two sides need the same %s, but one has \"%.100s\" and the other "
+			"\"%.100s\"",
+			what, ours, theirs);
+}
+
+static void insist_on_same_number(const char *what, uint64_t number)
+{
+	char text[32] = "default";
+
+	if (number)
+		snprintf(text, sizeof(text), "%" PRIu64, number);
+	insist_on_same(what, text);
+}
+
+static void insist_on_same_list(const char *what, unsigned set, const char *const *names,
+				unsigned count)
+{
+	char text[64] = "";
+	char *end = text;
+
+	for (unsigned i = 0; i < count; i++)
+		if (set & 1U << i)
+			end = stpcpy(stpcpy(end, end > text ? "," : ""), names[i]);
+	insist_on_same(what, text);
+}
+
+/* The GPU, the domain, the mode, the time limit and the form of output are each side's own. */
+static void greet(const struct cli_options *options)
+{
+	char *own_host = pair.hosts[!pair.link.leads];
+	char theirs[CLI_MAX_FRAME];
+
+	insist_on_same("version", GREETING);
+	/* Only the rank that connects shows the secret, or anyone could learn it by connecting. */
+	if (cli_link_swap(&pair.link, pair.link.leads ? 0 : pair.secret) != pair.secret &&
+	    pair.link.leads)
+		cli_die(CLI_FAILED, "the two sides belong to different jobs");
+	insist_on_same("command", options->command);
+	insist_on_same("--peer", cli_settings().peer ? "on" : "off");
+	insist_on_same_number("--min-size", options->min_size);
+	insist_on_same_number("--max-size", options->max_size);
+	insist_on_same_number("--iterations", (uint64_t)options->iterations);
+	insist_on_same_list("--operation", options->operations, cli_operation_names,
+			    CLI_OPERATIONS);
+	insist_on_same_list("--memory", options->placements, cli_placement_names, CLI_PLACEMENTS);
+	gethostname(own_host, HOST_NAME_MAX);
+	cli_link_swap_text(&pair.link, own_host, theirs);
+	snprintf(pair.hosts[pair.link.leads], sizeof(pair.hosts[0]), "%.*s", HOST_NAME_MAX, theirs);
+	cli_make_printable(own_host);
+}
+
+static void print_success(const struct cli_options *options)
+{
+	if (!options->json) {
+		printf("PASS      %s\n", pair.job->verdict);
+		return;
+	}
+	cli_json_return_to_top();
+	cli_json_bool("passed", true);
+	cli_json_text("error", NULL);
+	cli_json_end();
+}
+
+static void part(void)
+{
+	int status = 0;
+
+	cli_pair_doing("%s", "");
+	cli_link_close(&pair.link);
+	pair.stage = STAGE_PARTING;
+	cli_link_agree(&pair.link, 0);
+	if (pair.child && (waitpid(pair.child, &status, 0) < 0 || status)) {
+		pair.stage = STAGE_MEETING;
+		cli_die(CLI_FAILED, "the other process failed as it ended");
+	}
+}
+
+void cli_pair_run(const struct cli_options *options, const struct cli_job *job)
+{
+	char interface[IF_NAMESIZE];
+
+	/* Rows show as they are measured. */
+	setvbuf(stdout, NULL, _IOLBF, 0);
+	pair.job = job;
+	pair.link.options = options;
+	pair.link.channel = &pair.channel;
+	pair.link.prints = true;
+	cli_death_handler = fail;
+	cli_add_hook(options);
+	cli_require_plugin();
+	cli_channel_init(&pair.channel, meet(options));
+	pair.stage = STAGE_RUNNING;
+	catch_crashes();
+	greet(options);
+	/* The way by which the two sides have met is one that works. */
+	cli_prefer_interface(options,
+			     cli_interface_of(pair.channel.socket, interface) ? interface : "lo");
+	cli_link_open(&pair.link);
+	job->side(&pair.link);
+	part();
+	if (pair.link.prints)
+		print_success(options);
 }

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -20,30 +21,41 @@
 /* The providers of NICs, in the order in which they are preferred, and then one that needs none. */
 static const char *const network_providers[] = { "cxi", "efa", "opx", "psm2", "verbs", "tcp" };
 
-static int ask_for_hook(void)
+/*
+ * With the hook named, the preload library would warn of the very thing that we are asking. With
+ * GPUs allowed, libfabric would start one that is not the program's, and may warn of that.
+ */
+static void keep_libfabric_quiet(void)
+{
+	unsetenv("FI_HOOK");
+	setenv("FI_HMEM", "system", true);
+}
+
+static void ask_for_hook(void *answer)
 {
 	struct fi_info *providers = NULL;
 	const struct fi_info *hook;
-	bool picked;
+	bool *picked = answer;
 
+	keep_libfabric_quiet();
 	if (fi_getinfo(FI_VERSION(1, 5), NULL, NULL, FI_PROV_ATTR_ONLY, NULL, &providers))
-		return false;
+		return;
 
 	/* Some releases list the built-in hook too. FI_HOOK gets the first of that name. */
 	hook = providers;
 	while (hook && strcmp(hook->fabric_attr->prov_name, HMEM_HOOK_PROVIDER) != 0)
 		hook = hook->next;
-	picked = hook && FI_MAJOR(hook->fabric_attr->prov_version) == PLUGIN_MAJOR;
+	*picked = hook && FI_MAJOR(hook->fabric_attr->prov_version) == PLUGIN_MAJOR;
 	fi_freeinfo(providers);
-	return picked;
 }
 
-static int ask_for_network(void)
+static void ask_for_network(void *answer)
 {
 	struct fi_info *hints = fi_allocinfo();
 	struct fi_info *found;
 	size_t i = 0;
 
+	keep_libfabric_quiet();
 	for (; hints && i < HMEM_COUNT(network_providers) - 1; i++) {
 		hints->mode = ~0ULL;
 		hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED |
@@ -52,41 +64,54 @@ static int ask_for_network(void)
 		if (!fi_getinfo(FI_VERSION(1, 5), NULL, NULL, 0, hints, &found))
 			break;
 	}
-	return hints ? (int)i : (int)HMEM_COUNT(network_providers) - 1;
+	*(size_t *)answer = hints ? i : HMEM_COUNT(network_providers) - 1;
 }
 
 /* The answer comes through a pipe, as a launcher that ignores SIGCHLD leaves us no exit status. */
-static int ask_in_child(int (*ask)(void))
+bool cli_ask_in_child(void (*ask)(void *answer), void *answer, size_t len)
 {
-	int answer = 0;
 	int ends[2];
 	const pid_t child = pipe2(ends, O_CLOEXEC) ? -1 : fork();
+	FILE *pipe;
+	bool answered;
 
 	if (child < 0)
 		cli_die(CLI_FAILED, "cannot start a process: %s", strerror(errno));
 	if (!child) {
-		/* The preload library would warn of the very thing that we are asking. */
-		unsetenv("FI_HOOK");
-		answer = ask();
-		_exit(write(ends[1], &answer, sizeof(answer)) < 0);
+		cli_death_handler = NULL;
+		ask(answer);
+		_exit(write(ends[1], answer, len) < 0);
 	}
 	close(ends[1]);
-	if (TEMP_FAILURE_RETRY(read(ends[0], &answer, sizeof(answer))) <= 0)
+	pipe = fdopen(ends[0], "r");
+	answered = pipe && fread(answer, len, 1, pipe) == 1;
+	if (pipe)
+		fclose(pipe);
+	waitpid(child, NULL, 0);
+	return answered;
+}
+
+static void ask_libfabric(void (*ask)(void *answer), void *answer, size_t len)
+{
+	if (!cli_ask_in_child(ask, answer, len))
 		cli_die(CLI_FAILED,
 			"libfabric died as it started; try FI_LOG_LEVEL=info fi_info -l");
-	close(ends[0]);
-	waitpid(child, NULL, 0);
-	return answer;
 }
 
 bool cli_plugin_is_picked(void)
 {
-	return ask_in_child(ask_for_hook);
+	bool picked = false;
+
+	ask_libfabric(ask_for_hook, &picked, sizeof(picked));
+	return picked;
 }
 
 const char *cli_network_provider(void)
 {
-	return network_providers[ask_in_child(ask_for_network)];
+	size_t index = 0;
+
+	ask_libfabric(ask_for_network, &index, sizeof(index));
+	return network_providers[index];
 }
 
 char *cli_explain_missing_plugin(void)

@@ -7,6 +7,10 @@
 #define HMEM_CLI_PROBE_H
 
 #include <stdbool.h>
+#include <stddef.h>
+
+/* Has a child process fill in the answer. Returns false if that dies first. */
+bool cli_ask_in_child(void (*ask)(void *answer), void *answer, size_t len);
 
 /* Whether our plugin outranks the built-in hook. */
 bool cli_plugin_is_picked(void);

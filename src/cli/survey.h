@@ -3,13 +3,13 @@
 #ifndef HMEM_CLI_SURVEY_H
 #define HMEM_CLI_SURVEY_H
 
-#include <rdma/fi_ext_hook_hmem.h>
-
-#include "cli.h"
+#include "forecast.h"
+#include "site_mpi.h"
 
 struct cli_runtime_facts {
 	char *library;
 	char *problem; /* NULL if it has a GPU */
+	struct hmem_gpu *gpu;
 	int devices;
 	bool simulated;
 };
@@ -18,7 +18,10 @@ struct cli_provider_facts {
 	struct cli_provider_facts *next;
 	char *name;
 	char *domain;
-	const char *problem; /* NULL if the domain opened */
+	const char *problem;			   /* NULL if the domain opened */
+	struct cli_forecast forecasts[CLI_STYLES]; /* for the survey's `runtime` */
+
+	/* These are for a program that asks as MPI does. */
 	struct fi_hook_hmem_route routes[HMEM_RUNTIME_COUNT];
 	const char *why[HMEM_RUNTIME_COUNT];
 	struct fi_hook_hmem_cooperation cooperation;
@@ -31,10 +34,16 @@ struct cli_survey {
 	bool active_as_is; /* for a program that is started without fi_hmem */
 	bool peer;	   /* the PEER setting */
 	struct cli_runtime_facts runtimes[HMEM_RUNTIME_COUNT];
+	enum hmem_runtime_id
+		runtime; /* that of the options, or else the first with a GPU, or CUDA */
+	struct cli_mpi_facts mpi;
 	struct cli_provider_facts *providers;
 };
 
 void cli_survey_take(const struct cli_options *options, struct cli_survey *survey);
 void cli_survey_free(struct cli_survey *survey);
+
+void cli_survey_print(const struct cli_survey *survey);
+void cli_survey_print_json(const struct cli_survey *survey);
 
 #endif

@@ -31,6 +31,7 @@ struct hmem_gpu_backend {
 	const char *libraries[5];
 	const char *landmark; /* a symbol that the library itself defines */
 	size_t size;
+	int no_device; /* start() returns this if the runtime is there and no GPU is */
 
 	/* Returns the first required symbol that is missing. */
 	const char *(*resolve)(struct hmem_gpu *gpu);

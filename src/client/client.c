@@ -53,6 +53,7 @@ static int start(struct hmem_gpu *gpu)
 {
 	const char *missing = gpu->backend->resolve(gpu);
 	Dl_info info;
+	int result;
 
 	if (missing) {
 		snprintf(message, sizeof(message), "the %s library lacks %s", gpu->backend->name,
@@ -62,11 +63,12 @@ static int start(struct hmem_gpu *gpu)
 	if (dladdr(hmem_gpu_symbol(gpu, gpu->backend->landmark), &info) &&
 	    !realpath(info.dli_fname, gpu->path))
 		snprintf(gpu->path, sizeof(gpu->path), "%s", info.dli_fname);
-	if (check(gpu, gpu->backend->start(gpu), "start"))
+	result = gpu->backend->start(gpu);
+	if (result != gpu->backend->no_device && check(gpu, result, "start"))
 		return -1;
-	if (gpu->count > 0)
+	if (!result && gpu->count > 0)
 		return 0;
-	snprintf(message, sizeof(message), "%s found no GPU", gpu->backend->name);
+	snprintf(message, sizeof(message), "%s is installed, but finds no GPU", gpu->backend->name);
 	return -1;
 }
 

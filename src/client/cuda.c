@@ -176,6 +176,7 @@ const struct hmem_gpu_backend hmem_gpu_cuda = {
 	.libraries = { "libcuda.so.1" },
 	.landmark = "cuInit",
 	.size = sizeof(struct cuda),
+	.no_device = HMEM_CU_NO_DEVICE,
 	.resolve = cuda_resolve,
 	.start = cuda_start,
 	.use = cuda_use,

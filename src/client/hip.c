@@ -140,6 +140,7 @@ const struct hmem_gpu_backend hmem_gpu_hip = {
 	.libraries = { "libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5" },
 	.landmark = "hipMalloc",
 	.size = sizeof(struct hip),
+	.no_device = HMEM_HIP_NO_DEVICE,
 	.resolve = hip_resolve,
 	.start = hip_start,
 	.use = hip_use,

@@ -194,6 +194,7 @@ const struct hmem_gpu_backend hmem_gpu_ze = {
 	.libraries = { "libze_loader.so.1" },
 	.landmark = "zeInit",
 	.size = sizeof(struct ze),
+	.no_device = HMEM_ZE_UNINITIALIZED,
 	.resolve = ze_resolve,
 	.start = ze_start,
 	.use = ze_use,

@@ -385,7 +385,8 @@ static bool cuda_copies_batches(unsigned library)
 static int cuda_stream_copy_batch(struct hmem_stream *stream, const struct hmem_copy *copies,
 				  size_t count)
 {
-	struct hmem_cuda_copy_attributes attributes = { HMEM_CU_SOURCE_IN_STREAM_ORDER };
+	struct hmem_cuda_copy_attributes attributes = { .source_order =
+								HMEM_CU_SOURCE_IN_STREAM_ORDER };
 	unsigned long long to[HMEM_MAX_BATCH];
 	unsigned long long from[HMEM_MAX_BATCH];
 	size_t lens[HMEM_MAX_BATCH];

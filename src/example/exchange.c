@@ -3,11 +3,13 @@
  * An ordinary libfabric program that happens to keep its buffers on a GPU. It tells libfabric
  * nothing about that, registers nothing, and copies nothing for the network's sake.
  *
- *	fi_hmem run --stats -- exchange PROVIDER
+ *	cc -o exchange exchange.c $(pkg-config --cflags --libs libfabric) -ldl
+ *	fi_hmem run --stats -- ./exchange tcp
  *
- * Two processes swap messages and verify them. The hmem_gpu_ calls stand for your
- * own cudaMalloc() and cudaMemcpy().
+ * Two processes swap messages and verify them. The program finds CUDA or HIP when it runs, so that
+ * it builds with no GPU SDK. With no GPU, add --simulate cuda to the second line.
  */
+#include <dlfcn.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,8 +20,6 @@
 
 #include <rdma/fi_cm.h>
 #include <rdma/fi_endpoint.h>
-
-#include "hmem/client.h"
 
 #define LARGEST ((size_t)4 << 20)
 #define MUST(call) must(call, #call)
@@ -35,12 +35,53 @@ struct side {
 	fi_addr_t peer;
 };
 
+/* These stand for your own cudaMalloc() and cudaMemcpy(). CUDA and HIP agree on their types. */
+struct gpu {
+	int (*allocate)(void **device, size_t len);
+	int (*release)(void *device);
+	int (*upload)(void *device, const void *host, size_t len);
+	int (*download)(void *host, const void *device, size_t len);
+};
+
 static void must(ssize_t result, const char *call)
 {
 	if (result >= 0)
 		return;
 	fprintf(stderr, "exchange: %s failed with %zd\n", call, result);
 	exit(1);
+}
+
+static int open_cuda(struct gpu *gpu)
+{
+	void *cuda = dlopen("libcuda.so.1", RTLD_NOW);
+	int (*init)(unsigned flags) = cuda ? dlsym(cuda, "cuInit") : NULL;
+	int (*retain)(void **context, int device) =
+		cuda ? dlsym(cuda, "cuDevicePrimaryCtxRetain") : NULL;
+	int (*use)(void *context) = cuda ? dlsym(cuda, "cuCtxSetCurrent") : NULL;
+	void *context;
+
+	if (!cuda || init(0) || retain(&context, 0) || use(context))
+		return -1;
+	*gpu = (struct gpu){ dlsym(cuda, "cuMemAlloc_v2"), dlsym(cuda, "cuMemFree_v2"),
+			     dlsym(cuda, "cuMemcpyHtoD_v2"), dlsym(cuda, "cuMemcpyDtoH_v2") };
+	return 0;
+}
+
+static int open_hip(struct gpu *gpu)
+{
+	static const char *const names[] = { "libamdhip64.so.7", "libamdhip64.so.6",
+					     "libamdhip64.so.5" };
+	void *hip = NULL;
+	int (*use)(int device);
+
+	for (size_t i = 0; !hip && i < sizeof(names) / sizeof(*names); i++)
+		hip = dlopen(names[i], RTLD_NOW);
+	use = hip ? dlsym(hip, "hipSetDevice") : NULL;
+	if (!use || use(0))
+		return -1;
+	*gpu = (struct gpu){ dlsym(hip, "hipMalloc"), dlsym(hip, "hipFree"),
+			     dlsym(hip, "hipMemcpyHtoD"), dlsym(hip, "hipMemcpyDtoH") };
+	return 0;
 }
 
 static void open_endpoint(struct side *side, const char *provider)
@@ -109,29 +150,27 @@ static unsigned char pattern(int rank, size_t len, size_t index)
 	return (unsigned char)(1 + (rank + len + index) % 251);
 }
 
-static void swap_all_sizes(struct side *side, struct hmem_gpu *gpu)
+static void swap_all_sizes(struct side *side, const struct gpu *gpu)
 {
-	void *out = hmem_gpu_alloc(gpu, HMEM_GPU_PLAIN, LARGEST);
-	void *in = hmem_gpu_alloc(gpu, HMEM_GPU_PLAIN, LARGEST);
-	unsigned char *host = malloc(LARGEST);
+	static unsigned char host[LARGEST];
 	size_t verified = 0;
+	void *out;
+	void *in;
 
-	must(out && in && host ? 0 : -1, "allocating");
+	MUST(-gpu->allocate(&out, LARGEST));
+	MUST(-gpu->allocate(&in, LARGEST));
 	for (size_t len = 1; len <= LARGEST; len *= 2) {
 		for (size_t i = 0; i < len; i++)
 			host[i] = pattern(side->rank, len, i);
-		MUST(hmem_gpu_upload(gpu, out, host, len));
+		MUST(-gpu->upload(out, host, len));
 		swap(side, out, in, len);
-		MUST(hmem_gpu_download(gpu, host, in, len));
+		MUST(-gpu->download(host, in, len));
 		for (size_t i = 0; i < len; i++, verified++)
 			must(host[i] == pattern(!side->rank, len, i) ? 0 : -1, "verifying");
 	}
-	printf("side %d: verified all %zu bytes received on a %s %s GPU\n", side->rank, verified,
-	       hmem_gpu_is_simulated(gpu) ? "simulated" : "real",
-	       hmem_runtime_names[hmem_gpu_runtime(gpu)]);
-	MUST(hmem_gpu_free(gpu, HMEM_GPU_PLAIN, in));
-	MUST(hmem_gpu_free(gpu, HMEM_GPU_PLAIN, out));
-	free(host);
+	printf("side %d: verified all %zu bytes received on the GPU\n", side->rank, verified);
+	MUST(-gpu->release(in));
+	MUST(-gpu->release(out));
 }
 
 static void close_endpoint(struct side *side)
@@ -152,12 +191,12 @@ static void close_endpoint(struct side *side)
 static void run_side(const char *provider, int rank, int socket)
 {
 	struct side side = { .rank = rank, .socket = socket };
-	struct hmem_gpu *gpu = hmem_gpu_open_any();
+	struct gpu gpu;
 
-	must(gpu ? 0 : -1, "finding a GPU");
+	must(open_cuda(&gpu) ? open_hip(&gpu) : 0, "finding a CUDA or HIP GPU");
 	open_endpoint(&side, provider);
 	meet_peer(&side);
-	swap_all_sizes(&side, gpu);
+	swap_all_sizes(&side, &gpu);
 	close_endpoint(&side);
 }
 

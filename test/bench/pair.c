@@ -17,11 +17,13 @@ enum {
 static void run_side(const struct bench_pair *pair, int socket, bool leads)
 {
 	/* Here `peer` only makes the messages tagged. The setting is ours to choose. */
-	const struct cli_options options = { .simulate = HMEM_CUDA,
+	const struct cli_options options = { .command = "bench",
+					     .simulate = HMEM_CUDA,
 					     .runtime = HMEM_CUDA,
 					     .provider = pair->provider,
 					     .peer = true };
-	struct cli_link link = { .options = &options, .socket = socket, .leads = leads };
+	struct cli_channel channel;
+	struct cli_link link = { .options = &options, .channel = &channel, .leads = leads };
 	struct simgpu_state *state;
 
 	bench_choose_hook(OUR_HOOK);
@@ -31,6 +33,7 @@ static void run_side(const struct bench_pair *pair, int socket, bool leads)
 	setenv(HMEM_SETTING_PREFIX "PEER_IPC_CACHE", "1", 1);
 	bench_gpu(&state);
 	state->model.bytes_per_second = pair->copy_bytes_per_second;
+	cli_channel_init(&channel, socket);
 	cli_link_open(&link);
 	pair->side(&link, pair);
 	cli_link_close(&link);
@@ -41,7 +44,7 @@ void bench_pair_run(const struct bench_pair *pair)
 	int sockets[2];
 	int status;
 
-	MUST(!fflush(stdout) && !socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets));
+	MUST(!fflush(stdout) && !socketpair(AF_UNIX, SOCK_STREAM, 0, sockets));
 	for (int side = 0; side < 2; side++) {
 		const pid_t child = fork();
 

@@ -45,10 +45,9 @@ struct side {
 
 static void pass(struct cli_link *link, void *buf, size_t len, bool sends)
 {
-	if (sends)
-		cli_link_send(link, buf, len, NULL);
-	else
-		cli_link_recv(link, buf, len, NULL);
+	cli_link_post(link, &(struct cli_transfer){ .call = sends ? CLI_CALL_SEND : CLI_CALL_RECV,
+						    .count = 1,
+						    .iov = { { buf, len } } });
 	cli_link_wait(link);
 }
 
@@ -135,10 +134,10 @@ static void open_side(struct side *side, struct cli_link *link, const struct row
 	struct fi_hook_hmem_ops *hook = link->domain.hook;
 
 	side->link = link;
-	cli_buffer_open(&side->device, link, true, MESSAGE);
+	cli_buffer_open(&side->device, link, CLI_DEVICE, MESSAGE);
 	cli_buffer_fill(&side->device, 0, MESSAGE, link->leads ? SEED : BLANK);
-	side->sender = (pid_t)cli_link_agree(link, getpid());
-	side->senders_mirror = (void *)cli_link_agree(link, (long)side->device.mirror);
+	side->sender = (pid_t)cli_link_agree(link, (uint64_t)getpid());
+	side->senders_mirror = (void *)cli_link_agree(link, (uintptr_t)side->device.mirror);
 	pass(link, side->device.data, HMEM_MIB, link->leads);
 	cli_link_agree(link, 0);
 	MUST(!hook->flush(hook));
@@ -252,7 +251,7 @@ static double median(double *values)
 static void measure_ping_pong(struct cli_link *plain, const struct bench_pair *pair)
 {
 	struct cli_link cooperating = { .options = plain->options,
-					.socket = plain->socket,
+					.channel = plain->channel,
 					.leads = plain->leads };
 	double ratios[BATCHES];
 	double times[BATCHES];
@@ -276,14 +275,13 @@ static void measure_served_write(struct cli_link *link, const struct bench_pair 
 	struct cli_buffer buffer;
 	double times[BATCHES];
 
-	cli_buffer_open(&buffer, link, true, SHORT_MESSAGE);
-	cli_buffer_expose(&buffer);
+	cli_buffer_open(&buffer, link, link->leads ? CLI_HOST : CLI_DEVICE, SHORT_MESSAGE);
+	MUST(cli_buffer_expose(&buffer));
 	for (int batch = 0; batch < BATCHES; batch++) {
 		const double start = bench_now();
 
 		for (int i = 0; link->leads && i < BATCH; i++) {
-			cli_link_write(link, buffer.mirror,
-				       cli_buffer_target(&buffer, 0, SHORT_MESSAGE));
+			cli_buffer_post(&buffer, CLI_CALL_WRITE, 0, SHORT_MESSAGE);
 			cli_link_wait(link);
 		}
 		times[batch] = (bench_now() - start) / BATCH / 1e3;

@@ -215,7 +215,8 @@ static void a_batch_makes_all_of_its_copies(void **state)
 	unsigned long long to[] = { (uintptr_t)device, (uintptr_t)device + PAGE };
 	unsigned long long from[] = { (uintptr_t)host, (uintptr_t)host + PAGE };
 	size_t lens[] = { PAGE, PAGE };
-	struct hmem_cuda_copy_attributes attributes = { HMEM_CU_SOURCE_IN_STREAM_ORDER };
+	struct hmem_cuda_copy_attributes attributes = { .source_order =
+								HMEM_CU_SOURCE_IN_STREAM_ORDER };
 	size_t first = 0;
 	void *stream;
 
