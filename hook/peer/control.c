@@ -11,7 +11,6 @@
 #include "hmem/log.h"
 #include "inner/library.h"
 #include "inner/nesting.h"
-#include "inner/quirks.h"
 
 enum {
 	QUEUE_SIZE = 1024,
@@ -83,8 +82,8 @@ static void state_needs(struct fi_info *hints, bool with_rma)
 	choose_source(hints);
 }
 
-static int find_info(struct hmem_control *control, const struct fi_info *info, uint32_t api_version,
-		     bool with_rma)
+int hmem_control_find_info(struct hmem_control *control, const struct fi_info *info,
+			   uint32_t api_version, bool with_rma)
 {
 	struct fi_info *hints = hmem_library()->dupinfo(info);
 	struct fi_info *found;
@@ -99,10 +98,14 @@ static int find_info(struct hmem_control *control, const struct fi_info *info, u
 	hmem_library()->freeinfo(hints);
 	if (ret)
 		return ret;
+	if (found->ep_attr->max_msg_size < HMEM_WIRE_MOST_CHUNK) {
+		hmem_library()->freeinfo(found);
+		return -FI_ENODATA;
+	}
 	control->info = found;
 	found->rx_attr->size = hmem_min(found->rx_attr->size, QUEUE_SIZE);
 	found->tx_attr->size = hmem_min(found->tx_attr->size, QUEUE_SIZE);
-	return found->ep_attr->max_msg_size < HMEM_WIRE_MOST_CHUNK ? -FI_ENODATA : 0;
+	return 0;
 }
 
 static bool has_mr_mode(const struct hmem_control *control, int mode)
@@ -242,20 +245,17 @@ static void drive(struct hmem_progress_cb *progress)
 	fi_cq_read(HMEM_CONTAINER(progress, struct hmem_control, progress)->cq, &unused, 0);
 }
 
-int hmem_control_init(struct hmem_control *control, const struct fi_info *info,
-		      uint32_t api_version, bool with_rma)
+void hmem_control_init(struct hmem_control *control, struct hmem_quirks quirks)
 {
 	const struct hmem_bounce_config config = { .counters = &control->counters,
 						   .max_bytes = MOST_BUFFER_BYTES,
 						   .max_idle_bytes = SIZE_MAX };
 
-	control->keeps_addrs =
-		hmem_has_quirk(hmem_quirks_find(info), HMEM_QUIRK_REUSES_STALE_SLOTS);
+	control->keeps_addrs = hmem_has_quirk(quirks, HMEM_QUIRK_REUSES_STALE_SLOTS);
 	control->progress.run = drive;
 	control->mr_ops = (struct hmem_mr_ops){ register_buffer, deregister_buffer };
 	pthread_mutex_init(&control->mr_lock, NULL);
 	hmem_bounce_init(&control->buffers, &config);
-	return find_info(control, info, api_version, with_rma);
 }
 
 int hmem_control_open(struct hmem_control *control, struct hmem_name *name)

@@ -10,6 +10,7 @@
 #include <rdma/fi_tagged.h>
 
 #include "hmem/bounce.h"
+#include "inner/quirks.h"
 #include "peer/wire.h"
 
 /* One entry in the address vector, which all who use that name share. */
@@ -50,12 +51,12 @@ struct hmem_control_op {
 	void (*complete)(struct hmem_control_op *op, size_t len, int error);
 };
 
-/*
- * Finds what to open beside the application's `info`, or gives -FI_ENODATA if the provider lacks
- * something. `control` starts zeroed, and must be destroyed in the end, even after a failure.
- */
-int hmem_control_init(struct hmem_control *control, const struct fi_info *info,
-		      uint32_t api_version, bool with_rma);
+/* Finds what to open beside the application's `info`, or gives -FI_ENODATA if there is nothing. */
+int hmem_control_find_info(struct hmem_control *control, const struct fi_info *info,
+			   uint32_t api_version, bool with_rma);
+
+/* These ready a zeroed `control`, and free it in the end. */
+void hmem_control_init(struct hmem_control *control, struct hmem_quirks quirks);
 void hmem_control_destroy(struct hmem_control *control);
 
 /* Opens the endpoint and gives its name. It must be closed after a failure, and can then retry. */

@@ -116,6 +116,7 @@ static struct hmem_peer_domain *create(struct hmem_domain *domain, const struct 
 	peers->who.id = hmem_random();
 	peers->card.stamp = htole64(HMEM_WIRE_STAMP);
 	peers->proof_fd = -1;
+	hmem_control_init(&peers->control, domain->quirks);
 	pthread_mutex_init(&peers->lock, NULL);
 	pthread_mutex_init(&peers->drain_lock, NULL);
 	TAILQ_INIT(&peers->busy_conns);
@@ -164,11 +165,27 @@ void hmem_peers_replace_control(struct hmem_peer_domain *peers)
 	hmem_peers_expect_transfers(peers);
 }
 
-static int configure(struct hmem_peer_domain *peers, const struct fi_info *info)
+/*
+ * For a program with no RMA, rxm shows none of the MR modes that RMA on verbs would need. No card
+ * can be read there, but none is needed, as there are no keys to ask about.
+ */
+static int find_control_info(struct hmem_peer_domain *peers, const struct fi_info *info)
 {
 	const bool reads_cards = peers->discovery != HMEM_BY_FILE && !peers->marks_keys;
-	const int ret =
-		hmem_control_init(&peers->control, info, peers->domain->api_version, reads_cards);
+	const uint32_t version = peers->domain->api_version;
+	const int ret = hmem_control_find_info(&peers->control, info, version, reads_cards);
+
+	if (ret != -FI_ENODATA || !reads_cards || info->caps & (FI_RMA | FI_ATOMIC) ||
+	    info->addr_format == FI_ADDR_STR)
+		return ret;
+	peers->discovery = HMEM_BY_NAME;
+	peers->marks_keys = true;
+	return hmem_control_find_info(&peers->control, info, version, false);
+}
+
+static int configure(struct hmem_peer_domain *peers, const struct fi_info *info)
+{
+	const int ret = find_control_info(peers, info);
 	bool is_wide;
 
 	if (ret)
