@@ -32,6 +32,7 @@ static const struct row {
 	{ "verbs;ofi_rxm/*", FIRST,    LATEST,   HMEM_QUIRK_HMEM_COSTS_NOTHING,      "rxm/src/rxm_ep.c:50, given the next row" },
 	{ "verbs;ofi_rxm/*", FIRST,    LATEST,   HMEM_QUIRK_HMEM_ON_DOMAIN_SUFFICES, "rxm/src/rxm_ep.c:50" },
 	{ "verbs;ofi_rxm/*", FIRST,    LATEST,   HMEM_QUIRK_NIC_SERVES_RMA,          "verbs/src/verbs_mr.c:151" },
+	{ "verbs;ofi_rxm/*", FIRST,    LATEST,   HMEM_QUIRK_CRASHES_ON_UNREAD_ARRIVALS, "rxm/src/rxm_conn.c, rxm_close_conn()" },
 
 	{ "*;ofi_rxm/*",     FIRST,    LATEST,   HMEM_QUIRK_IGNORES_DESC,            "rxm/src/rxm_domain.c:511" },
 	{ "*;ofi_rxm/*",     FIRST,    LATEST,   HMEM_QUIRK_HANGS_ON_EMPTY_ZE,       "rxm/src/rxm_msg.c:525" },
@@ -79,6 +80,7 @@ static const struct row {
 	{ "net/*",           FIRST,    LATEST,   HMEM_QUIRK_FORGETS_MULTI_RECV_FLAGS, "tcp/src/xnet_progress.c:665" },
 	{ "tcp*",            FIRST,    LATEST,   HMEM_QUIRK_MOVES_DATA_WITH_CPU,     "tcp/src/xnet_progress.c" },
 	{ "net*",            FIRST,    LATEST,   HMEM_QUIRK_MOVES_DATA_WITH_CPU,     "tcp/src/xnet_progress.c" },
+	{ "udp;ofi_rxd/*",   FIRST,    V(2, 5),  HMEM_QUIRK_LOSES_FIRST_ADDRESS,     "rxd/src/rxd_av.c, seen in 1.17 and 1.22" },
 	{ "udp*",            FIRST,    LATEST,   HMEM_QUIRK_MOVES_DATA_WITH_CPU,     "udp/src/udpx_ep.c" },
 
 	{ "sockets/*",       FIRST,    LATEST,   HMEM_QUIRK_GARBLES_CQ_DATA,         "sockets/src/sock_progress.c:1272" },

@@ -69,6 +69,10 @@ enum hmem_quirk {
 	HMEM_QUIRK_REUSES_STALE_SLOTS,
 	/* It reports an unsignalled receive if the message has remote CQ data. */
 	HMEM_QUIRK_SIGNALS_CQ_DATA,
+	/* Closing an endpoint crashes if something has arrived since the last poll. */
+	HMEM_QUIRK_CRASHES_ON_UNREAD_ARRIVALS,
+	/* fi_av_lookup() fails for the first address that was inserted. */
+	HMEM_QUIRK_LOSES_FIRST_ADDRESS,
 	/* The CPU moves its bytes, so each further message of a rendezvous delays the data. */
 	HMEM_QUIRK_MOVES_DATA_WITH_CPU,
 

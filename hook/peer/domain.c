@@ -22,6 +22,7 @@
 enum {
 	FAREWELL_MS = 1000,
 	RETRY_US = 200,
+	SETTLING_POLLS = 50,
 	MESSAGE_IDS_OF_SHORT_TOKENS = 1024
 };
 
@@ -94,6 +95,9 @@ static const char *find_obstacle(const struct hmem_domain *domain, const struct 
 		return "the provider needs FI_MSG_PREFIX or FI_RX_CQ_DATA";
 	if (domain->api_version >= FI_VERSION(2, 0) && info->caps & HMEM_FI_TAGGED_MULTI_RECV)
 		return "it cannot deliver to tagged multi-receive buffers";
+	if (hmem_has_quirk(domain->quirks, HMEM_QUIRK_LOSES_FIRST_ADDRESS))
+		return "the provider cannot look up its peers' addresses; that of libfabric 2.6 "
+		       "can";
 	if (mr_mode & FI_MR_PROV_KEY && info->domain_attr->mr_key_size &&
 	    info->domain_attr->mr_key_size < sizeof(uint32_t))
 		return "the provider's keys are too short to be marked";
@@ -319,6 +323,17 @@ static void say_farewell(struct hmem_peer_domain *peers)
 	hmem_peers_progress(peers);
 }
 
+/* The farewell can make a peer's provider return credits, and no call shows that they are due. */
+static void let_provider_settle(struct hmem_peer_domain *peers)
+{
+	if (!hmem_has_quirk(peers->domain->quirks, HMEM_QUIRK_CRASHES_ON_UNREAD_ARRIVALS))
+		return;
+	for (int i = 0; i < SETTLING_POLLS; i++) {
+		usleep(RETRY_US);
+		hmem_peers_progress(peers);
+	}
+}
+
 void hmem_peer_close(struct hmem_peer_domain *peers)
 {
 	hmem_peers_stop_thread(peers);
@@ -326,8 +341,10 @@ void hmem_peer_close(struct hmem_peer_domain *peers)
 	/* These envelopes were read after their endpoints had closed. */
 	hmem_matches_collect(peers);
 	hmem_calls_abandon(peers, NULL);
-	if (peers->has_connected)
+	if (peers->has_connected) {
 		say_farewell(peers);
+		let_provider_settle(peers);
+	}
 	close_control(peers);
 	hmem_control_destroy(&peers->control);
 	hmem_conns_free(peers);

@@ -22,8 +22,8 @@ static bool is_host(const struct cli_buffer *buffer)
 static int register_buffer(struct cli_buffer *buffer, uint64_t access, struct fid_mr **mr)
 {
 	struct cli_link *link = buffer->link;
-	const int ret = fi_mr_reg(link->domain.domain, buffer->data, buffer->len, access, 0,
-				  ++link->next_key, 0, mr, NULL);
+	const int ret = cli_domain_register(
+		&link->domain, (struct iovec){ buffer->data, buffer->len }, access, mr);
 
 	if (ret) {
 		*mr = NULL;
@@ -43,7 +43,8 @@ static void register_for_local_use(struct cli_buffer *buffer)
 	if (link->style != CLI_REGISTERING &&
 	    !(is_host(buffer) && link->info->domain_attr->mr_mode & FI_MR_LOCAL))
 		return;
-	cli_must(register_buffer(buffer, FI_SEND | FI_RECV | rma, &buffer->local_mr), "fi_mr_reg");
+	cli_must(register_buffer(buffer, FI_SEND | FI_RECV | rma, &buffer->local_mr),
+		 "registering a buffer");
 	buffer->desc = fi_mr_desc(buffer->local_mr);
 }
 

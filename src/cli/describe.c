@@ -119,6 +119,12 @@ void cli_describe_setup(struct cli_link *link)
 		 hmem_gpu_library(link->gpu));
 	share_text(link, gpu, setup.gpus);
 	share_text(link, domain ? domain : "", setup.domains);
+	/* An IP provider that cannot use an interface falls back on loopback without a word. */
+	if (!strcmp(setup.domains[0], "lo") != !strcmp(setup.domains[1], "lo"))
+		cli_die(CLI_UNAVAILABLE,
+			"one side has the domain %.60s, which cannot reach the other's %.60s; "
+			"choose with --domain",
+			setup.domains[0], setup.domains[1]);
 	if (link->prints)
 		(link->options->json ? print_setup_as_json : print_setup)(link, &setup);
 }

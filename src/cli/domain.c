@@ -29,7 +29,7 @@ static struct fi_info *find_offers(const char *provider, const char *domain, enu
 	if (!hints)
 		cli_die(CLI_FAILED, "out of memory");
 	hints->caps = caps;
-	hints->mode = FI_CONTEXT | FI_CONTEXT2;
+	hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_ASYNC_IOV;
 	hints->ep_attr->type = type;
 	hints->domain_attr->mr_mode = mr_mode;
 	hints->domain_attr->name = domain ? cli_format("%s", domain) : NULL;
@@ -46,6 +46,8 @@ static struct fi_info *find_offers(const char *provider, const char *domain, enu
 
 struct fi_info *cli_list_offers(const char *provider, const char *domain, enum fi_ep_type type)
 {
+	/* lnx only ever offers what the first query of a process has asked for. */
+	fi_freeinfo(find_offers(provider, domain, type, FI_TAGGED, ALL_MR_MODES));
 	return find_offers(provider, domain, type, 0, ALL_MR_MODES);
 }
 
@@ -132,6 +134,19 @@ void cli_domain_close(struct cli_domain *domain)
 {
 	cli_must(fi_close(&domain->domain->fid), "closing the domain");
 	cli_must(fi_close(&domain->fabric->fid), "closing the fabric");
+}
+
+/* lnx has only this form of the call. */
+int cli_domain_register(const struct cli_domain *domain, struct iovec range, uint64_t access,
+			struct fid_mr **mr)
+{
+	static uint64_t keys;
+	/* A later libfabric's structure is longer, and it may read all of that. */
+	const struct fi_mr_attr attr[2] = {
+		{ .mr_iov = &range, .iov_count = 1, .access = access, .requested_key = ++keys }
+	};
+
+	return fi_mr_regattr(domain->domain, attr, 0, mr);
 }
 
 struct fi_hook_hmem_cooperation cli_domain_cooperation(const struct cli_domain *domain)

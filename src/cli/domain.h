@@ -41,6 +41,10 @@ __attribute__((noreturn)) void cli_die_of_no_provider(const struct cli_options *
 int cli_domain_open(struct fi_info *info, struct cli_domain *domain);
 void cli_domain_close(struct cli_domain *domain);
 
+/* Registers memory without saying what kind it is. Returns 0 or -FI_E*. */
+int cli_domain_register(const struct cli_domain *domain, struct iovec range, uint64_t access,
+			struct fid_mr **mr);
+
 const char *cli_path_name(enum fi_hook_hmem_path path);
 const char *cli_route_text(const struct cli_domain *domain, struct fi_hook_hmem_route route);
 

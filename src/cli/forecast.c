@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "forecast.h"
 
+#include <string.h>
+
 #include "advice.h"
 #include "environment.h"
 #include "hmem/util.h"
@@ -45,7 +47,7 @@ static void add_transfers(struct cli_forecast *forecast, const struct fi_info *i
 	const struct reach far = { BETWEEN_NODES, cli_path_name(path),
 				   pipelines ? rules->rendezvous_between_nodes : SIZE_MAX };
 
-	if ((info->caps & (FI_LOCAL_COMM | FI_REMOTE_COMM)) == FI_LOCAL_COMM ||
+	if (!strcmp(info->fabric_attr->prov_name, "shm") ||
 	    (!stages_near && near.rendezvous_from == far.rendezvous_from))
 		near.scope = NULL;
 	add_reach(forecast, operation, near);
@@ -63,8 +65,8 @@ static bool takes_target(const struct cli_domain *domain, const struct cli_forec
 
 	if (!sample || cli_settings().initiator_only)
 		return path == FI_HOOK_HMEM_DIRECT || (path == FI_HOOK_HMEM_STAGED && cooperates);
-	if (fi_mr_reg(domain->domain, sample, SAMPLE_BYTES, FI_REMOTE_READ | FI_REMOTE_WRITE, 0, 1,
-		      0, &mr, NULL))
+	if (cli_domain_register(domain, (struct iovec){ sample, SAMPLE_BYTES },
+				FI_REMOTE_READ | FI_REMOTE_WRITE, &mr))
 		return false;
 	cli_must(fi_close(&mr->fid), "closing an MR");
 	return true;

@@ -96,7 +96,7 @@ static ssize_t try_access(const struct cli_link *link, struct cli_transfer *t, v
 	return fi_readmsg(link->ep, &msg, FI_COMPLETION);
 }
 
-void cli_link_post(struct cli_link *link, struct cli_transfer *transfer)
+void cli_link_post(struct cli_link *link, const struct cli_transfer *transfer)
 {
 	static const struct {
 		ssize_t (*attempt)(const struct cli_link *link, struct cli_transfer *transfer,
@@ -108,12 +108,14 @@ void cli_link_post(struct cli_link *link, struct cli_transfer *transfer)
 		      [CLI_CALL_WRITE] = { try_access, "posting a write" },
 		      [CLI_CALL_READ] = { try_access, "posting a read" } };
 	void *context = &link->contexts[link->posted];
+	struct cli_transfer *kept = &link->transfers[link->posted];
 	ssize_t ret;
 
+	*kept = *transfer;
 	link->posted += transfer->call != CLI_CALL_INJECT;
 	for (size_t i = 0; transfer->call == CLI_CALL_RECV && i < transfer->count; i++)
 		link->bytes_awaited += transfer->iov[i].iov_len;
-	while ((ret = calls[transfer->call].attempt(link, transfer, context)) == -FI_EAGAIN)
+	while ((ret = calls[transfer->call].attempt(link, kept, context)) == -FI_EAGAIN)
 		progress(link, false);
 	cli_must(ret, calls[transfer->call].name);
 }

@@ -14,6 +14,22 @@
 
 #define CLI_MOST_POSTED 65
 
+enum cli_call {
+	CLI_CALL_SEND,
+	CLI_CALL_INJECT,
+	CLI_CALL_RECV,
+	CLI_CALL_WRITE, /* It completes on delivery. */
+	CLI_CALL_READ
+};
+
+struct cli_transfer {
+	enum cli_call call;
+	size_t count; /* With 1, a message takes the plain form of its call. */
+	struct iovec iov[2];
+	void *desc[2];
+	struct fi_rma_iov target;
+};
+
 struct cli_link {
 	/* The caller sets these. All but the first four may change while the link is closed. */
 	const struct cli_options *options;
@@ -32,14 +48,14 @@ struct cli_link {
 	struct fid_ep *ep;
 	bool blocks; /* It waits with fi_cq_sread(). */
 	char name[CLI_MAX_FRAME];
-	uint64_t next_key;
 
 	/* The caller may change these two between waits. */
 	fi_addr_t peer;
 	bool tagged;
 
 	struct fi_context2 contexts[CLI_MOST_POSTED];
-	size_t posted; /* This counts from the last wait. */
+	struct cli_transfer transfers[CLI_MOST_POSTED]; /* Under FI_ASYNC_IOV these must last. */
+	size_t posted;					/* This counts from the last wait. */
 	size_t completed;
 	size_t bytes_awaited;
 	unsigned idle_polls;
@@ -55,24 +71,8 @@ fi_addr_t cli_link_self(const struct cli_link *link);
 /* Returns the --max-size, or else `usual` as far as both sides' providers allow. Both call it. */
 size_t cli_link_largest(struct cli_link *link, size_t usual);
 
-enum cli_call {
-	CLI_CALL_SEND,
-	CLI_CALL_INJECT,
-	CLI_CALL_RECV,
-	CLI_CALL_WRITE, /* It completes on delivery. */
-	CLI_CALL_READ
-};
-
-struct cli_transfer {
-	enum cli_call call;
-	size_t count; /* With 1, a message takes the plain form of its call. */
-	struct iovec iov[2];
-	void *desc[2];
-	struct fi_rma_iov target;
-};
-
 /* At most CLI_MOST_POSTED may come between two waits. A message must fill its receive exactly. */
-void cli_link_post(struct cli_link *link, struct cli_transfer *transfer);
+void cli_link_post(struct cli_link *link, const struct cli_transfer *transfer);
 void cli_link_wait(struct cli_link *link);
 
 /* Waits for the partner to get here too, and returns its value. */

@@ -18,3 +18,12 @@ json out '.runtimes[] | select(.name == "ze") | .simulated and .devices > 0'
 json out '.providers[] | select(.name == "simnic") | .paths.ze.path == "direct"'
 json out '.providers[] | select(.name == "tcp") | .paths.ze |
 	.path == "refused" and .reason == "no_fi_hmem"'
+
+# A runtime that is there and has no GPU is not called missing, or given an error number.
+CUDA_VISIBLE_DEVICES='' expect 0 "$fi_hmem" info --simulate cuda --provider shm
+has out '^cuda +CUDA is installed, but finds no GPU$'
+
+expect 0 "$fi_hmem" info --provider shm --json
+if command -v mpirun.openmpi >/dev/null && [ "$(realpath "$(command -v mpirun)")" = "$(realpath "$(command -v mpirun.openmpi)")" ]; then
+	json out '.mpi | .abi == "openmpi" and (.name | startswith("Open MPI v")) and (.layer | test("--mpi-ofi"))'
+fi

@@ -45,6 +45,43 @@ unwritable_file() {
 	has err '\] direct +2 '
 }
 
+json_after_a_space() {
+	expect 0 "${run[@]}" --stats a-%p-%p.json "$client" move simnic
+	# shellcheck disable=SC2016  # for jq
+	json a-*.json '.pid as $pid | input_filename == "a-\($pid)-\($pid).json"'
+	expect 0 "${run[@]}" --stats ./figures -- "$client" move simnic
+	json figures.* '.domains | length == 1'
+}
+
+# Here standard output is a file, whose other lines must stay.
+json_to_stdout() {
+	expect 0 "${run[@]}" --stats=/dev/stdout -- "$example" simnic
+	count 2 out '^side [01]: verified'
+	grep -v ^side out | jq -s . >both
+	json both 'length == 2 and all(.domains[0].direct.operations == 46)'
+}
+
+json_to_a_device_or_pipe() {
+	expect 0 "${run[@]}" --stats=/dev/null -- "$client" move simnic
+	lacks err .
+	mkfifo pipe.json
+	expect 0 "${run[@]}" --stats=pipe.json -- "$client" move simnic
+	has err 'cannot write statistics to pipe.json:'
+	exec 3<>pipe.json
+	expect 0 "${run[@]}" --stats=pipe.json -- "$client" move simnic
+	timeout 10 head -n 3 <&3 >piped
+	json piped '.domains[0].direct.operations == 2'
+}
+
+no_domain() {
+	expect 0 "${run[@]}" --stats -- "$fi_hmem" --version
+	count 1 err 'fi_hmem opened no libfabric domain'
+}
+
+aside json_after_a_space
+aside json_to_stdout
+aside json_to_a_device_or_pipe
+aside no_domain
 aside table move '$'
 aside table move-and-exit 2
 aside json_at_close

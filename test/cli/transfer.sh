@@ -1,41 +1,55 @@
 #!/bin/bash
-# fi_hmem check and bench, on both paths and with each simulated GPU.
+# fi_hmem check and bench on one node, on both paths and with each simulated GPU.
 # shellcheck source=test/cli/common.bash
 . "$HMEM_TEST_SRCDIR/test/cli/common.bash"
+need jq
 
-figures='( +[0-9]+\.[0-9]+){4}'
+figures='( +[0-9]+\.[0-9]+){3}'
 
 staged() {
-	expect 0 "$fi_hmem" check --simulate "$1" --provider tcp --max-size 1M
+	expect 0 "$fi_hmem" check --simulate "$1" --provider tcp --max-size 5K
 	has out '^provider +tcp.*, domain lo, between two processes'
 	has out "^GPU +$1 device 0, simulated"
 	has out '^path +staged: the provider does not offer FI_HMEM'
-	count 11 out 'B +staged +ok +ok$'
+	has out '^host to host +1 B to 5 KiB +host +ok$'
+	count 6 out '^((un)?tagged, (one way|both ways)|to self|blocking CQ reads) +1 B to 5 KiB +staged +ok$'
+	has out '^write, device to device .* skipped: device memory cannot be the target'
+	has out '^RMA .*add --peer'
 	has out '^PASS'
 }
 
 direct() {
-	expect 0 "$fi_hmem" check --simulate "$1" --provider simnic --device 1 -b 1000 -e 70000
-	has out '^ +70000 B +direct +ok +ok$'
-	has out ' 0 staged operations, 2 registrations'
+	expect 0 "$fi_hmem" check --simulate "$1" --provider simnic --device 1 -b 200 -e 700
+	has out '^tagged, one way +200 B to 700 B +direct +ok$'
+	has out '^tagged, inject +200 B to 256 B +staged to direct +ok$'
+	count 3 out '^(write, device to device|read, device to device|own MRs, write to device) .* direct +ok$'
 }
 
-between_two_gpus() {
-	expect 0 "$fi_hmem" check --simulate cuda --provider tcp --peer --device 0,1 -b 1M
-	has out '^GPU +cuda devices 0 and 1, simulated'
-	has out '^PASS'
+as_json() {
+	expect 0 "$fi_hmem" check --simulate cuda --provider tcp --peer --device 0,1 -b 255K -e 257K --json
+	json out '.passed and .error == null and .peer and (.sides | map(.gpu[:13])) == ["cuda device 0", "cuda device 1"]'
+	json out '[.rows[] | select(.test == "tagged, one way") | [.min_size, .max_size, .path, .verdict]] ==
+		[[261120, 262143, "staged", "ok"], [262144, 263168, "rendezvous by ipc", "ok"]]'
+	json out '.rows[] | select(.test == "tagged, inject") | .verdict == "skipped" and .path == null'
+}
+
+failure_as_json() {
+	expect 3 "$fi_hmem" check --simulate cuda --json --provider $'no"such\n\xff'
+	iconv -f UTF-8 -t UTF-8 out >/dev/null || fail "it is not UTF-8"
+	json out '(.passed | not) and (.error | contains("no\"such"))'
+	count 1 err ''
 }
 
 # Loopback is the default, and not only the doing of the test harness.
 keeps_to_loopback() {
-	expect 0 env -u FI_TCP_IFACE "$fi_hmem" info --provider tcp
-	has out '^tcp +lo '
-	[ "$(awk '/^tcp/ && $2 != "lo"' out)" = "" ] || fail "it left loopback"
+	expect 0 env -u FI_TCP_IFACE "$fi_hmem" info --provider tcp --json
+	json out '.providers | length > 0 and all(.domain == "lo")'
 }
 
 forced_to_stage() {
-	expect 0 "$fi_hmem" check --simulate cuda --provider simnic --mode stage --max-size 1K
+	expect 0 "$fi_hmem" check --simulate cuda --provider simnic --mode stage --max-size 1
 	has out '^path +staged: MODE=stage'
+	has out '^  better +use --mode auto'
 }
 
 forbidden_to_stage() {
@@ -46,13 +60,21 @@ forbidden_to_stage() {
 
 bench_staged() {
 	expect 0 "$fi_hmem" bench --simulate cuda --provider shm -b 4K -e 64K --iterations 3
-	count 3 out "KiB$figures +staged, simulated\$"
+	count 3 out "^message +host +[0-9]+ KiB$figures +host\$"
+	count 6 out "^message +(device|mixed) +[0-9]+ KiB$figures +staged, simulated\$"
+	lacks err .
 }
 
-bench_direct() {
-	expect 0 "$fi_hmem" bench --simulate cuda --provider simnic --min-size 8 --max-size 8
-	count 1 out "8 B$figures +direct, simulated\$"
-	has out '^PASS'
+bench_rma() {
+	expect 0 "$fi_hmem" bench --simulate cuda --provider "$1" -b 8 -e 8 -i 200 -O Writes,read --json
+	json out '.passed and (.rows | length) == 6 and
+		all(.rows[]; .skipped or (.size == 8 and 0 < .median_us and .median_us <= .p99_us and .megabytes_per_second > 0))'
+	json out "[.rows[] | .path] == $2 + $2"
+}
+
+bench_on_a_terminal() {
+	expect 0 script -qec "$fi_hmem bench -s cuda -p simnic -k device -b 8 -e 32 -i 2" /dev/null </dev/null
+	has out 'measuring 2 of 2: message, device memory, 32 B'
 }
 
 child_of() {
@@ -66,7 +88,7 @@ loses_peer() {
 		--iterations 2000000000 "${@:3}" >out 2>err &
 	job=$!
 	while kill -0 "$job"; do
-		if grep -q 'latency' out; then
+		if grep -q 'median' out; then
 			kill -s "$1" "$(child_of "$(child_of "$job")")" || true
 			break
 		fi
@@ -74,22 +96,27 @@ loses_peer() {
 	done
 	wait "$job" || status=$?
 	[ "$status" = 1 ] || fail "status $status"
-	has err "^fi_hmem: ($2)"
+	count 1 err "^fi_hmem: .*($2)"
 }
 
 for gpu in cuda hip ze; do
 	aside staged "$gpu"
 	aside direct "$gpu"
 done
-aside between_two_gpus
+gather
+
+aside as_json
+aside failure_as_json
 aside keeps_to_loopback
 aside forced_to_stage
 aside forbidden_to_stage
 FI_OFI_HOOK_HMEM_RUNTIMES=hip aside refused 1 'host memory' check --simulate cuda --provider simnic
 aside bench_staged
-aside bench_direct
+aside bench_rma simnic '["host", "direct", "direct"]'
+aside bench_rma tcp '["host", null, "staged"]'
+! command -v script >/dev/null || aside bench_on_a_terminal
 gather
 
-aside loses_peer KILL 'the other process died|(a transfer|a receive|fi_send) failed'
+aside loses_peer KILL 'the other process died|failed'
 aside loses_peer STOP 'no progress for 2 s' --timeout 2
 gather

@@ -25,7 +25,7 @@ for command in run info check bench; do
 done
 
 aside refused 2 "unknown command 'chek'" chek
-aside refused 2 "unknown option '--json'" check --json
+aside refused 2 "unknown option '--json'" run --json true
 aside refused 2 "unexpected argument 'tcp'" check tcp
 aside refused 2 "'--provider' needs a value" check --provider
 aside refused 2 'no program' run --stats --
@@ -44,6 +44,13 @@ aside refused 3 'no device 99' check --simulate cuda --provider tcp --device 0,9
 aside refused 2 'one number or two' check --device 0,1,2
 aside refused 2 'one number or two' check --device 1,
 aside refused 3 'no provider simnic' info --provider simnic
+FI_PROVIDER=shm aside refused 3 'FI_PROVIDER=shm hides' check --simulate cuda --provider tcp
+aside refused 2 'ADDRESS:PORT' check --listen 4000
+aside refused 2 'ADDRESS:PORT' check --connect ::1:4000
+aside refused 2 'ADDRESS:PORT' bench --connect localhost:65536
+aside refused 2 'only one of' check --listen localhost:1 --connect localhost:1
+aside refused 2 'message, write and read' bench --operation write,atomic
+aside refused 127 'write --stats=on' run --stats on true
 aside refused 127 'cannot run ./absent' run ./absent
 aside refused 126 'cannot run ./out' run ./out
 gather

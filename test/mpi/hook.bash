@@ -63,10 +63,20 @@ by_recipe() {
 	FI_PROVIDER=$1 OMPI_MCA_opal_common_ofi_provider_include=$1 through_hook "${@:2}"
 }
 
+# The two ranks of fi_hmem check find each other through the launcher, and one of them prints.
+check_as_ranks() {
+	launch -n 2 "$fi_hmem" check --simulate cuda --provider tcp --max-size 1 --device 0,1 || return
+	require [ "$(count '^PASS' out)" = 1 ]
+	echo "verified check" >>out
+}
+
 hook_jobs() {
-	local rxm='tcp;ofi_rxm' mtl=(--mca pml cm --mca mtl ofi --mca btl self --mca osc pt2pt)
+	local name rxm='tcp;ofi_rxm' mtl=(--mca pml cm --mca mtl ofi --mca btl self --mca osc pt2pt)
 	# The btl opens scalable endpoints, for which sockets keeps pointers into the info it is given.
 	local btl=(--mca pml ob1 --mca btl 'self,ofi' --mca btl_ofi_mode 2 --mca osc rdma)
+	for name in openmpi4 openmpi5 mpich intel; do
+		job "$name/hook-check" check_as_ranks
+	done
 	job openmpi4/hook-device by_option "$rxm" device off
 	job openmpi5/hook-device-ipc by_option "$rxm" device ipc
 	job openmpi4/hook-recipe-device-provider by_recipe "$rxm" device provider '' "${mtl[@]}"
