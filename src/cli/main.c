@@ -20,7 +20,7 @@ static const struct cli_command commands[] = {
 	{ "check", "try what programs do with device memory, and verify every byte",
 	  "Tries messages, injects, vectors and RMA on device memory, and verifies every byte.\n"
 	  "It runs between two processes on this node, or between two nodes:\n"
-	  "  mpirun -n 2 --map-by node fi_hmem check\n"
+	  "  srun -N 2 -n 2 fi_hmem check            (or two ranks of mpirun)\n"
 	  "  fi_hmem check --listen node1:4000    and    fi_hmem check --connect node1:4000",
 	  "pdlCLsrDmScbetj", false, cli_check },
 	{ "bench", "measure latency and bandwidth, host against device",

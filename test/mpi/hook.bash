@@ -67,7 +67,7 @@ by_recipe() {
 check_as_ranks() {
 	launch -n 2 "$fi_hmem" check --simulate cuda --provider tcp --max-size 1 --device 0,1 || return
 	require [ "$(count '^PASS' out)" = 1 ]
-	echo "verified check" >>out
+	echo "verified check" >out
 }
 
 hook_jobs() {
