@@ -238,13 +238,6 @@ static int open_objects(struct hmem_control *control, struct hmem_name *name)
 	return ret;
 }
 
-static void drive(struct hmem_progress_cb *progress)
-{
-	struct fi_cq_msg_entry unused;
-
-	fi_cq_read(HMEM_CONTAINER(progress, struct hmem_control, progress)->cq, &unused, 0);
-}
-
 void hmem_control_init(struct hmem_control *control, struct hmem_quirks quirks)
 {
 	const struct hmem_bounce_config config = { .counters = &control->counters,
@@ -252,7 +245,6 @@ void hmem_control_init(struct hmem_control *control, struct hmem_quirks quirks)
 						   .max_idle_bytes = SIZE_MAX };
 
 	control->keeps_addrs = hmem_has_quirk(quirks, HMEM_QUIRK_REUSES_STALE_SLOTS);
-	control->progress.run = drive;
 	control->mr_ops = (struct hmem_mr_ops){ register_buffer, deregister_buffer };
 	pthread_mutex_init(&control->mr_lock, NULL);
 	hmem_bounce_init(&control->buffers, &config);

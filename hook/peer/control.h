@@ -33,8 +33,7 @@ struct hmem_control {
 	size_t name_len;
 	RB_HEAD(hmem_control_addr_tree, hmem_control_addr) addrs;
 	size_t addr_count;
-	bool keeps_addrs;		  /* See HMEM_QUIRK_REUSES_STALE_SLOTS. */
-	struct hmem_progress_cb progress; /* Drives the provider during a long copy. */
+	bool keeps_addrs; /* See HMEM_QUIRK_REUSES_STALE_SLOTS. */
 
 	struct hmem_bounce_pool buffers; /* These are for messages and cards. */
 	struct hmem_counters counters;	 /* That pool counts here, and nobody looks. */

@@ -170,10 +170,11 @@ void hmem_peers_replace_control(struct hmem_peer_domain *peers)
 }
 
 /*
+ * Finds the info of a control endpoint, and changes the way of discovery if it has to.
  * For a program with no RMA, rxm shows none of the MR modes that RMA on verbs would need. No card
  * can be read there, but none is needed, as there are no keys to ask about.
  */
-static int find_control_info(struct hmem_peer_domain *peers, const struct fi_info *info)
+static int settle_discovery(struct hmem_peer_domain *peers, const struct fi_info *info)
 {
 	const bool reads_cards = peers->discovery != HMEM_BY_FILE && !peers->marks_keys;
 	const uint32_t version = peers->domain->api_version;
@@ -189,7 +190,7 @@ static int find_control_info(struct hmem_peer_domain *peers, const struct fi_inf
 
 static int configure(struct hmem_peer_domain *peers, const struct fi_info *info)
 {
-	const int ret = find_control_info(peers, info);
+	const int ret = settle_discovery(peers, info);
 	bool is_wide;
 
 	if (ret)

@@ -142,7 +142,7 @@ bool hmem_rndv_take_entry(struct hmem_cq *cq, struct hmem_op *op, struct hmem_co
 		return false;
 	match = describe(op);
 	match->token = token;
-	if (match->count && op->path != FI_HOOK_HMEM_HOST)
+	if (match->count)
 		hmem_op_uncount(op, hmem_vector_bytes(match->iov, match->count));
 	if (op && op->orphan)
 		comp->error = FI_ECANCELED;

@@ -13,9 +13,6 @@
 #include "xfer/post.h"
 #include "xfer/route.h"
 
-/* Below this, the copies that a pipeline hides take less time than its messages do on TCP. */
-#define THRESHOLD_ON_CPU (8 * HMEM_MIB)
-
 /* An envelope that the provider has. The inbox lock guards it. */
 struct hmem_envelope {
 	struct fi_context2 context;
@@ -136,7 +133,7 @@ static size_t threshold(const struct hmem_domain *domain, bool by_engine)
 	if (domain->settings.peer_threshold)
 		return domain->settings.peer_threshold;
 	return !by_engine && hmem_has_quirk(domain->quirks, HMEM_QUIRK_MOVES_DATA_WITH_CPU) ?
-		       THRESHOLD_ON_CPU :
+		       HMEM_RNDV_BYTES_ON_CPU :
 		       HMEM_MIN_RNDV_BYTES;
 }
 
@@ -205,7 +202,7 @@ static bool is_worth_it(const struct hmem_ep_core *core, const struct hmem_xfer 
 	const struct hmem_list *list = xfer->lists;
 	const size_t len = hmem_vector_bytes(list->iov, list->count);
 
-	return len >= threshold(core->domain, core->domain->settings.peer_copiers) &&
+	return len >= threshold(core->domain, core->domain->settings.peer_copiers != 0) &&
 	       len <= core->attr.max_msg_size && list->count <= core->attr.iov_limit[HMEM_TX] &&
 	       core->dirs[HMEM_TX].cq &&
 	       !(xfer->flags & (HMEM_INJECT_CALL | FI_INJECT | FI_FENCE | FI_TRIGGER)) &&

@@ -22,7 +22,8 @@ bool hmem_chain_takes(const struct hmem_ep *ep, const struct hmem_xfer *xfer,
 {
 	const struct hmem_ep_core *core = ep->core;
 
-	return scan->found && is_plain_transmit(ep, xfer) && xfer->lists->count == 1 &&
+	return (xfer->flags & FI_MORE || core->chained) && scan->found &&
+	       is_plain_transmit(ep, xfer) && xfer->lists->count == 1 &&
 	       scan->len <= MAX_MESSAGE_BYTES && !hmem_is_inject(xfer) &&
 	       !(xfer->flags & (FI_FENCE | FI_TRIGGER)) &&
 	       /* By the time that the provider may refuse it, its call will have returned. */

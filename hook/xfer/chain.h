@@ -4,15 +4,15 @@
  * with that flag waits in the queue (tx_queue.h) with its data still on the device. When the chain
  * ends, all of its copies are made together, and its transmits are posted in their order.
  *
- * A domain has one chain. It ends with a call that has no FI_MORE, cannot join it or fails, and
- * with any poll. Call these functions under no lock.
+ * A domain has one chain. It ends with any poll, and when an endpoint that has transmits in it
+ * makes a call that has no FI_MORE, cannot join it or fails. Call these functions under no lock.
  */
 #ifndef HMEM_HOOK_XFER_CHAIN_H
 #define HMEM_HOOK_XFER_CHAIN_H
 
 #include "xfer/ep.h"
 
-/* Whether the call can be one of a chain, provided that it is staged. */
+/* Whether the call is to start the chain or to join it, provided that it is staged. */
 bool hmem_chain_takes(const struct hmem_ep *ep, const struct hmem_xfer *xfer,
 		      const struct hmem_scan *scan);
 

@@ -152,8 +152,8 @@ static inline void hmem_domain_idle(struct hmem_domain *domain)
 /* Whether a queued transmit depends on the application's polling, so that it must not sleep. */
 static inline bool hmem_domain_needs_polling(const struct hmem_domain *domain)
 {
-	return domain->tx_queue.waiting &&
-	       (domain->tx_queue.chunked || domain->threading != FI_THREAD_SAFE);
+	return domain->tx_queue.waiting && (domain->tx_queue.chunked || domain->tx_queue.chained ||
+					    domain->threading != FI_THREAD_SAFE);
 }
 
 /*

@@ -51,7 +51,8 @@ struct hmem_ep_core {
 	 * waiting transmits, the holds, and each default FI_TRIGGER or FI_FENCE.
 	 */
 	atomic_uint slow_path_reasons;
-	unsigned runtimes; /* Those whose memory the endpoint looks for. */
+	atomic_uint chained; /* How many of its transmits are in the chain (chain.h). */
+	unsigned runtimes;   /* Those whose memory the endpoint looks for. */
 	/* hook/peer must see a tagged receive of at least this many bytes. */
 	atomic_size_t min_rndv_recv;
 	/* It must also see an access whose key, under the mask, is `served_key_bits`. */

@@ -83,6 +83,8 @@ static void add_traffic(struct fi_hook_hmem_traffic *sum, const struct fi_hook_h
 void hmem_op_pool_add_stats(struct hmem_op_pool *pool, struct fi_hook_hmem_stats *stats)
 {
 	hmem_lock(&pool->ep_cache.lock);
+	if (pool->domain->settings.report != HMEM_REPORT_NONE)
+		add_traffic(&stats->host, &pool->traffic[FI_HOOK_HMEM_HOST]);
 	add_traffic(&stats->direct, &pool->traffic[FI_HOOK_HMEM_DIRECT]);
 	add_traffic(&stats->staged, &pool->traffic[FI_HOOK_HMEM_STAGED]);
 	stats->cache_hits += pool->ep_cache.hits;

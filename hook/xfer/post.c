@@ -503,17 +503,15 @@ static bool has_tagged_multi_recv(const struct hmem_ep_core *core)
 }
 
 /* Offers the call to the chain and to hook/peer, before it goes the usual way. */
-static HMEM_OUT_OF_LINE ssize_t post_in_turn(struct hmem_ep *ep, struct hmem_xfer *xfer,
-					     const struct hmem_scan *scan)
+static HMEM_OUT_OF_LINE ssize_t offer_or_post(struct hmem_ep *ep, struct hmem_xfer *xfer,
+					      const struct hmem_scan *scan)
 {
-	struct hmem_tx_queue *queue = &ep->core->domain->tx_queue;
 	ssize_t ret = HMEM_NOT_FOR_PEERS;
 
-	if (xfer->flags & FI_MORE || queue->chained) {
-		if (hmem_chain_takes(ep, xfer, scan))
-			return post_in_chain(ep, xfer, scan);
-		hmem_chain_end(queue);
-	}
+	if (hmem_chain_takes(ep, xfer, scan))
+		return post_in_chain(ep, xfer, scan);
+	if (ep->core->chained)
+		hmem_chain_end(&ep->core->domain->tx_queue);
 	if (xfer->flags & FI_MULTI_RECV && xfer->family == FI_TAGGED && scan->found &&
 	    !has_tagged_multi_recv(ep->core))
 		xfer->flags &= ~FI_MULTI_RECV;
@@ -529,5 +527,5 @@ ssize_t hmem_post(struct hmem_ep *ep, struct hmem_xfer *xfer, const struct hmem_
 	/* Of memory that goes direct, hook/peer needs to see everything but the sends. */
 	if (is_routine(ep, xfer, scan) && (!ep->core->peer || xfer->kind == HMEM_SEND))
 		op = hmem_op_get_cached(ep->core->pool, xfer->kind, xfer->context, scan);
-	return op ? post_routine(ep, xfer, scan, op) : post_in_turn(ep, xfer, scan);
+	return op ? post_routine(ep, xfer, scan, op) : offer_or_post(ep, xfer, scan);
 }

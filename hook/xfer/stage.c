@@ -10,9 +10,6 @@
 #include "hmem/log.h"
 #include "xfer/cq.h"
 
-/* A longer receive probably becomes a rendezvous if it may, and then never uses its buffer. */
-#define MAX_POOLED_RNDV_BYTES (4 * HMEM_MIB)
-
 /*
  * After a truncation, providers report no length or the wrong one, and some deliver nothing. So the
  * end of each receive buffer gets a mark, and if that has gone, the buffer was filled. The mark is
@@ -71,7 +68,9 @@ static int get_bounce(const struct hmem_ep_core *core, const struct hmem_op *op,
 		.mr_ops = domain->registers_host ? &core->mr_ctx->mr_ops : NULL,
 		/* Finished transmits keep their buffers until their entries are read. */
 		.reclaim = tx_cq && op->kind != HMEM_RECV ? &tx_cq->reclaim : NULL,
-		.unpooled = may_rndv && segment->room > MAX_POOLED_RNDV_BYTES,
+		/* Such a receive probably meets a rendezvous, and then never uses its buffer. */
+		.unpooled = may_rndv && segment->room >= hmem_max(HMEM_RNDV_BYTES_ON_CPU,
+								  domain->settings.peer_threshold),
 	};
 	int ret = hmem_bounce_get(&domain->bounces, &request, &segment->bounce);
 

@@ -50,10 +50,51 @@ void hmem_tx_queue_destroy(struct hmem_tx_queue *queue)
 	pthread_mutex_unlock(&queue->lock);
 }
 
+static void count_chained(struct hmem_queued_tx *tx, int change)
+{
+	if (tx->state != HMEM_QUEUED_CHAINED)
+		return;
+	queue_of(tx->core)->chained += (size_t)change;
+	tx->core->chained += (unsigned)change;
+}
+
 static void count_waiting(struct hmem_queued_tx *tx, int change)
 {
 	queue_of(tx->core)->waiting += (size_t)change;
 	tx->core->slow_path_reasons += (unsigned)change;
+}
+
+/* Whether the transmit is next to go to the provider, or would be if none were ahead of it. */
+static bool is_due(const struct hmem_queued_tx *tx)
+{
+	return tx->state != HMEM_QUEUED_CHAINED && tx->state != HMEM_QUEUED_POSTED;
+}
+
+/* Returns the oldest transmit that is due for this peer, if there is one. Needs the lock. */
+static struct hmem_queued_tx *find_ahead(const struct hmem_ep_core *core, fi_addr_t addr)
+{
+	struct hmem_queued_tx *oldest = NULL;
+	struct hmem_queued_tx *tx;
+
+	TAILQ_FOREACH(tx, &queue_of(core)->all, link)
+		if (tx->core == core && is_due(tx) &&
+		    (tx->xfer.addr == addr || core->attr.connected) &&
+		    (!oldest || tx->sequence < oldest->sequence))
+			oldest = tx;
+	return oldest;
+}
+
+/* Lets the next transmit to the same peer have its turn. Needs the lock. */
+static void stop_waiting(struct hmem_queued_tx *tx)
+{
+	struct hmem_queued_tx *next;
+
+	count_chained(tx, -1);
+	count_waiting(tx, -1);
+	tx->state = HMEM_QUEUED_POSTED;
+	next = find_ahead(tx->core, tx->xfer.addr);
+	if (next)
+		next->blocked = false;
 }
 
 static void count_chunked(struct hmem_queued_tx *tx, int change)
@@ -79,7 +120,6 @@ struct hmem_queued_tx *hmem_queued_tx_create(struct hmem_ep_core *core,
 		return NULL;
 	tx->core = core;
 	tx->chunked = state == HMEM_QUEUED_CHUNKING;
-	tx->from_chain = state == HMEM_QUEUED_CHAINED;
 	tx->xfer = *xfer;
 	tx->list = *xfer->lists;
 	tx->xfer.lists = &tx->list;
@@ -98,7 +138,7 @@ struct hmem_queued_tx *hmem_queued_tx_create(struct hmem_ep_core *core,
 	pthread_mutex_lock(&queue->lock);
 	tx->sequence = queue->next_sequence++;
 	TAILQ_INSERT_TAIL(&queue->all, tx, link);
-	queue->chained += tx->from_chain;
+	count_chained(tx, 1);
 	count_waiting(tx, 1);
 	pthread_mutex_unlock(&queue->lock);
 	return tx;
@@ -112,8 +152,7 @@ void hmem_queued_tx_destroy(struct hmem_queued_tx *tx)
 	count_chunked(tx, -1);
 	pthread_mutex_lock(&queue->lock);
 	if (tx->state != HMEM_QUEUED_POSTED)
-		count_waiting(tx, -1);
-	queue->chained -= tx->state == HMEM_QUEUED_CHAINED;
+		stop_waiting(tx);
 	TAILQ_REMOVE(&queue->all, tx, link);
 	pthread_mutex_unlock(&queue->lock);
 	free(tx);
@@ -181,10 +220,8 @@ void hmem_queued_tx_release(struct hmem_queued_tx *tx, bool all_posted)
 	bool over;
 
 	pthread_mutex_lock(&queue->lock);
-	if (all_posted) {
-		tx->state = HMEM_QUEUED_POSTED;
-		count_waiting(tx, -1);
-	}
+	if (all_posted)
+		stop_waiting(tx);
 	over = tx->busy = is_over(tx);
 	pthread_mutex_unlock(&queue->lock);
 	if (!over)
@@ -199,36 +236,10 @@ static void advance(struct hmem_queued_tx *tx, bool may_copy)
 	hmem_queued_tx_release(tx, tx->post(tx, may_copy));
 }
 
-/* Whether the transmit is next to go to the provider, or would be if none were ahead of it. */
-static bool is_due(const struct hmem_queued_tx *tx)
-{
-	return tx->state != HMEM_QUEUED_CHAINED && tx->state != HMEM_QUEUED_POSTED;
-}
-
-/* Returns the oldest transmit that is due for this peer, if there is one. Needs the lock. */
-static struct hmem_queued_tx *find_ahead(const struct hmem_ep_core *core, fi_addr_t addr)
-{
-	struct hmem_queued_tx *oldest = NULL;
-	struct hmem_queued_tx *tx;
-
-	TAILQ_FOREACH(tx, &queue_of(core)->all, link)
-		if (tx->core == core && is_due(tx) &&
-		    (tx->xfer.addr == addr || core->attr.connected) &&
-		    (!oldest || tx->sequence < oldest->sequence))
-			oldest = tx;
-	return oldest;
-}
-
-/* Needs the lock. */
-static bool is_next(const struct hmem_queued_tx *tx)
-{
-	return is_due(tx) && (!tx->from_chain || find_ahead(tx->core, tx->xfer.addr) == tx);
-}
-
 /* Makes the transmit busy, if it is next and no other thread has it. Needs the lock. */
 static bool claim(struct hmem_queued_tx *tx)
 {
-	if (tx->busy || tx->core->closing || !is_next(tx))
+	if (tx->busy || tx->blocked || tx->core->closing || !is_due(tx))
 		return false;
 	tx->busy = true;
 	return true;
@@ -462,11 +473,11 @@ size_t hmem_tx_queue_claim_chain(struct hmem_tx_queue *queue, struct hmem_queued
 		if (count == max || tx->state != HMEM_QUEUED_CHAINED || tx->busy ||
 		    tx->core->closing)
 			continue;
+		count_chained(tx, -1);
 		tx->busy = true;
 		tx->state = HMEM_QUEUED_REFUSED;
 		chain[count++] = tx;
 	}
-	queue->chained -= count;
 	pthread_mutex_unlock(&queue->lock);
 	return count;
 }
@@ -477,7 +488,8 @@ void hmem_queued_tx_unchain(struct hmem_queued_tx *tx)
 	bool posted;
 
 	pthread_mutex_lock(&queue->lock);
-	posted = is_next(tx);
+	tx->blocked = find_ahead(tx->core, tx->xfer.addr) != tx;
+	posted = !tx->blocked;
 	pthread_mutex_unlock(&queue->lock);
 	posted = posted && post_refused(tx, true);
 	/* If there can be no thread, the application's next poll or post makes the retry. */

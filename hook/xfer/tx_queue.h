@@ -24,9 +24,9 @@ struct hmem_ep_core;
 #define HMEM_ADDRESS_BITS (UINT64_MAX >> 16)
 
 enum hmem_queued_state {
-	HMEM_QUEUED_CHAINED,	/* Its data is copied when the chain ends. It holds up nothing. */
-	HMEM_QUEUED_REFUSED,	/* Its one record is ready, and the provider is tried again. */
-	HMEM_QUEUED_CHUNKING,	/* More chunks are to be posted. */
+	HMEM_QUEUED_CHAINED,  /* Its data is copied when the chain ends, and others may join it. */
+	HMEM_QUEUED_REFUSED,  /* It has one record, which is posted until the provider takes it. */
+	HMEM_QUEUED_CHUNKING, /* More chunks are to be posted. */
 	HMEM_QUEUED_RESTARTING, /* The connection may have broken, so it goes again whole. */
 	HMEM_QUEUED_POSTED	/* Nothing is left to post, and it holds up no other transmit. */
 };
@@ -37,14 +37,14 @@ struct hmem_queued_tx {
 	/* Posts what it can, and returns true when nothing is left. It is called under no lock. */
 	bool (*post)(struct hmem_queued_tx *tx, bool may_copy);
 	bool chunked;
-	bool from_chain;   /* Only such a transmit can have another ahead of it. */
 	uint64_t sequence; /* This gives the order of the calls. */
 	struct hmem_xfer xfer;
 	struct hmem_list list;
 
 	/* The queue's lock guards these, but the thread that has set `busy` may begin a restart. */
 	_Atomic enum hmem_queued_state state;
-	bool busy; /* One thread is posting or reporting it. */
+	bool blocked; /* It is from a chain, and an earlier transmit to its peer is waiting. */
+	bool busy;    /* One thread is posting or reporting it. */
 	TAILQ_ENTRY(hmem_queued_tx) link;
 	atomic_uint
 		in_flight; /* How many chunks the provider has. This may be read with no lock. */

@@ -185,7 +185,8 @@ struct hmem_stream;
 struct hmem_copies {
 	/* If set, this is called during the wait for a long copy. */
 	struct hmem_progress_cb *progress;
-	/* If false, each copy is waited for as it starts, which is cheaper for a single copy. */
+	/* If false, each copy is waited for as it starts, which is cheaper for a single copy.
+	 * A lack of memory can clear it. */
 	bool overlap;
 
 	unsigned count; /* This counts `running`. */
@@ -205,7 +206,7 @@ void hmem_copy_start(struct hmem_copies *copies, const struct hmem_memory *memor
 /* Returns when every copy has landed or failed. */
 void hmem_copies_wait(struct hmem_copies *copies);
 
-/* Returns whether they all have. It waits only for those that were held back. */
+/* Returns whether they all have. Short copies that were held back are first made and waited for. */
 bool hmem_copies_test(struct hmem_copies *copies);
 
 /* Starts one copy, waits for it, and returns 0 or -FI_E*. `progress` may be NULL. */

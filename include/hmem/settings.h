@@ -33,6 +33,9 @@ enum hmem_runtime_id {
 /* No shorter message goes by rendezvous, whatever the settings of its sender. */
 #define HMEM_MIN_RNDV_BYTES ((size_t)256 << 10)
 
+/* Below this, the copies that a pipeline hides take less time than its messages do on TCP. */
+#define HMEM_RNDV_BYTES_ON_CPU ((size_t)8 << 20)
+
 enum hmem_report {
 	HMEM_REPORT_NONE,
 	HMEM_REPORT_TABLE,

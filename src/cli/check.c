@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "advice.h"
+#include "environment.h"
 #include "hmem/stats.h"
 #include "hmem/util.h"
 #include "json.h"
@@ -123,16 +124,19 @@ static void print_passed(void)
 	report.passed.first = 0;
 }
 
-static const char *find_cure(const struct cli_trial *trial, const char *cause)
+static const char *find_cure(const struct cli_trial *trial)
 {
-	if (strstr(cause, "partner has gone") || strstr(cause, "process died"))
+	const struct cli_channel *channel = report.link->channel;
+
+	/* A partner that has been killed says nothing about the setup. */
+	if (channel->ended && !*channel->partners_failure)
 		return NULL;
 	if (trial == trials)
 		return "no GPU memory is involved, so check the network, the firewall, and the "
 		       "choice of --provider and --domain";
 	if (report.goes_direct)
 		return "if --mode stage passes, run jobs with " HMEM_SETTING_PREFIX "MODE=stage";
-	if (report.link->options->peer)
+	if (cli_settings().peer)
 		return "try " HMEM_SETTING_PREFIX "PEER_ENGINES=none, and then leaving out --peer";
 	return "host messages passed, so try " HMEM_SETTING_PREFIX
 	       "CPU_COPY=off, and then another --provider";
@@ -144,7 +148,7 @@ static const char *report_failure(const char *cause)
 
 	if (!report.trying.trial)
 		return NULL;
-	cure = find_cure(report.trying.trial, cause);
+	cure = find_cure(report.trying.trial);
 	print_passed();
 	print_row(&report.trying, "failed", cause, cure);
 	return cure;

@@ -180,6 +180,17 @@ static void vet_settings(void)
 	}
 }
 
+/* A launcher passes on no such descriptor, and the program may come to use its number. */
+static void vet_statistics_descriptor(void)
+{
+	const struct hmem_settings settings = cli_settings();
+
+	if (!strncmp(settings.report_path, "/dev/fd/", strlen("/dev/fd/")) &&
+	    access(settings.report_path, F_OK))
+		cli_die(CLI_USAGE, "%s is not open in this process; name a file for the statistics",
+			settings.report_path);
+}
+
 /* Without this, rxm takes the buffers of a program with no FI_MR_LOCAL for host memory. */
 static void let_rxm_go_direct(void)
 {
@@ -204,6 +215,7 @@ void cli_add_hook(const struct cli_options *options)
 	if (options->peer)
 		set(HMEM_SETTING_PREFIX "PEER", "1");
 	vet_settings();
+	vet_statistics_descriptor();
 	let_rxm_go_direct();
 }
 

@@ -206,8 +206,6 @@ static void choose_provider(struct cli_link *link)
 	if (hmem_max(options->min_size, options->max_size) > link->info->ep_attr->max_msg_size)
 		cli_die(CLI_USAGE, "%s carries at most %zu bytes in a message; lower --max-size",
 			link->info->fabric_attr->prov_name, link->info->ep_attr->max_msg_size);
-	link->tagged =
-		link->info->caps & FI_TAGGED && (options->peer || !(link->info->caps & FI_MSG));
 }
 
 /* The two sides go through the same steps only if they can do the same things. */
@@ -291,6 +289,14 @@ size_t cli_link_largest(struct cli_link *link, size_t usual)
 	return hmem_max(link->options->min_size, hmem_min(own, cli_link_swap(link, own)));
 }
 
+/* Only tagged messages can go by rendezvous. */
+static bool prefers_tags(const struct cli_link *link)
+{
+	const bool wanted = link->options->peer || !cli_domain_cooperation(&link->domain).obstacle;
+
+	return link->info->caps & FI_TAGGED && (wanted || !(link->info->caps & FI_MSG));
+}
+
 void cli_link_open(struct cli_link *link)
 {
 	if (!link->gpu)
@@ -299,7 +305,7 @@ void cli_link_open(struct cli_link *link)
 	compare_providers(link);
 	open_endpoint(link);
 	swap_names(link);
-	cli_link_agree(link, 0);
+	link->tagged = cli_link_both(link, prefers_tags(link));
 }
 
 void cli_link_close(struct cli_link *link)

@@ -113,7 +113,7 @@ struct pattern {
 	size_t slots; /* This many of this side's slots get data. */
 };
 
-/* Returns the nanoseconds of all rounds. The slots are blanked before, and verified after, that. */
+/* Returns the nanoseconds of all rounds. It blanks the slots first, and verifies them last. */
 static int64_t time_rounds(struct cli_meter *meter, struct pattern pattern, size_t rounds)
 {
 	const size_t seed = SEED_BLANK + 1 + meter->runs++ % 255;

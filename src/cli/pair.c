@@ -32,7 +32,8 @@ enum {
 enum stage {
 	STAGE_MEETING,
 	STAGE_RUNNING,
-	STAGE_PARTING /* The partner may hang up at any moment, and that is no failure. */
+	STAGE_PARTING, /* The partner may hang up at any moment, and that is no failure. */
+	STAGE_ALONE
 };
 
 /* This is static, because the watchdog and the signal handler read it until the process ends. */
@@ -70,7 +71,8 @@ static const char *blame_partner(enum cli_status *status, char *text, size_t roo
 {
 	siginfo_t end = { 0 };
 
-	if (pair.stage == STAGE_MEETING || !cli_channel_has_ended(&pair.channel))
+	if (pair.stage == STAGE_MEETING || pair.stage == STAGE_ALONE ||
+	    !cli_channel_has_ended(&pair.channel))
 		return NULL;
 	*status = CLI_FAILED;
 	if (*pair.channel.partners_failure) {
@@ -313,10 +315,9 @@ static void part(void)
 	cli_link_close(&pair.link);
 	pair.stage = STAGE_PARTING;
 	cli_link_agree(&pair.link, 0);
-	if (pair.child && (waitpid(pair.child, &status, 0) < 0 || status)) {
-		pair.stage = STAGE_MEETING;
+	pair.stage = STAGE_ALONE;
+	if (pair.child && (waitpid(pair.child, &status, 0) < 0 || status))
 		cli_die(CLI_FAILED, "the other process failed as it ended");
-	}
 }
 
 void cli_pair_run(const struct cli_options *options, const struct cli_job *job)

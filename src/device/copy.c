@@ -203,7 +203,7 @@ static bool suits_a_batch(const struct hmem_memory *memory, const struct hmem_co
 
 	return copy->rows == 1 && copy->len <= MAX_BATCHED_BYTES &&
 	       copy->direction != HMEM_FROM_IMPORT && !(memory->flags & ~HMEM_MEMORY_UNORDERED) &&
-	       runtime->copies_batches && runtime->copies_batches(memory->library);
+	       runtime->can_batch && runtime->can_batch(memory->library);
 }
 
 static bool share_a_context(const struct hmem_memory *a, const struct hmem_memory *b)
@@ -263,7 +263,7 @@ static size_t rows_per_call(const struct hmem_memory *memory, const struct hmem_
 	const size_t pitch = hmem_max(copy->device_pitch, copy->host_pitch);
 
 	if (copy->direction == HMEM_FROM_IMPORT ||
-	    !hmem_runtimes[memory->runtime]->copies_rows(memory->library))
+	    !hmem_runtimes[memory->runtime]->can_copy_rows(memory->library))
 		return 1;
 	return hmem_max(MAX_2D_EXTENT / pitch, 1);
 }

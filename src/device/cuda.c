@@ -345,7 +345,7 @@ static void cuda_stream_close(struct hmem_stream *stream)
 	api->cuStreamDestroy_v2(stream->handle);
 }
 
-static bool cuda_copies_rows(unsigned library)
+static bool cuda_can_copy_rows(unsigned library)
 {
 	return apis[library].cuMemcpy2DAsync_v2;
 }
@@ -377,7 +377,7 @@ static int cuda_stream_copy(struct hmem_stream *stream, const struct hmem_copy *
 					   stream->handle));
 }
 
-static bool cuda_copies_batches(unsigned library)
+static bool cuda_can_batch(unsigned library)
 {
 	return apis[library].cuMemcpyBatchAsync_v2;
 }
@@ -534,7 +534,7 @@ const struct hmem_runtime hmem_cuda_runtime = {
 	.in_use = cuda_in_use,
 	.query = cuda_query,
 	.narrow = cuda_narrow,
-	.copies_rows = cuda_copies_rows,
+	.can_copy_rows = cuda_can_copy_rows,
 	.enter = cuda_enter,
 	.leave = cuda_leave,
 	.set_sync_memops = cuda_set_sync_memops,
@@ -543,7 +543,7 @@ const struct hmem_runtime hmem_cuda_runtime = {
 	.stream_open = cuda_stream_open,
 	.stream_close = cuda_stream_close,
 	.stream_copy = cuda_stream_copy,
-	.copies_batches = cuda_copies_batches,
+	.can_batch = cuda_can_batch,
 	.stream_copy_batch = cuda_stream_copy_batch,
 	.stream_wait = cuda_stream_wait,
 	.allocate = cuda_allocate,

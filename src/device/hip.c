@@ -345,7 +345,7 @@ static void hip_stream_close(struct hmem_stream *stream)
 		api->hipFree(stream->witness);
 }
 
-static bool hip_copies_rows(unsigned library)
+static bool hip_can_copy_rows(unsigned library)
 {
 	return apis[library].hipMemcpy2DAsync;
 }
@@ -501,7 +501,7 @@ const struct hmem_runtime hmem_hip_runtime = {
 	.query = hip_query,
 	.measure = hip_measure,
 	.is_mapping = hip_is_mapping,
-	.copies_rows = hip_copies_rows,
+	.can_copy_rows = hip_can_copy_rows,
 	.host_address = hip_host_address,
 	.enter = hip_enter,
 	.leave = hip_leave,

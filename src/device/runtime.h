@@ -128,9 +128,9 @@ struct hmem_runtime {
 	int (*narrow)(uintptr_t addr, struct hmem_memory *memory);
 
 	/* Returns whether stream_copy() takes more than one row. */
-	bool (*copies_rows)(unsigned library);
+	bool (*can_copy_rows)(unsigned library);
 	/* Returns whether stream_copy_batch() can be used. It is NULL if that never can. */
-	bool (*copies_batches)(unsigned library);
+	bool (*can_batch)(unsigned library);
 
 	/*
 	 * Returns where the driver has mapped this part of an allocation for the CPU, or NULL. The

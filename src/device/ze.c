@@ -304,7 +304,7 @@ static int ze_stream_open(const struct hmem_memory *memory, struct hmem_stream *
 	return to_errno(result);
 }
 
-static bool ze_copies_rows(unsigned library)
+static bool ze_can_copy_rows(unsigned library)
 {
 	return apis[library].zeCommandListAppendMemoryCopyRegion;
 }
@@ -507,7 +507,7 @@ const struct hmem_runtime hmem_ze_runtime = {
 	.forked = ze_forked,
 	.query = ze_query,
 	.is_mapping = ze_is_mapping,
-	.copies_rows = ze_copies_rows,
+	.can_copy_rows = ze_can_copy_rows,
 	.stream_key = ze_stream_key,
 	.stream_open = ze_stream_open,
 	.stream_close = ze_stream_close,

@@ -284,9 +284,11 @@ int mpi_copy(enum mpi_action action, const struct mpi_elements *elements)
 {
 	struct hmem_copies copies = { .overlap = true };
 	int error = 0;
+	struct mpi_copier copier = {
+		.action = action, .copies = &copies, .error = &error, .syncs = true
+	};
 
-	mpi_copier_add(&(struct mpi_copier){ action, &copies, &error, .syncs = true }, elements,
-		       SIZE_MAX);
+	mpi_copier_add(&copier, elements, SIZE_MAX);
 	hmem_copies_wait(&copies);
 	return error;
 }

@@ -233,7 +233,9 @@ static int check_results(struct mpi_op *op)
 
 void mpi_op_copy_in(struct mpi_op *op, struct hmem_copies *copies)
 {
-	struct mpi_copier copier = { ACTION_COPY_IN, copies, &op->copy_error, .syncs = true };
+	struct mpi_copier copier = {
+		.action = ACTION_COPY_IN, .copies = copies, .error = &op->copy_error, .syncs = true
+	};
 
 	op->copy_error = check_results(op);
 	if (op->partitions)
@@ -298,7 +300,9 @@ void mpi_op_copy_back(struct mpi_op *op, const struct mpi_status *status,
 		      struct hmem_copies *copies)
 {
 	const struct mpi_buffer *results = &op->buffers[ARG_RECV_BUF];
-	struct mpi_copier copier = { ACTION_COPY_OUT, copies, &op->copy_error,
+	struct mpi_copier copier = { .action = ACTION_COPY_OUT,
+				     .copies = copies,
+				     .error = &op->copy_error,
 				     .memory = results->memory };
 	const bool has_results = op->active && is_staged(op, ARG_RECV_BUF);
 

@@ -50,6 +50,7 @@ aside refused 2 'ADDRESS:PORT' check --connect ::1:4000
 aside refused 2 'ADDRESS:PORT' bench --connect localhost:65536
 aside refused 2 'only one of' check --listen localhost:1 --connect localhost:1
 aside refused 2 'message, write and read' bench --operation write,atomic
+aside refused 2 '/dev/fd/63 is not open' run --stats=/dev/fd/63 true
 aside refused 127 'write --stats=on' run --stats on true
 aside refused 127 'cannot run ./absent' run ./absent
 aside refused 126 'cannot run ./out' run ./out

@@ -157,6 +157,35 @@ static void closing_drops_a_chain(struct rig *rig)
 	assert_int_equal(accepted, 0);
 }
 
+static void another_endpoints_send_does_not_join(struct rig *rig)
+{
+	struct fid_ep *other;
+	struct op *bad;
+
+	begin_chain(rig, LINKS);
+	OK(fi_endpoint(rig->a.domain, rig->a.info, &other, NULL));
+	rig_bind(rig, &rig->a, other);
+	bad = new_send(rig, DEVICE, LEN);
+	sim()->fail_kinds = 1U << SIMGPU_COPY;
+	sim()->fail_countdown = 1;
+	assert_int_equal(op_call(other, bad, CALL_SEND, FORM_MSG), -FI_EIO);
+	expect_deliveries(rig, LINKS);
+	close_ep(&other);
+}
+
+static void an_open_chain_forbids_sleep(struct rig *rig)
+{
+	struct fid *cq;
+
+	OPEN(rig, .wait_obj = FI_WAIT_FD);
+	exchange(rig, DEVICE);
+	recvs[0] = post_recv(rig, HOST, LEN, 0);
+	sends[0] = post_send(rig, DEVICE, LEN, FI_MORE);
+	cq = &rig->a.cq[RX]->fid;
+	assert_int_equal(fi_trywait(rig->a.fabric, &cq, 1), -FI_EAGAIN);
+	expect_deliveries(rig, 1);
+}
+
 /* No thread could retry it, and the program need not poll. */
 static void a_short_send_does_not_wait_under_fi_thread_domain(struct rig *rig)
 {
@@ -181,6 +210,8 @@ int main(void)
 		RIG_TEST(a_refusal_in_the_middle_keeps_the_order, ON_STAGING_NIC),
 		RIG_TEST(a_refused_chain_leaves_with_no_further_call, ON_NIC_STAGED),
 		RIG_TEST(a_failed_copy_gives_an_error_entry_and_sends_nothing, ON_NIC_STAGED),
+		RIG_TEST(another_endpoints_send_does_not_join, ON_NIC_STAGED),
+		RIG_TEST(an_open_chain_forbids_sleep, ON_RXM),
 		RIG_TEST(closing_drops_a_chain, ON_STAGING_NIC),
 		RIG_TEST(a_short_send_does_not_wait_under_fi_thread_domain, ON_NIC_STAGED),
 	};
