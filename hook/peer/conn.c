@@ -218,8 +218,10 @@ static int create(struct hmem_peer_domain *peers, const struct hmem_who *far,
 
 	if (!ret)
 		ret = hmem_control_get_addr(&peers->control, &far->name, &addr);
-	if (ret)
-		return HMEM_REFUSE(-ret, "cannot connect to a peer's hook: %s", fi_strerror(-ret));
+	if (ret) {
+		HMEM_WARN("cannot connect to a peer's hook: %s", fi_strerror(-ret));
+		return ret;
+	}
 	conn = *created = hmem_alloc_nofail(sizeof(*conn));
 	conn->peers = peers;
 	conn->far = *far;

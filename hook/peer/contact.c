@@ -386,10 +386,12 @@ int hmem_contact_route_message(struct hmem_peer_ep *endpoint, fi_addr_t address,
 
 void hmem_contact_forget(struct hmem_peer_ep *endpoint, fi_addr_t address)
 {
-	struct hmem_contact *contact;
+	const bool all = address == FI_ADDR_UNSPEC;
+	struct hmem_contact *next =
+		all ? RB_MIN(hmem_contact_tree, &endpoint->contacts) : find(endpoint, address);
 
-	while ((contact = address == FI_ADDR_UNSPEC ? RB_ROOT(&endpoint->contacts) :
-						      find(endpoint, address))) {
+	for (struct hmem_contact *contact = next; contact; contact = next) {
+		next = all ? RB_NEXT(hmem_contact_tree, &endpoint->contacts, contact) : NULL;
 		RB_REMOVE(hmem_contact_tree, &endpoint->contacts, contact);
 		hmem_probe_release(contact->probe);
 		hmem_key_set_clear(&contact->host_keys);

@@ -10,8 +10,11 @@
 #include <rdma/fi_errno.h>
 
 #include "handles.h"
+#include "hmem/mpi_layer.h"
 #include "hmem/util.h"
 #include "hook_list.h"
+
+#pragma weak hmem_mpi_has_reported
 
 /* libfabric marks the queries that it makes for itself with bits above all public flags. */
 #define PRIVATE_FLAGS (~0ULL << 58)
@@ -33,7 +36,8 @@ __attribute__((destructor)) static void explain_missing_statistics(void)
 {
 	const char *pid = getenv(HMEM_STATS_PID_VARIABLE);
 
-	if (!pid || strtol(pid, NULL, 10) != getpid())
+	if (!pid || strtol(pid, NULL, 10) != getpid() ||
+	    (hmem_mpi_has_reported && hmem_mpi_has_reported()))
 		return;
 	for (const struct hmem_plugin *plugin = plugins; plugin; plugin = plugin->next)
 		if (plugin->has_statistics())

@@ -32,4 +32,7 @@ HMEM_EXPORT void hmem_mpi_endpoint_closed(const struct fid_ep *fid);
  */
 HMEM_EXPORT char *hmem_mpi_exchange_json(const char *domains);
 
+/* Returns whether the layer has reported its statistics. The preload library asks this at exit. */
+HMEM_EXPORT bool hmem_mpi_has_reported(void);
+
 #endif

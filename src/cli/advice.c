@@ -19,8 +19,7 @@ static const char *const cures[] = {
 				     "module such as nvidia-peermem",
 	[FI_HOOK_HMEM_REG_NO_ROOM] =
 		"raise ulimit -l, or lower " HMEM_SETTING_PREFIX "CACHE_MAX_SIZE",
-	[FI_HOOK_HMEM_FIRST_QUERY] =
-		"start programs with fi_hmem run, which adds FI_HMEM to their first query",
+	[FI_HOOK_HMEM_FIRST_QUERY] = "let the program ask for FI_HMEM in its first fi_getinfo()",
 	[FI_HOOK_HMEM_GPU_NOT_IN_USE] = "select the GPU before opening the domain",
 	[FI_HOOK_HMEM_POST_REFUSED] = OTHER_PROVIDER,
 	[FI_HOOK_HMEM_SHARED_MRS] = "let the program offer FI_MR_VIRT_ADDR, or ask for no RMA",
@@ -34,6 +33,8 @@ static bool may_gain_by_peers(const struct fi_info *info)
 
 const char *cli_advise(const struct fi_info *info, enum fi_hook_hmem_reason reason)
 {
+	if (reason == FI_HOOK_HMEM_NO_FI_HMEM && cli_settings().mode == HMEM_MODE_DIRECT)
+		return "use --mode auto, which stages what the provider cannot move";
 	if (reason == FI_HOOK_HMEM_NO_FI_HMEM && may_gain_by_peers(info))
 		return "add --peer on every process, to make device memory a target of RMA and "
 		       "speed up long messages";

@@ -25,13 +25,11 @@ static int register_buffer(struct cli_buffer *buffer, uint64_t access, struct fi
 	const int ret = cli_domain_register(
 		&link->domain, (struct iovec){ buffer->data, buffer->len }, access, mr);
 
-	if (ret) {
-		*mr = NULL;
-	} else if (link->info->domain_attr->mr_mode & FI_MR_ENDPOINT) {
-		cli_must(fi_mr_bind(*mr, &link->ep->fid, 0), "fi_mr_bind");
-		cli_must(fi_mr_enable(*mr), "fi_mr_enable");
-	}
-	return ret;
+	if (ret || !(link->info->domain_attr->mr_mode & FI_MR_ENDPOINT))
+		return ret;
+	cli_must(fi_mr_bind(*mr, &link->ep->fid, 0), "fi_mr_bind");
+	cli_must(fi_mr_enable(*mr), "fi_mr_enable");
+	return 0;
 }
 
 /* Unless the program is one that registers all, device memory is left to the hook. */
@@ -106,21 +104,44 @@ void cli_buffer_close(struct cli_buffer *buffer)
 		free(buffer->mirror);
 }
 
+enum fi_hook_hmem_path cli_buffer_path(const struct cli_buffer *buffer)
+{
+	struct fi_hook_hmem_ops *hook = buffer->link->domain.hook;
+	struct fi_hook_hmem_route route;
+
+	cli_must(hook->query_buffer(hook, buffer->data, buffer->len, &route),
+		 "asking for a buffer's path");
+	return route.path;
+}
+
+/* Under INITIATOR_ONLY the registration of staged memory succeeds, but no access does. */
+static int register_target(struct cli_buffer *buffer)
+{
+	const int ret =
+		register_buffer(buffer, FI_REMOTE_READ | FI_REMOTE_WRITE, &buffer->remote_mr);
+	struct hmem_settings settings;
+
+	hmem_settings_from_environment(&settings);
+	if (!ret && settings.initiator_only &&
+	    cli_domain_cooperation(&buffer->link->domain).obstacle &&
+	    cli_buffer_path(buffer) == FI_HOOK_HMEM_STAGED)
+		return -FI_EOPNOTSUPP;
+	return ret;
+}
+
 bool cli_buffer_expose(struct cli_buffer *buffer)
 {
 	struct cli_link *link = buffer->link;
 	const bool virtual_addresses = link->info->domain_attr->mr_mode & FI_MR_VIRT_ADDR;
-	const int ret = link->leads || buffer->remote_mr ?
-				0 :
-				register_buffer(buffer, FI_REMOTE_READ | FI_REMOTE_WRITE,
-						&buffer->remote_mr);
+	const int ret = link->leads ? 0 : register_target(buffer);
 
 	if (ret != -FI_EOPNOTSUPP || is_host(buffer))
 		cli_must(ret, "registering memory for remote access");
 	if (!cli_link_both(link, !ret))
 		return false;
 	buffer->twin.addr = cli_link_swap(link, virtual_addresses ? (uintptr_t)buffer->data : 0);
-	buffer->twin.key = cli_link_swap(link, link->leads ? 0 : fi_mr_key(buffer->remote_mr));
+	buffer->twin.key =
+		cli_link_swap(link, buffer->remote_mr ? fi_mr_key(buffer->remote_mr) : 0);
 	return true;
 }
 

@@ -37,6 +37,9 @@ void cli_buffer_close(struct cli_buffer *buffer);
  */
 bool cli_buffer_expose(struct cli_buffer *buffer);
 
+/* Returns the path that a send of the whole buffer would take. */
+enum fi_hook_hmem_path cli_buffer_path(const struct cli_buffer *buffer);
+
 /* Adds a part of the buffer to a transfer. Its target is the same part of the twin. */
 void cli_buffer_add(const struct cli_buffer *buffer, size_t offset, size_t len,
 		    struct cli_transfer *transfer);

@@ -132,8 +132,8 @@ static const char *find_cure(const struct cli_trial *trial)
 	if (channel->ended && !*channel->partners_failure)
 		return NULL;
 	if (trial == trials)
-		return "no GPU memory is involved, so check the network, the firewall, and the "
-		       "choice of --provider and --domain";
+		return "no GPU memory is involved, so check the network, the firewall, --provider "
+		       "and --domain, and that both sides have the same libfabric";
 	if (report.goes_direct)
 		return "if --mode stage passes, run jobs with " HMEM_SETTING_PREFIX "MODE=stage";
 	if (cli_settings().peer)

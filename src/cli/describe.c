@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "environment.h"
 #include "hmem/util.h"
 #include "json.h"
 #include "pair.h"
@@ -77,6 +78,8 @@ static void print_setup(const struct cli_link *link, const struct setup *setup)
 	if (!setup->cooperation.obstacle)
 		printf("peers     cooperate; engines in order: %s\n",
 		       cli_engines_text(setup->cooperation.copiers).text);
+	else if (cli_settings().peer)
+		printf("peers     do not cooperate: %s\n", setup->cooperation.obstacle);
 }
 
 static void print_setup_as_json(const struct cli_link *link, const struct setup *setup)

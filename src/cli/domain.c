@@ -9,6 +9,7 @@
 #include "hmem/simnic.h"
 #include "hmem/util.h"
 
+#define TRIED_CAPS (FI_MSG | FI_TAGGED | FI_RMA)
 #define MPI_MR_MODES (FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT)
 #define ALL_MR_MODES (MPI_MR_MODES | FI_MR_LOCAL)
 
@@ -83,10 +84,10 @@ struct fi_info *cli_choose_offer(const char *provider, const struct fi_info *lis
 				 enum cli_style style)
 {
 	struct fi_info *chosen = NULL;
-	uint64_t caps = 0;
+	uint64_t caps = listed->caps & TRIED_CAPS;
 
-	for (const struct fi_info *offer = listed; offer; offer = offer->next) {
-		const uint64_t has = offer->caps & (FI_MSG | FI_TAGGED | FI_RMA);
+	for (const struct fi_info *offer = listed->next; offer; offer = offer->next) {
+		const uint64_t has = offer->caps & TRIED_CAPS;
 
 		if (cli_same_domain(offer, listed) &&
 		    offer->ep_attr->type == listed->ep_attr->type &&
@@ -103,7 +104,7 @@ void cli_die_of_no_provider(const struct cli_options *options)
 	const char *filter = getenv("FI_PROVIDER");
 	const char *hint = "'fi_hmem info' lists the providers and domains";
 
-	if (filter && *filter)
+	if (filter && *filter && !(options->provider && !strcasecmp(filter, options->provider)))
 		hint = cli_format("FI_PROVIDER=%s hides the others, so unset it", filter);
 	else if (options->provider && !strcasecmp(options->provider, SIMNIC_PROVIDER))
 		hint = "it needs --simulate";

@@ -90,6 +90,8 @@ void cli_forecast(const struct cli_domain *domain, const struct fi_info *info,
 	struct fi_hook_hmem_route *route = &forecast->route;
 	struct fi_hook_hmem_ops *hook = domain->hook;
 	void *sample = gpu ? hmem_gpu_alloc(gpu, HMEM_GPU_PLAIN, SAMPLE_BYTES) : NULL;
+	/* A provider's cache can refuse to expose memory that it has under another key. */
+	void *target = sample ? hmem_gpu_alloc(gpu, HMEM_GPU_PLAIN, SAMPLE_BYTES) : NULL;
 
 	cli_must(sample ? hook->query_buffer(hook, sample, SAMPLE_BYTES, route) :
 			  hook->query_runtime(hook, hmem_runtime_names[runtime], route),
@@ -109,10 +111,11 @@ void cli_forecast(const struct cli_domain *domain, const struct fi_info *info,
 						  route->path) });
 	if (info->caps & FI_RMA) {
 		add_transfers(forecast, info, "rma", &rules, false);
-		add_target(forecast, domain, sample);
+		add_target(forecast, domain, target);
 	}
-	if (sample) {
-		hook->flush(hook);
+	hook->flush(hook);
+	if (target)
+		hmem_gpu_free(gpu, HMEM_GPU_PLAIN, target);
+	if (sample)
 		hmem_gpu_free(gpu, HMEM_GPU_PLAIN, sample);
-	}
 }

@@ -92,7 +92,7 @@ static void first_host(const char *list, char *host, size_t room)
 }
 
 /* With no PMI, srun tells each task only the nodes, so the port has to follow from the job. */
-static int meet_by_slurm(bool leads, uint64_t *secret)
+static int meet_by_slurm(const char *nodes, bool leads, uint64_t *secret)
 {
 	struct cli_address address = { .host = LOOPBACK };
 
@@ -101,21 +101,21 @@ static int meet_by_slurm(bool leads, uint64_t *secret)
 	snprintf(address.port, sizeof(address.port), "%" PRIu64,
 		 FIRST_SLURM_PORT + *secret % SLURM_PORTS);
 	if (number_in("SLURM_STEP_NUM_NODES") > 1)
-		first_host(leads ? "" : getenv("SLURM_STEP_NODELIST"), address.host,
-			   sizeof(address.host));
+		first_host(leads ? "" : nodes, address.host, sizeof(address.host));
 	return leads ? cli_accept(cli_listen(&address)) : cli_connect(&address);
 }
 
 int cli_meet_other_rank(uint64_t *secret)
 {
+	const char *nodes = getenv("SLURM_STEP_NODELIST");
 	const long rank = hmem_launcher_rank();
 	const struct cli_pmi *pmi = cli_pmi_start(rank != 0);
 
 	if (pmi)
 		return meet_by_pmi(pmi, rank == 0, secret);
-	if (number_in("SLURM_STEP_NUM_TASKS") != 2 || !getenv("SLURM_STEP_NODELIST"))
+	if (number_in("SLURM_STEP_NUM_TASKS") != 2 || !nodes)
 		cli_die(CLI_FAILED,
 			"this launcher offers neither PMI-1 nor libpmix.so.2 to find the other "
 			"rank with; use --listen and --connect, or --local");
-	return meet_by_slurm(rank == 0, secret);
+	return meet_by_slurm(nodes, rank == 0, secret);
 }

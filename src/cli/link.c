@@ -141,7 +141,8 @@ static size_t exchange(struct cli_link *link, const void *ours, size_t len, void
 			if (link->ep)
 				progress(link, false);
 		got = cli_channel_receive(link->channel, theirs, room);
-		beat(link);
+		if (got >= 0 || !link->leads) /* Only the leader sends pulses. */
+			beat(link);
 	} while (got < 0);
 	return (size_t)got;
 }
@@ -222,8 +223,7 @@ static void compare_providers(struct cli_link *link)
 	cli_link_swap_text(link, whole, theirs);
 	if (strcmp(whole, theirs) != 0)
 		cli_die(CLI_UNAVAILABLE,
-			"this side has the provider %s, but the partner has %.200s; choose one "
-			"with "
+			"one side has the provider %s, but the other has %.200s; choose one with "
 			"--provider and --domain",
 			whole, theirs);
 	free(whole);

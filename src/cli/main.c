@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* fi_hmem: the table of commands. */
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli.h"
 #include "environment.h"
@@ -58,6 +60,19 @@ static const struct cli_command *find_command(const char *name)
 		name[0] == '-' ? "option" : "command", name);
 }
 
+/* A closed standard descriptor would become a socket, and get our output. Now a write to it fails.
+ */
+static void occupy_standard_descriptors(void)
+{
+	int fd;
+
+	do
+		fd = open("/dev/null", O_RDONLY);
+	while (fd >= 0 && fd <= STDERR_FILENO);
+	if (fd >= 0)
+		close(fd);
+}
+
 int main(int argc, char **argv)
 {
 	const struct cli_command *command;
@@ -79,5 +94,7 @@ int main(int argc, char **argv)
 	/* The loader reads its search path only when a process starts. */
 	if (cli_add_simulated_gpu(options.simulate) && !command->takes_program)
 		cli_restart(argv);
+	if (!command->takes_program)
+		occupy_standard_descriptors();
 	cli_exit(command->execute(&options));
 }

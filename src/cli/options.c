@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli.h"
 #include "hmem/util.h"
@@ -313,9 +314,14 @@ static bool is_detached_value(const struct cli_command *command, char *const *wo
 	if (!command->takes_program)
 		return true;
 	program = cli_find_program(*words);
-	free(program);
-	return !program && ((extension && !strcasecmp(extension, ".json")) ||
-			    (words[1] && *words[1] == '-' && has_separator(words)));
+	if (program) {
+		free(program);
+		return false;
+	}
+	if ((extension && !strcasecmp(extension, ".json")) ||
+	    !strncmp(*words, "/dev/", strlen("/dev/")))
+		return true;
+	return access(*words, F_OK) && words[1] && *words[1] == '-' && has_separator(words);
 }
 
 /* Returns the value of the option that getopt has just found, or "". */

@@ -2,6 +2,7 @@
 #include "pair.h"
 
 #include <errno.h>
+#include <glob.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -105,6 +106,20 @@ static void print_failure(const char *cause)
 		cure ? "; " : "", cure ? cure : "");
 }
 
+/* The shm provider leaves a large file, named after the process, for each endpoint left open. */
+static void remove_shm_files(pid_t owner)
+{
+	char pattern[32];
+	glob_t found;
+
+	snprintf(pattern, sizeof(pattern), "/dev/shm/%d:*", owner);
+	if (glob(pattern, 0, NULL, &found))
+		return;
+	for (size_t i = 0; i < found.gl_pathc; i++)
+		unlink(found.gl_pathv[i]);
+	globfree(&found);
+}
+
 /* The first thread to fail speaks for the process. */
 static void fail(enum cli_status status, const char *text)
 {
@@ -122,6 +137,9 @@ static void fail(enum cli_status status, const char *text)
 		print_failure(cause ? cause : text);
 	else if (!cause) /* A launcher kills the rank that prints as soon as this one exits. */
 		cli_channel_await_end(&pair.channel, SECONDS_TO_DIE / 2 * 1000);
+	remove_shm_files(getpid());
+	if (pair.child)
+		remove_shm_files(pair.child);
 	if (must_leave_at_once)
 		_exit(status);
 	exit(status);
@@ -326,6 +344,7 @@ void cli_pair_run(const struct cli_options *options, const struct cli_job *job)
 
 	/* Rows show as they are measured. */
 	setvbuf(stdout, NULL, _IOLBF, 0);
+	signal(SIGPIPE, SIG_IGN); /* The end of the run reports output that was lost. */
 	pair.job = job;
 	pair.link.options = options;
 	pair.link.channel = &pair.channel;
@@ -343,6 +362,7 @@ void cli_pair_run(const struct cli_options *options, const struct cli_job *job)
 	cli_link_open(&pair.link);
 	job->side(&pair.link);
 	part();
+	cli_death_handler = NULL;
 	if (pair.link.prints)
 		print_success(options);
 }

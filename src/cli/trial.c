@@ -60,20 +60,20 @@ static const char *find_missing_feature(struct cli_trial_state *state)
 	return state->largest < link->options->min_size ? "the provider takes no such size" : NULL;
 }
 
-static bool expose(struct cli_trial_state *state)
+/* Most providers take only one kind of memory in a vector, and some none of the other allocators.
+ */
+static bool needs_forbidden_staging(const struct cli_trial_state *state,
+				    const struct cli_buffer *own)
 {
-	struct cli_buffer *own = is_source(state) ? state->out : state->in;
-	/* Under this setting the registration succeeds, but no access does. */
-	const bool is_closed = !state->link->leads && own->memory != CLI_HOST &&
-			       cli_settings().initiator_only &&
-			       cli_domain_cooperation(&state->link->domain).obstacle;
-
-	return cli_link_both(state->link, !is_closed) && cli_buffer_expose(own);
+	return cli_settings().mode == HMEM_MODE_DIRECT &&
+	       (state->trial->way == CLI_BY_MIXED_VECTOR ||
+		(own->memory != CLI_DEVICE && cli_buffer_path(own) == FI_HOOK_HMEM_REFUSED));
 }
 
 struct cli_obstacle cli_trial_begin(struct cli_trial_state *state, struct cli_link *link,
 				    const struct cli_trial *trial, size_t largest)
 {
+	struct cli_buffer *own;
 	const char *missing;
 	bool opened = true;
 
@@ -87,7 +87,11 @@ struct cli_obstacle cli_trial_begin(struct cli_trial_state *state, struct cli_li
 		opened = open_buffers(state, state->in, trial->to);
 	if (!cli_link_both(link, opened))
 		return (struct cli_obstacle){ "the GPU runtime gives no such memory", NULL };
-	if (trial->cap == FI_RMA && !expose(state))
+	own = is_source(state) ? state->out : state->in;
+	if (!cli_link_both(link, !needs_forbidden_staging(state, own)))
+		return (struct cli_obstacle){ "it may need staging, which MODE=direct forbids",
+					      NULL };
+	if (trial->cap == FI_RMA && !cli_buffer_expose(own))
 		return (struct cli_obstacle){ "device memory cannot be the target of RMA here",
 					      cli_advise_on_targets(link->info) };
 	link->tagged = trial->cap != FI_MSG && link->info->caps & FI_TAGGED;

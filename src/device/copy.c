@@ -371,8 +371,10 @@ void hmem_copy_start(struct hmem_copies *copies, const struct hmem_memory *memor
 int hmem_device_copy(const struct hmem_memory *memory, const struct hmem_copy *copy,
 		     struct hmem_progress_cb *progress)
 {
+	struct hmem_copies copies = { .progress = progress };
 	int error = 0;
 
-	hmem_copy_start(&(struct hmem_copies){ .progress = progress }, memory, copy, &error);
+	hmem_copy_start(&copies, memory, copy, &error);
+	hmem_copies_wait(&copies);
 	return error;
 }

@@ -14,6 +14,7 @@ static struct hmem_traffic staged;
 static _Atomic uint64_t copies;
 static _Atomic uint64_t passed;
 static atomic_bool used_libfabric;
+static atomic_bool reported;
 
 /* This is the plugin's part of the file, as it last wrote it. */
 static char *_Atomic json_domains;
@@ -97,10 +98,13 @@ static void print_table(void)
 		mpi_pool_peak(), label.text, (uint64_t)passed);
 }
 
+bool hmem_mpi_has_reported(void)
+{
+	return reported;
+}
+
 void mpi_stats_report(void)
 {
-	static atomic_bool reported;
-
 	if (mpi_settings.report == HMEM_REPORT_NONE || atomic_exchange(&reported, true))
 		return;
 	if (mpi_settings.report == HMEM_REPORT_TABLE || !write_json())

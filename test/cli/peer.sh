@@ -36,7 +36,7 @@ each_direction_has_its_path() {
 }
 
 bench_is_tagged() {
-	expect 0 "$fi_hmem" bench --peer --simulate cuda --provider shm -b 1M -e 1M --iterations 2
+	FI_OFI_HOOK_HMEM_PEER=1 expect 0 "$fi_hmem" bench --simulate cuda --provider shm -b 1M -e 1M --iterations 2
 	has out '^message +device +1 MiB( +[0-9]+\.[0-9]+){3} +rendezvous by ipc, simulated$'
 	has out '^PASS'
 }

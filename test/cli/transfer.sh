@@ -52,6 +52,33 @@ forced_to_stage() {
 	has out '^  better +use --mode auto'
 }
 
+direct_only() {
+	expect 0 "$fi_hmem" check --simulate cuda --provider simnic --mode direct --max-size 1
+	has out '^stream-ordered pool memory .* skipped: .*MODE=direct'
+	has out '^write, device to device +1 B +direct +ok$'
+}
+
+initiator_only() {
+	local -x FI_OFI_HOOK_HMEM_INITIATOR_ONLY=1
+	expect 0 "$fi_hmem" bench -s cuda -p shm -e 1 -i 2 -O write -k device
+	has out 'skipped: .*INITIATOR_ONLY'
+	expect 0 "$fi_hmem" check -s cuda -p simnic -e 1
+	has out '^write, device to device +1 B +direct +ok$'
+}
+
+loses_its_output() {
+	local status=0
+	timeout 60 "$fi_hmem" check -s cuda -p simnic -e 1 >&- 2>err || status=$?
+	[ "$status" = 1 ] || fail "status $status"
+	count 1 err '^fi_hmem: cannot write the output$'
+}
+
+leaves_no_shm_file() {
+	"$fi_hmem" check -s cuda -p shm -m direct >out 2>err &
+	wait $! && fail "it passed"
+	! compgen -G "/dev/shm/$!:*" || fail "a file is left"
+}
+
 forbidden_to_stage() {
 	expect 1 "$fi_hmem" check --simulate cuda --provider sockets --mode direct
 	has err 'MODE=direct forbids'
@@ -103,6 +130,12 @@ for gpu in cuda hip ze; do
 	aside staged "$gpu"
 	aside direct "$gpu"
 done
+gather
+
+aside direct_only
+aside initiator_only
+aside loses_its_output
+aside leaves_no_shm_file
 gather
 
 aside as_json
