@@ -9,7 +9,6 @@
 #include "hmem/simnic.h"
 #include "hmem/util.h"
 
-#define TRIED_CAPS (FI_MSG | FI_TAGGED | FI_RMA)
 #define MPI_MR_MODES (FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT)
 #define ALL_MR_MODES (MPI_MR_MODES | FI_MR_LOCAL)
 
@@ -47,9 +46,15 @@ static struct fi_info *find_offers(const char *provider, const char *domain, enu
 
 struct fi_info *cli_list_offers(const char *provider, const char *domain, enum fi_ep_type type)
 {
-	/* lnx only ever offers what the first query of a process has asked for. */
-	fi_freeinfo(find_offers(provider, domain, type, FI_TAGGED, ALL_MR_MODES));
-	return find_offers(provider, domain, type, 0, ALL_MR_MODES);
+	/* This comes first, as lnx only ever offers what the first query of a process asked for. */
+	struct fi_info *tagged = find_offers(provider, domain, type, FI_TAGGED, ALL_MR_MODES);
+	struct fi_info *offers = find_offers(provider, domain, type, FI_MSG, ALL_MR_MODES);
+	struct fi_info **end = &offers;
+
+	while (*end)
+		end = &(*end)->next;
+	*end = tagged;
+	return offers;
 }
 
 bool cli_same_domain(const struct fi_info *a, const struct fi_info *b)
@@ -64,10 +69,7 @@ bool cli_same_domain(const struct fi_info *a, const struct fi_info *b)
 static struct fi_info *find_again(const char *provider, const struct fi_info *listed, uint64_t caps,
 				  int mr_mode)
 {
-	const char *name = listed->fabric_attr->prov_name;
-	/* Intel's libfabric finds a layered provider only by the name of its core. */
-	char *core = cli_format("%.*s", (int)strcspn(name, ";"), name);
-	struct fi_info *offers = find_offers(provider ? provider : core, listed->domain_attr->name,
+	struct fi_info *offers = find_offers(provider, listed->domain_attr->name,
 					     listed->ep_attr->type, caps, mr_mode);
 	const struct fi_info *offer = offers;
 	struct fi_info *chosen;
@@ -76,27 +78,27 @@ static struct fi_info *find_again(const char *provider, const struct fi_info *li
 		offer = offer->next;
 	chosen = offer ? fi_dupinfo(offer) : NULL;
 	fi_freeinfo(offers);
-	free(core);
 	return chosen;
 }
 
 struct fi_info *cli_choose_offer(const char *provider, const struct fi_info *listed,
 				 enum cli_style style)
 {
+	static const uint64_t caps[] = { FI_MSG | FI_TAGGED | FI_RMA,
+					 FI_TAGGED | FI_RMA,
+					 FI_MSG | FI_TAGGED,
+					 FI_MSG | FI_RMA,
+					 FI_TAGGED,
+					 FI_MSG };
 	struct fi_info *chosen = NULL;
-	uint64_t caps = listed->caps & TRIED_CAPS;
 
-	for (const struct fi_info *offer = listed->next; offer; offer = offer->next) {
-		const uint64_t has = offer->caps & TRIED_CAPS;
-
-		if (cli_same_domain(offer, listed) &&
-		    offer->ep_attr->type == listed->ep_attr->type &&
-		    __builtin_popcountll(has) > __builtin_popcountll(caps))
-			caps = has;
+	for (size_t i = 0; !chosen && i < HMEM_COUNT(caps); i++) {
+		if (style == CLI_LIKE_MPI)
+			chosen = find_again(provider, listed, caps[i], MPI_MR_MODES);
+		if (!chosen)
+			chosen = find_again(provider, listed, caps[i], ALL_MR_MODES);
 	}
-	if (style == CLI_LIKE_MPI)
-		chosen = find_again(provider, listed, caps, MPI_MR_MODES);
-	return chosen ? chosen : find_again(provider, listed, caps, ALL_MR_MODES);
+	return chosen;
 }
 
 void cli_die_of_no_provider(const struct cli_options *options)

@@ -21,12 +21,12 @@ enum cli_style {
 	CLI_STYLES
 };
 
-/* Lists all that there is. Either name may be NULL. Returns NULL if nothing is on offer. */
+/* Lists all that has messages. Either name may be NULL. Returns NULL if nothing is on offer. */
 struct fi_info *cli_list_offers(const char *provider, const char *domain, enum fi_ep_type type);
 
 /*
- * Asks again for the provider and domain of `listed`, with those of untagged messages, tagged
- * messages and RMA that it or a later offer has. `provider` is as for the list. May return NULL.
+ * Asks again for the provider and domain of `listed`, with as many of untagged messages, tagged
+ * messages and RMA as it has. `provider` is as for the list. May return NULL.
  */
 struct fi_info *cli_choose_offer(const char *provider, const struct fi_info *listed,
 				 enum cli_style style);

@@ -25,7 +25,8 @@ went_through_hook() {
 			sum(.rendezvous.operations) == 0"
 		;;
 	device/*)
-		each_rank "sum(.staged.operations) >= $(((sends + receives) * SIZES - long)) and
+		each_rank "sum(.staged.operations) >= $(((sends + receives) * (SIZES - LONG_SIZES))) and
+			sum(.staged.bytes) < $LONG_BYTES and
 			sum(.rendezvous.operations) == $long and
 			sum(.pulled_bytes.$engine) >= $((receives * LONG_BYTES)) and
 			sum(.pulled_bytes[]) == $((sends * LONG_BYTES))"
