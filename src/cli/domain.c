@@ -98,6 +98,9 @@ struct fi_info *cli_choose_offer(const char *provider, const struct fi_info *lis
 		if (!chosen)
 			chosen = find_again(provider, listed, caps[i], ALL_MR_MODES);
 	}
+	/* Intel's mlx claims all three, but the other two work only as Intel MPI uses them. */
+	if (chosen && !strcmp(chosen->fabric_attr->prov_name, "mlx"))
+		chosen->caps &= ~(FI_MSG | FI_RMA);
 	return chosen;
 }
 
