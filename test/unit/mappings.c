@@ -344,7 +344,8 @@ static void expect_no_mappings(struct rig *rig)
 {
 	assert_int_equal(hmem_device_mapping_count, 0);
 	assert_false(hmem_device_flush_mappings());
-	_exit(0); /* A leak check would find the parent's pins, which only the parent may release. */
+	_exit(0); /* A leak check would find the parent's pins, which only the parent may release.
+		   */
 }
 
 static void a_child_leaves_its_parents_mappings_alone(struct rig *rig)
