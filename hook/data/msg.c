@@ -47,7 +47,7 @@ static ssize_t call_send(struct fid_ep *ep, const struct hmem_xfer *xfer)
 	}
 }
 
-/* A function that returned this would have it built and then copied, which stalls the CPU. */
+/* This is a macro because a function would build the structure and then copy it, which is slow. */
 #define XFER(kind_, form_, addr_, context_, data_) \
 	((struct hmem_xfer){ .call = (kind_) == HMEM_RECV ? call_recv : call_send, \
 			     .family = FI_MSG, \

@@ -60,7 +60,7 @@ static ssize_t call_write(struct fid_ep *ep, const struct hmem_xfer *xfer)
 	}
 }
 
-/* A function that returned this would have it built and then copied, which stalls the CPU. */
+/* This is a macro because a function would build the structure and then copy it, which is slow. */
 #define XFER(kind_, form_, addr_, targets, target_count, context_, data_) \
 	((struct hmem_xfer){ .call = (kind_) == HMEM_READ ? call_read : call_write, \
 			     .family = FI_RMA, \

@@ -56,7 +56,7 @@ void hmem_chain_end(struct hmem_tx_queue *queue)
 	struct hmem_queued_tx *chain[MAX_LENGTH];
 	size_t length;
 
-	/* Several threads together can make it longer than one may. */
+	/* Threads that add to the chain at the same time can take it past MAX_LENGTH. */
 	while (queue->chained && (length = hmem_tx_queue_claim_chain(queue, chain, MAX_LENGTH)))
 		copy_and_post(chain, length);
 }

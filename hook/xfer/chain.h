@@ -4,8 +4,9 @@
  * with that flag waits in the queue (tx_queue.h) with its data still on the device. When the chain
  * ends, all of its copies are made together, and its transmits are posted in their order.
  *
- * A domain has one chain. It ends with any poll, and when an endpoint that has transmits in it
- * makes a call that has no FI_MORE, cannot join it or fails. Call these functions under no lock.
+ * A domain has one chain, and any poll ends it. So does a call on an endpoint that has transmits in
+ * the chain, if that call has no FI_MORE, cannot join the chain, or fails. Call these functions
+ * under no lock.
  */
 #ifndef HMEM_HOOK_XFER_CHAIN_H
 #define HMEM_HOOK_XFER_CHAIN_H

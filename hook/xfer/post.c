@@ -524,7 +524,7 @@ ssize_t hmem_post(struct hmem_ep *ep, struct hmem_xfer *xfer, const struct hmem_
 {
 	struct hmem_op *op = NULL;
 
-	/* Of memory that goes direct, hook/peer needs to see everything but the sends. */
+	/* A send that goes direct never needs hook/peer, but any other operation may. */
 	if (is_routine(ep, xfer, scan) && (!ep->core->peer || xfer->kind == HMEM_SEND))
 		op = hmem_op_get_cached(ep->core->pool, xfer->kind, xfer->context, scan);
 	return op ? post_routine(ep, xfer, scan, op) : offer_or_post(ep, xfer, scan);

@@ -206,7 +206,7 @@ void hmem_copy_start(struct hmem_copies *copies, const struct hmem_memory *memor
 /* Returns when every copy has landed or failed. */
 void hmem_copies_wait(struct hmem_copies *copies);
 
-/* Returns whether they all have. Short copies that were held back are first made and waited for. */
+/* Returns whether all the copies have ended. It waits only for short ones that were held back. */
 bool hmem_copies_test(struct hmem_copies *copies);
 
 /* Starts one copy, waits for it, and returns 0 or -FI_E*. `progress` may be NULL. */

@@ -194,7 +194,8 @@ static size_t character_len(const unsigned char *text)
 			   *text < 0xf0 ? 3 :
 			   *text < 0xf5 ? 4 :
 					  0;
-	/* These bounds on the second byte rule out overlong forms, surrogates and excess. */
+	/* These bounds on the second byte rule out overlong forms, surrogates and values past
+	 * U+10FFFF. */
 	const unsigned least = *text == 0xe0 ? 0xa0 : *text == 0xf0 ? 0x90 : 0x80;
 	const unsigned most = *text == 0xed ? 0x9f : *text == 0xf4 ? 0x8f : 0xbf;
 

@@ -49,8 +49,8 @@ void cli_buffer_post(const struct cli_buffer *buffer, enum cli_call call, size_t
 		     size_t len);
 
 /*
- * A pattern starts at `offset`. A seed is a place in one long pattern, and any two below 256 give
- * different first bytes.
+ * Fills the range from one long pattern, in which `seed` is the position to start from. Any two
+ * seeds below 256 give different first bytes.
  */
 void cli_buffer_fill(struct cli_buffer *buffer, size_t offset, size_t len, size_t seed);
 

@@ -12,7 +12,7 @@
 #include "trial.h"
 
 /* This is just above the highest threshold that the hook has by default. */
-#define DEFAULT_LARGEST (8 * HMEM_MIB + 1)
+#define DEFAULT_LARGEST (HMEM_RNDV_BYTES_ON_CPU + 1)
 #define ROW "%-38s%-24s%-24s%s\n"
 
 /* clang-format off */
@@ -55,8 +55,14 @@ static const size_t fixed_thresholds[] = { 64,
 					   32 * HMEM_KIB,
 					   64 * HMEM_KIB,
 					   128 * HMEM_KIB,
-					   256 * HMEM_KIB,
-					   8 * HMEM_MIB };
+					   HMEM_MIN_RNDV_BYTES,
+					   HMEM_RNDV_BYTES_ON_CPU };
+
+enum verdict {
+	PASSED,
+	SKIPPED,
+	FAILED
+};
 
 /* Consecutive sizes of one trial that have had the same path and verdict. */
 struct row {
@@ -79,23 +85,31 @@ static struct {
 	const char *target_cure;
 } report;
 
-static void print_row_as_json(const struct row *row, const char *verdict, const char *why,
+static void print_row_as_json(const struct row *row, enum verdict verdict, const char *why,
 			      const char *cure)
 {
+	static const char *const verdicts[] = {
+		[PASSED] = "ok", [SKIPPED] = "skipped", [FAILED] = "failed"
+	};
+
 	cli_json_object(NULL);
 	cli_json_text("test", row->trial->name);
 	cli_json_size("min_size", row->first ? row->first : SIZE_MAX);
 	cli_json_size("max_size", row->first ? row->last : SIZE_MAX);
 	cli_json_text("path", *row->path.text ? row->path.text : NULL);
 	cli_json_text("reason", hmem_reason_name(row->path.reason));
-	cli_json_text("verdict", verdict);
+	cli_json_text("verdict", verdicts[verdict]);
 	cli_json_text("why", why);
 	cli_json_text("cure", cure);
 	cli_json_end();
 }
 
-static void print_row(const struct row *row, const char *verdict, const char *why, const char *cure)
+static void print_row(const struct row *row, enum verdict verdict, const char *why,
+		      const char *cure)
 {
+	static const char *const verdicts[] = {
+		[PASSED] = "ok", [SKIPPED] = "skipped: ", [FAILED] = "FAILED"
+	};
 	char sizes[2 * sizeof(struct cli_size_text) + 8] = "-";
 	char outcome[128];
 
@@ -109,8 +123,8 @@ static void print_row(const struct row *row, const char *verdict, const char *wh
 		snprintf(sizes, sizeof(sizes), "%s%s%s", cli_size_text(row->first).text,
 			 row->last > row->first ? " to " : "",
 			 row->last > row->first ? cli_size_text(row->last).text : "");
-	snprintf(outcome, sizeof(outcome), "%s%s%s", strcmp(verdict, "failed") ? verdict : "FAILED",
-		 strcmp(verdict, "skipped") ? "" : ": ", strcmp(verdict, "skipped") ? "" : why);
+	snprintf(outcome, sizeof(outcome), "%s%s", verdicts[verdict],
+		 verdict == SKIPPED ? why : "");
 	printf(ROW, row->trial->name, sizes, *row->path.text ? row->path.text : "-", outcome);
 }
 
@@ -119,7 +133,7 @@ static void print_passed(void)
 	const enum fi_hook_hmem_reason reason = report.passed.path.reason;
 
 	if (report.passed.first)
-		print_row(&report.passed, "ok", reason ? hmem_reason_text(reason) : NULL,
+		print_row(&report.passed, PASSED, reason ? hmem_reason_text(reason) : NULL,
 			  report.cures[reason]);
 	report.passed.first = 0;
 }
@@ -150,7 +164,7 @@ static const char *report_failure(const char *cause)
 		return NULL;
 	cure = find_cure(report.trying.trial);
 	print_passed();
-	print_row(&report.trying, "failed", cause, cure);
+	print_row(&report.trying, FAILED, cause, cure);
 	return cure;
 }
 
@@ -222,7 +236,7 @@ static void reopen_for(struct cli_link *link, const struct cli_trial *trial)
 	cli_link_open(link);
 }
 
-static bool goes_direct(struct cli_link *link)
+static bool either_side_goes_direct(struct cli_link *link)
 {
 	struct fi_hook_hmem_ops *hook = link->domain.hook;
 	struct fi_hook_hmem_route route;
@@ -240,10 +254,10 @@ static void try(struct cli_link *link, const struct cli_trial *trial)
 	report.trying = (struct row){ .trial = trial };
 	cli_pair_doing("%s", trial->name);
 	reopen_for(link, trial);
-	report.goes_direct = goes_direct(link);
+	report.goes_direct = either_side_goes_direct(link);
 	obstacle = cli_trial_begin(&state, link, trial, cli_link_largest(link, DEFAULT_LARGEST));
 	if (obstacle.why)
-		print_row(&report.trying, "skipped", obstacle.why, obstacle.cure);
+		print_row(&report.trying, SKIPPED, obstacle.why, obstacle.cure);
 	else
 		try_sizes(&state);
 	if (obstacle.cure)

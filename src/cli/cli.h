@@ -85,7 +85,7 @@ void cli_parse(const struct cli_command *command, int argc, char **argv,
 __attribute__((noreturn, format(printf, 2, 3))) void cli_die(enum cli_status status,
 							     const char *format, ...);
 
-/* If this is set, cli_die() leaves both to it. It must not return. */
+/* If this is set, cli_die() calls it to print the line and exit. It must not return. */
 extern void (*cli_death_handler)(enum cli_status status, const char *text);
 
 /* Replaces each control character, so that the text can neither break a line nor steer a terminal.

@@ -21,7 +21,7 @@ enum cli_style {
 	CLI_STYLES
 };
 
-/* Lists all that has messages. Either name may be NULL. Returns NULL if nothing is on offer. */
+/* Lists the offers with tagged or untagged messages, or returns NULL. Either name may be NULL. */
 struct fi_info *cli_list_offers(const char *provider, const char *domain, enum fi_ep_type type);
 
 /*

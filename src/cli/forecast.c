@@ -18,9 +18,9 @@ struct reach {
 	size_t rendezvous_from;
 };
 
-static void add(struct cli_forecast *forecast, struct cli_stretch stretch)
+static void add(struct cli_forecast *forecast, struct cli_range range)
 {
-	forecast->stretches[forecast->count++] = stretch;
+	forecast->rangees[forecast->count++] = range;
 }
 
 static void add_reach(struct cli_forecast *forecast, const char *operation, struct reach reach)
@@ -28,11 +28,11 @@ static void add_reach(struct cli_forecast *forecast, const char *operation, stru
 	const bool changes = reach.rendezvous_from != SIZE_MAX;
 
 	add(forecast,
-	    (struct cli_stretch){ operation, reach.scope, 1,
-				  changes ? reach.rendezvous_from - 1 : SIZE_MAX, reach.path });
+	    (struct cli_range){ operation, reach.scope, 1,
+				changes ? reach.rendezvous_from - 1 : SIZE_MAX, reach.path });
 	if (changes)
-		add(forecast, (struct cli_stretch){ operation, reach.scope, reach.rendezvous_from,
-						    SIZE_MAX, "rendezvous" });
+		add(forecast, (struct cli_range){ operation, reach.scope, reach.rendezvous_from,
+						  SIZE_MAX, "rendezvous" });
 }
 
 static void add_transfers(struct cli_forecast *forecast, const struct fi_info *info,
@@ -80,7 +80,7 @@ static void add_target(struct cli_forecast *forecast, const struct cli_domain *d
 
 	if (forecast->route.path == FI_HOOK_HMEM_HOST || !takes_target(domain, forecast, sample))
 		path = "unavailable";
-	add(forecast, (struct cli_stretch){ "target", NULL, 1, SIZE_MAX, path });
+	add(forecast, (struct cli_range){ "target", NULL, 1, SIZE_MAX, path });
 }
 
 void cli_forecast(const struct cli_domain *domain, const struct fi_info *info,
@@ -104,7 +104,7 @@ void cli_forecast(const struct cli_domain *domain, const struct fi_info *info,
 		add_transfers(forecast, info, "tagged", &rules, true);
 	if (info->tx_attr->inject_size)
 		add(forecast,
-		    (struct cli_stretch){
+		    (struct cli_range){
 			    "inject", NULL, 1, info->tx_attr->inject_size,
 			    cli_path_name(rules.injects && route->path != FI_HOOK_HMEM_HOST ?
 						  FI_HOOK_HMEM_STAGED :

@@ -6,10 +6,10 @@
 #include "domain.h"
 #include "hmem/client.h"
 
-#define CLI_MAX_STRETCHES 16
+#define CLI_MAX_RANGES 16
 
 /* One kind of operation, over the sizes for which its path is the same. Its texts are constants. */
-struct cli_stretch {
+struct cli_range {
 	const char *operation; /* "untagged", "tagged", "inject", "rma" or "target" */
 	const char *scope;     /* "within a node", "between nodes", or NULL for both */
 	size_t min_size;
@@ -21,7 +21,7 @@ struct cli_forecast {
 	struct fi_hook_hmem_route route; /* This is the path of a plain send. */
 	const char *why;
 	const char *advice; /* This is NULL if nothing would help. */
-	struct cli_stretch stretches[CLI_MAX_STRETCHES];
+	struct cli_range rangees[CLI_MAX_RANGES];
 	size_t count;
 };
 

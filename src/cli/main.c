@@ -60,7 +60,9 @@ static const struct cli_command *find_command(const char *name)
 		name[0] == '-' ? "option" : "command", name);
 }
 
-/* A closed standard descriptor would become a socket, and get our output. Now a write to it fails.
+/*
+ * A socket could take the number of a closed standard descriptor, and would then get our output. So
+ * each closed one is opened for reading only, and writes to it fail.
  */
 static void occupy_standard_descriptors(void)
 {

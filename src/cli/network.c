@@ -145,7 +145,7 @@ const char *cli_connect_error(void)
 	return connect_error ? strerror(connect_error) : NULL;
 }
 
-/* Gives an address as text, in the form that an interface has it. */
+/* Gives an address as text. An IPv4 address that is mapped into IPv6 loses its prefix. */
 static void spell(const struct sockaddr *address, char text[NI_MAXHOST])
 {
 	static const char mapped[] = "::ffff:";

@@ -14,7 +14,7 @@ struct cli_mpi_facts {
 /* A child process loads the library, so call this before any fi_ call. It does not start MPI. */
 struct cli_mpi_facts cli_find_mpi(void);
 
-/* Returns a sentence. */
+/* Says what the MPI layer would do with device buffers under this MPI. */
 const char *cli_mpi_treatment(const struct cli_mpi_facts *facts);
 
 #endif

@@ -46,14 +46,14 @@ static void print_forecast(const char *name, const struct cli_forecast *forecast
 	cli_json_text("advice", forecast->advice);
 	cli_json_array("operations");
 	for (size_t i = 0; i < forecast->count; i++) {
-		const struct cli_stretch *stretch = &forecast->stretches[i];
+		const struct cli_range *range = &forecast->rangees[i];
 
 		cli_json_object(NULL);
-		cli_json_text("operation", stretch->operation);
-		cli_json_text("scope", stretch->scope);
-		cli_json_size("min_size", stretch->min_size);
-		cli_json_size("max_size", stretch->max_size);
-		cli_json_text("path", stretch->path);
+		cli_json_text("operation", range->operation);
+		cli_json_text("scope", range->scope);
+		cli_json_size("min_size", range->min_size);
+		cli_json_size("max_size", range->max_size);
+		cli_json_text("path", range->path);
 		cli_json_end();
 	}
 	cli_json_end();

@@ -44,7 +44,7 @@ static void print_provider(const struct cli_provider_facts *facts)
 	}
 }
 
-static void print_stretch(const struct cli_stretch *stretch)
+static void print_range(const struct cli_range *range)
 {
 	static const char *const titles[][2] = { { "untagged", "untagged messages" },
 						 { "tagged", "tagged messages" },
@@ -55,15 +55,15 @@ static void print_stretch(const struct cli_stretch *stretch)
 	char title[64];
 	size_t i = 0;
 
-	while (strcmp(titles[i][0], stretch->operation) != 0)
+	while (strcmp(titles[i][0], range->operation) != 0)
 		i++;
-	snprintf(title, sizeof(title), "%s%s%s", stretch->scope ? stretch->operation : titles[i][1],
-		 stretch->scope ? ", " : "", stretch->scope ? stretch->scope : "");
-	if (stretch->min_size > 1)
-		snprintf(sizes, sizeof(sizes), "from %s", cli_size_text(stretch->min_size).text);
-	else if (stretch->max_size != SIZE_MAX)
-		snprintf(sizes, sizeof(sizes), "up to %s", cli_size_text(stretch->max_size).text);
-	printf(DETAIL_ROW, title, sizes, stretch->path);
+	snprintf(title, sizeof(title), "%s%s%s", range->scope ? range->operation : titles[i][1],
+		 range->scope ? ", " : "", range->scope ? range->scope : "");
+	if (range->min_size > 1)
+		snprintf(sizes, sizeof(sizes), "from %s", cli_size_text(range->min_size).text);
+	else if (range->max_size != SIZE_MAX)
+		snprintf(sizes, sizeof(sizes), "up to %s", cli_size_text(range->max_size).text);
+	printf(DETAIL_ROW, title, sizes, range->path);
 }
 
 static void print_forecast(const struct cli_survey *survey, const struct cli_provider_facts *facts,
@@ -75,7 +75,7 @@ static void print_forecast(const struct cli_survey *survey, const struct cli_pro
 	printf("\n%s on %s, with %s memory, for %s\n", facts->name, facts->domain,
 	       hmem_runtime_names[survey->runtime], whom);
 	for (size_t i = 0; i < forecast->count; i++)
-		print_stretch(&forecast->stretches[i]);
+		print_range(&forecast->rangees[i]);
 	if (forecast->route.reason)
 		printf("  why: %s\n", forecast->why);
 	if (survey->peer && cooperation->obstacle)
@@ -90,7 +90,7 @@ static void print_forecast(const struct cli_survey *survey, const struct cli_pro
 static bool are_alike(const struct cli_forecast *a, const struct cli_forecast *b)
 {
 	return a->route.reason == b->route.reason && a->count == b->count &&
-	       !memcmp(a->stretches, b->stretches, a->count * sizeof(*a->stretches));
+	       !memcmp(a->rangees, b->rangees, a->count * sizeof(*a->rangees));
 }
 
 static void print_details(const struct cli_survey *survey, const struct cli_provider_facts *facts)

@@ -118,7 +118,7 @@ struct part {
 	size_t len;
 };
 
-/* Cuts a message into this side's segments, and returns their number. The two ends cut it apart. */
+/* Splits a message into this side's segments and counts them. Each end splits it differently. */
 static size_t cut(struct cli_buffer *buffers, size_t size, size_t first_len, struct part parts[2])
 {
 	const size_t count = !buffers[0].data ? 0 : buffers[1].data && size > 1 ? 2 : 1;
